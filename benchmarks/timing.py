@@ -1,0 +1,46 @@
+"""Timing and reporting that every benchmark shares."""
+
+import time
+
+import numpy as np
+import pandas as pd
+
+
+def best_time(function, repeats=3, budget=10.0):
+    """The fastest of a few runs, in seconds. Repeats stop once they have used the budget."""
+    times = []
+    while len(times) < repeats and sum(times) < budget:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def print_table(header, rows):
+    """A Markdown table, each row printed as soon as it is measured."""
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        print("| " + " | ".join(map(_cell, row)) + " |", flush=True)
+
+
+def _cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def synthetic(rows, columns=20, classes=2, missing=0.0, seed=0):
+    """Normal features, and a noisy target of sums and products of the first eight; no classes for regression."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, columns))
+    signal = x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]) + 0.5 * x[:, 4:8].sum(axis=1)
+    y = signal + rng.normal(scale=0.7, size=rows)
+    if classes:
+        y = np.searchsorted(np.quantile(y, np.arange(1, classes) / classes), y)
+    if missing:
+        x[rng.random(x.shape) < missing] = np.nan
+    return pd.DataFrame(x, columns=[f"x{i}" for i in range(columns)]), y

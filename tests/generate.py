@@ -1,0 +1,188 @@
+"""Seeded random models of every kind over a small domain, and rows that probe them."""
+
+import itertools
+import math
+import random
+
+import pandas as pd
+
+import treerules as tr
+from treerules.core.conditions import (
+    Fallback,
+    Levels,
+    above,
+    at_most,
+    both,
+    either,
+    is_missing,
+    one_of,
+    simple_parts,
+)
+from treerules.core.rules import Block, Rule, Support
+from treerules.core.ruleset import Combine, Link, RuleSet
+from treerules.core.schema import Feature, Kind, Target
+from treerules.core.tree import Tree, extract
+
+FEATURES = (
+    Feature("x", Kind.NUMBER),
+    Feature("loan amount", Kind.FLOAT32),
+    Feature("code", Kind.TRUNCATED),
+    Feature("job", Kind.TEXT, ("a", "b", "c d", "")),
+    Feature("owner", Kind.BOOLEAN),
+)
+THRESHOLDS = (-1.0, 0.1, 2.0)
+CLASS_SETS = (("bad", "good"), ("a", "b", "c"), (0, 1), (False, True), (-1, 3, 7))
+
+
+def condition(rng, feature):
+    if rng.random() < 0.1:
+        test = is_missing(feature)
+    elif feature.kind is Kind.TEXT:
+        test = one_of(feature, rng.sample(feature.levels, rng.randint(1, 3)))
+    elif feature.kind is Kind.BOOLEAN:
+        test = one_of(feature, [True])
+    elif rng.random() < 0.15:
+        test = one_of(feature, rng.sample([-1.0, 2.0], rng.randint(1, 2)))
+    else:
+        cut = rng.choice([feature.kind.cut_at_most, feature.kind.cut_at_most, feature.kind.cut_below])
+        low, high = sorted(rng.sample(THRESHOLDS, 2))
+        test = at_most(feature.name, cut(rng.choice(THRESHOLDS)))
+        if rng.random() < 0.2:
+            test = both(above(feature.name, cut(low)), at_most(feature.name, cut(high)))
+        elif rng.random() < 0.1:
+            test = either(at_most(feature.name, cut(low)), one_of(feature, [2.0]))
+    test = test.negated() if rng.random() < 0.5 else test
+    return test.or_missing(rng.random() < 0.3) if test.on_present() is None else test
+
+
+def _answer(rng, classes):
+    if not classes:
+        return Rule((), round(rng.uniform(-3, 3), 3), Support(float(rng.randint(1, 20))))
+    counts = tuple(float(rng.randint(1, 9)) for _ in classes)
+    return Rule((), rng.choice(classes), Support(sum(counts), counts))
+
+
+def tree(rng, leaf, depth=4, features=FEATURES, surrogates=False, blend=False):
+    grown = Tree()
+    pending = [(grown.add(), 0)]
+    while pending:
+        node, level = pending.pop()
+        if level == depth or (level and rng.random() < 0.2):
+            grown.leaves[node] = leaf()
+            continue
+        test = condition(rng, rng.choice(features))
+        if blend:
+            test = test.or_missing(False)
+            grown.shares[node] = float(rng.randint(1, 9)), float(rng.randint(1, 9))
+        elif surrogates and rng.random() < 0.7:
+            tests = (condition(rng, feature).or_missing(False) for feature in rng.sample(features, 2))
+            test = Fallback(tuple(tests), rng.random() < 0.5)
+        grown.tests[node] = (test,)
+        pending += [(grown.add(node, on_yes), level + 1) for on_yes in (True, False)]
+    return grown
+
+
+def single_tree(rng, features=FEATURES, flat=None, **options):
+    classes = rng.choice([*CLASS_SETS, ()])
+    grown = tree(rng, lambda: _answer(rng, classes), features=features, **options)
+    return extract([grown], flat=flat, target=Target("y", classes), features=features)
+
+
+def rule_list(rng, features=FEATURES, length=None):
+    """Overlapping rules, as a person would type them: some repeat a feature, contradict or never fire."""
+    classes = rng.choice([*CLASS_SETS, ()])
+    rules = [
+        _answer(rng, classes)._replace(
+            conditions=tuple(condition(rng, rng.choice(features)) for _ in range(rng.randint(1, 4)))
+        )
+        for _ in range(length or rng.choice([1, 3, 8, 30]))
+    ]
+    return RuleSet(Target("y", classes), features, (Block([*rules, _answer(rng, classes)]).numbered(),))
+
+
+def _shares(rng, classes):
+    weights = [rng.random() for _ in classes]
+    return Rule((), tuple(weight / sum(weights) for weight in weights), Support(float(rng.randint(1, 20))))
+
+
+def _mean(rng, features, count, blend):
+    classes = rng.choice([*CLASS_SETS, ()])
+    leaf = (lambda: _shares(rng, classes)) if classes else (lambda: _answer(rng, ()))
+    trees = [tree(rng, leaf, features=features, blend=blend) for _ in range(count)]
+    return extract(trees, target=Target("y", classes), features=features, combine=Combine.MEAN, blend=blend)
+
+
+def voting_forest(rng, features=FEATURES):
+    classes = rng.choice(CLASS_SETS)
+    trees = [tree(rng, lambda: _answer(rng, classes), 3, features) for _ in range(4)]
+    ties = tuple(rng.sample(range(len(classes)), len(classes)))
+    return extract(trees, target=Target("y", classes), features=features, combine=Combine.VOTE, ties=ties)
+
+
+def boosted(rng, features=FEATURES):
+    classes = rng.choice([*CLASS_SETS, (), (), ()])
+    scores = len(classes) if len(classes) > 2 else 1
+    links = [Link.SOFTMAX, Link.LOGISTIC] if scores > 1 else [Link.LOGISTIC, Link.LOGISTIC, Link.STEP]
+    return extract(
+        [tree(rng, lambda: _answer(rng, ()), 3, features) for _ in range(3 * scores)],
+        target=Target("y", classes),
+        features=features,
+        combine=Combine.SUM,
+        feeds=tuple(range(scores)) * 3 if scores > 1 else (),
+        base=tuple(rng.uniform(-1, 1) for _ in range(scores)),
+        link=rng.choice(links if classes else [link for link in Link if link is not Link.SOFTMAX]),
+        scale=rng.choice([1.0, 1.0, 0.5]),
+        ties=tuple(rng.sample(range(len(classes)), len(classes))),
+    )
+
+
+MAKERS = {
+    "tree": single_tree,
+    "nested": lambda rng, features=FEATURES: single_tree(rng, features, flat=False),
+    "surrogates": lambda rng, features=FEATURES: single_tree(rng, features, surrogates=True),
+    "list": rule_list,
+    "blend": lambda rng, features=FEATURES: _mean(rng, features, 1, blend=True),
+    "vote": voting_forest,
+    "mean": lambda rng, features=FEATURES: _mean(rng, features, 3, blend=False),
+    "boosted": boosted,
+}
+
+
+def model(kind, seed, features=FEATURES):
+    return MAKERS[kind](random.Random(f"{kind} {seed}"), features)
+
+
+def domains(*models):
+    """Per feature: missing, each category and an unseen one, each cut and both its neighbouring floats."""
+    values = {}
+    for rules in models:
+        for feature in rules.features:
+            usual = {Kind.BOOLEAN: [False, True], Kind.TEXT: ["never seen"], Kind.ANY: ["present"]}
+            values.setdefault(feature.name, dict.fromkeys([None, *usual.get(feature.kind, [0.0])]))
+        for test in simple_parts(rules.conditions()):
+            if isinstance(test, Levels):
+                values[test.feature].update(dict.fromkeys(sorted(test.values)))
+            elif rules.schema[test.feature].kind is not Kind.BOOLEAN:
+                for cut in test.cuts:
+                    near = [math.nextafter(cut, -math.inf), cut, math.nextafter(cut, math.inf)]
+                    values[test.feature].update(dict.fromkeys(near))
+    return {name: list(found) for name, found in values.items()}
+
+
+def every_row(*models):
+    """All combinations of the domains; for models of two or three features."""
+    values = domains(*models)
+    return [dict(zip(values, cells, strict=True)) for cells in itertools.product(*values.values())]
+
+
+def rows(rules, count=200, seed=0):
+    rng, values = random.Random(seed), domains(rules)
+    return [{name: rng.choice(choices) for name, choices in values.items()} for _ in range(count)]
+
+
+def frame(records):
+    return pd.DataFrame(records)
+
+
+def reread(rules):
+    return tr.parse(tr.to_text(rules))

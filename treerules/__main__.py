@@ -1,0 +1,3 @@
+from treerules.cli import main
+
+main()

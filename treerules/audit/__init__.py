@@ -1,0 +1,1 @@
+"""Questions a reviewer asks of a rule file."""

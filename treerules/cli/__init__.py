@@ -1,0 +1,38 @@
+"""Thin commands over the public names."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from treerules.cli import learn
+from treerules.cli.shared import show_progress
+from treerules.core.errors import TreeRulesError
+from treerules.core.progress import display, log
+
+app = typer.Typer(
+    help="Decision trees as if-then rules, with exports that give the same answer on every row.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(learn.fit)
+
+
+def main() -> None:
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    display.set(show_progress)
+    try:
+        app()
+    except TreeRulesError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        # Python flushes standard output once more on the way out, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"Error: {error.filename or 'standard output'}: {error.strerror}.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,93 @@
+"""Arguments and output that several commands share. Commands import the library inside their bodies."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from treerules.core.errors import OptionError, choose
+from treerules.core.files import write
+from treerules.core.progress import Advance
+
+if TYPE_CHECKING:
+    from treerules.core.ruleset import RuleSet
+
+FORMATS = {
+    "text": (".rules", ".txt"),
+    "sql": (".sql",),
+    "python": (".py",),
+    "dot": (".dot", ".gv"),
+    "svg": (".svg",),
+    "png": (".png",),
+    "markdown": (".md",),
+    "html": (".html", ".htm"),
+}
+
+RulesPath = Annotated[str, typer.Argument(metavar="RULES", help="A rule file, or - for standard input.")]
+DataPath = Annotated[
+    str, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel table, or - for standard input.")
+]
+Output = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to the screen.")
+]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--to", metavar="FORMAT", help=f"{', '.join(FORMATS)}. By default, what -o's extension implies."
+    ),
+]
+Flat = Annotated[
+    bool | None, typer.Option("--flat/--nested", help="Write one rule per leaf, or nested blocks.")
+]
+Dialect = Annotated[str | None, typer.Option(help="For SQL: the engine.")]
+TableName = Annotated[str | None, typer.Option("--table", help="For SQL: the table to read.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
+Encoding = Annotated[str | None, typer.Option(help="The table's encoding. By default it is detected.")]
+Separator = Annotated[
+    str | None, typer.Option("--sep", help="The table's separator. By default it is detected.")
+]
+Decimal = Annotated[str | None, typer.Option(help="The table's decimal mark. By default it is detected.")]
+
+
+def output_format(to: str | None, output: str | None) -> str:
+    """The format asked for, or else implied by the output's extension."""
+    if to is not None:
+        return choose("--to", to.lower(), FORMATS)
+    extension = PurePath(output or "").suffix.lower()
+    for name, extensions in FORMATS.items():
+        if extension in extensions:
+            return name
+    if extension:
+        raise OptionError(f"No format has the extension {extension}. Name the file .rules, or add --to.")
+    return "text"
+
+
+def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -> None:
+    """Export in a format from `output_format`. Options that were not given are None."""
+    from inspect import signature
+
+    from treerules import exports
+
+    export = getattr(exports, f"to_{to}")
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - signature(export).parameters.keys():
+        raise OptionError(
+            f"--{name.replace('_', '-')} does not apply to {to} output. Drop it, or change --to."
+        )
+    write(output, export(rules, **given))
+
+
+@contextmanager
+def show_progress(description: str, total: float | None) -> Iterator[Advance]:
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda amount: bar.advance(task, amount)

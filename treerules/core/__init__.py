@@ -1,0 +1,1 @@
+"""The model and what it means. Every other package may import this one."""

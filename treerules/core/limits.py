@@ -1,0 +1,6 @@
+"""Sizes past which input is refused at once. docs/reference.md lists them for users."""
+
+MAX_FILE_BYTES = 1 << 30  # of a rule file or model file
+MAX_NESTING = 10_000  # blocks within blocks
+MAX_CLASSES = 1_000
+MAX_CATEGORIES = 100_000  # in one feature

@@ -1,0 +1,66 @@
+"""Typed columns: the form in which every table reaches the learners and the evaluator."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.core.schema import Kind
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    kind: Kind
+    """NUMBER, BOOLEAN or TEXT."""
+    values: NDArray[Any]
+    """Numbers and booleans as float64, NaN if missing; text as int32 positions in `levels`, -1 if missing."""
+    levels: tuple[str, ...] = ()
+    """Distinct, in no set order unless `ordered`; some may not occur."""
+    ordered: bool = False
+    categorical: bool = False
+    """Whether the source declared its numbers to be categories."""
+    unusable: str | None = None
+    """Why a learner must leave the column out, as in "it holds dates". The values then mean nothing."""
+
+    @property
+    def missing(self) -> Flags:
+        return self.values < 0 if self.kind is Kind.TEXT else np.isnan(self.values)
+
+    def take(self, rows: Any) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    def value(self, row: int) -> str | float | bool | None:
+        """One cell as a Python value; None if missing."""
+        cell = self.values[row].item()
+        if self.kind is Kind.TEXT:
+            return self.levels[cell] if cell >= 0 else None
+        if cell != cell:
+            return None
+        return bool(cell) if self.kind is Kind.BOOLEAN else cell
+
+    def recoded(self, codes: dict[str, int], unseen: float, missing: float, dtype: Any) -> NDArray[Any]:
+        """A text column under other codes."""
+        return np.array([*(codes.get(level, unseen) for level in self.levels), missing], dtype)[self.values]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: dict[str, Column]
+    rows: int
+    name: str = "the table"
+    """What error messages call it."""
+
+    def take(self, rows: Any) -> "Table":
+        """The rows picked by a slice, positions or flags."""
+        count = (
+            len(range(self.rows)[rows]) if isinstance(rows, slice) else len(np.empty(self.rows, bool)[rows])
+        )
+        return Table({name: column.take(rows) for name, column in self.columns.items()}, count, self.name)
+
+    def row(self, row: int) -> dict[str, Any]:
+        return {name: column.value(row) for name, column in self.columns.items()}

@@ -1,0 +1,1 @@
+"""Back ends: text, SQL, Python and pictures."""

@@ -1,0 +1,35 @@
+"""The `to_*` functions. Each takes rules or a fitted foreign model, and loads only the back end it needs."""
+
+from typing import Any
+
+from treerules.core.errors import OptionError
+from treerules.core.files import FilePath, write
+from treerules.core.lower import lower
+from treerules.core.ruleset import RuleSet
+from treerules.core.tree import reshaped
+
+
+def as_rules(model: Any) -> RuleSet:
+    if isinstance(model, RuleSet):
+        return model
+    from treerules.importers import convert
+
+    return convert(model)
+
+
+def to_text(model: Any, *, flat: bool | None = None) -> str:
+    """The rule file. `flat=True` writes one rule per leaf, and `flat=False` nested blocks."""
+    from treerules.emit.text import write_text
+
+    rules = as_rules(model)
+    if flat is not None:
+        trees = lower(rules)
+        if flat and any(tree.shares for tree in trees):
+            raise OptionError("Blending needs the tree's inner nodes, so these rules have no flat form.")
+        rules = reshaped(rules, trees, flat)
+    return write_text(rules)
+
+
+def save(model: Any, path: FilePath, *, flat: bool | None = None) -> None:
+    """Write the rule file. If that fails, a file already at `path` stays whole."""
+    write(path, to_text(model, flat=flat))

@@ -1,0 +1,137 @@
+"""Reading conditions: from the parser's tokens to sets of values."""
+
+from functools import reduce
+
+from lark import Token
+
+from treerules.core.conditions import (
+    Condition,
+    Fallback,
+    Simple,
+    above,
+    at_most,
+    both,
+    either,
+    is_missing,
+    one_of,
+)
+from treerules.core.errors import RuleError, suggestion
+from treerules.core.limits import MAX_CATEGORIES
+from treerules.core.schema import Feature, Kind
+from treerules.language import literals
+from treerules.language.messages import Misplaced, at
+
+_SPELLINGS = {"==": "=", "≤": "<=", "≥": ">=", "≠": "!="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_KINDS = {"NUMBER": Kind.NUMBER, "STRING": Kind.TEXT, "BOOLEAN": Kind.BOOLEAN}
+_EXAMPLES = {
+    Kind.TEXT: 'quoted text, as in "7"',
+    Kind.BOOLEAN: "true or false",
+    Kind.ANY: "`is missing` alone",
+}
+
+
+class ConditionReader:
+    """Takes the parser's conditions, one method each. With no feature declared, use decides the kinds."""
+
+    def __init__(self, declared: dict[str, Feature]) -> None:
+        self.declared = declared
+        self.inferred: dict[str, Feature] = {}
+        self.provisional = False
+        """Whether a kind was settled after a condition had been built without it."""
+        self._comparisons: dict[tuple[str, str, str], Simple] = {}
+        self._last_name = Token("NAME", "")
+
+    def read_compare(self, name: Token, operator: Token, value: Token) -> Simple:
+        self._last_name = name
+        key = name.value, operator.value, value.value
+        test = self._comparisons.get(key)
+        if test is None:
+            test = self._comparisons[key] = self._compare(name, _SPELLINGS.get(key[1], key[1]), value)
+        return test
+
+    def read_between(
+        self, low: Token, first: Token, name: Token, second: Token | None, high: Token | None
+    ) -> Simple:
+        operator = _SPELLINGS.get(first.value, first.value)
+        test = self._compare(name, _MIRRORED.get(operator, operator), low)
+        if second is None or high is None:
+            return test
+        if {operator[0], _SPELLINGS.get(second.value, second.value)[0]} not in ({"<"}, {">"}):
+            raise Misplaced(second, "Both comparisons of a range point the same way, as in 1 < x <= 3.")
+        return both(test, self.read_compare(name, second, high))
+
+    def read_member(self, name: Token, negated: Token | None, values: list[Token]) -> Simple:
+        if len(values) > MAX_CATEGORIES:
+            raise Misplaced(name, f"The limit is {MAX_CATEGORIES:,} values in a set.")
+        one_of_each_type = {value.type: value for value in values}.values()
+        feature, *_ = [self._feature(name, value) for value in one_of_each_type] or [
+            self._feature(name, None)
+        ]
+        with at(name):
+            test = one_of(feature, map(literals.read_value, values))
+        return test.negated().or_missing(False) if negated else test
+
+    def read_missing(self, name: Token, negated: Token | None, keyword: Token) -> Simple:
+        test = is_missing(self._feature(name, None))
+        return test.negated() if negated else test
+
+    def read_or_missing(self, test: Condition, keyword: Token) -> Condition:
+        return test.or_missing()
+
+    def read_union(self, *parts: Condition | Token | None) -> Condition:
+        if len(parts) == 2:
+            test = parts[0]
+        else:
+            tests = self._simple(parts[:-1])
+            if len({test.feature for test in tests}) > 1:
+                raise Misplaced(
+                    self._last_name, "`or` joins tests on one column. For another, write a second rule."
+                )
+            test = tests[-1] if self.provisional else reduce(either, tests)
+        assert isinstance(test, Condition)
+        return test.or_missing() if parts[-1] else test
+
+    def read_surrogates(self, *parts: Condition | Token | None) -> Fallback:
+        tests = self._simple(parts[:-1])
+        if any(test.missing for test in tests):
+            raise Misplaced(
+                self._last_name, "With `otherwise`, only a final `or missing` takes missing values."
+            )
+        return Fallback(tuple(tests), parts[-1] is not None)
+
+    def _simple(self, parts: tuple[Condition | Token | None, ...]) -> list[Simple]:
+        tests = [part for part in parts if isinstance(part, Simple)]
+        if len(tests) < len(parts):
+            raise Misplaced(self._last_name, "A test with `otherwise` cannot stand inside another test.")
+        return tests
+
+    def _compare(self, name: Token, operator: str, value: Token) -> Simple:
+        if operator in ("=", "!="):
+            return self.read_member(name, value if operator == "!=" else None, [value])
+        if value.type != "NUMBER":
+            raise Misplaced(value, f"`{operator}` compares numbers. For categories use = or in {{...}}.")
+        feature = self._feature(name, value)
+        cut = (feature.kind.cut_at_most if operator in ("<=", ">") else feature.kind.cut_below)(float(value))
+        return (at_most if operator[0] == "<" else above)(feature.name, cut)
+
+    def _feature(self, name: Token, value: Token | None) -> Feature:
+        self._last_name = name
+        try:
+            plain = literals.read_name(name)
+        except RuleError as error:
+            raise Misplaced(name, str(error)) from None
+        kind = Kind.ANY if value is None else _KINDS[value.type]
+        feature = (self.declared or self.inferred).get(plain)
+        if self.declared and feature is None:
+            cure = (
+                suggestion(plain, self.declared) or f" To use a new column, add a line `feature {name}: ...`."
+            )
+            raise Misplaced(name, f"No feature is named {plain!r}.{cure}")
+        if feature is None or (not self.declared and feature.kind is Kind.ANY):
+            self.provisional |= feature is not None and kind.has_cuts
+            feature = self.inferred[plain] = Feature(plain, kind)
+        if value is not None and kind is not (Kind.NUMBER if feature.kind.is_number else feature.kind):
+            wanted = _EXAMPLES.get(feature.kind, "a number, without quotes")
+            raise Misplaced(value, f"{name} is a {feature.kind} feature in this file, so it takes {wanted}.")
+        return feature

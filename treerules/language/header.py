@@ -1,0 +1,162 @@
+"""The declarations at the top of a rule file, and what is inferred where they are absent."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from lark import Token
+
+from treerules.core.errors import RuleError, suggestion
+from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
+from treerules.core.ruleset import FORMAT_VERSION, Combine, Link
+from treerules.core.schema import Feature, Kind, Target
+from treerules.language import literals
+from treerules.language.messages import Misplaced, at
+
+W = TypeVar("W", Kind, Combine, Link)
+
+
+@dataclass
+class Header:
+    """Takes the parser's declarations, one method each."""
+
+    target: Target | None = None
+    features: dict[str, Feature] = field(default_factory=dict)
+    combine: Combine = Combine.FIRST
+    link: Link = Link.IDENTITY
+    scale: float = 1.0
+    notes: list[str] = field(default_factory=list)
+    class_positions: dict[str, int] = field(default_factory=dict)
+    """By written label, which tells 1 from true."""
+    keywords: dict[str, Token] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """Those of `base` and `ties`, which wait until the classes are known."""
+
+    def read_version(self, keyword: Token, number: Token) -> None:
+        self._once(keyword)
+        if number != str(FORMAT_VERSION):
+            raise Misplaced(
+                number, f"This release reads format {FORMAT_VERSION}. Upgrade treerules to open the file."
+            )
+
+    def read_target(self, keyword: Token, name: Token | None, values: Token | list[Token]) -> None:
+        self._once(keyword)
+        if isinstance(values, Token) and values.lower() != "number":
+            raise Misplaced(values, 'Write `number`, or list the classes, as in "no", "yes".')
+        with at(keyword):
+            self.set_target(name and literals.read_name(name), [] if isinstance(values, Token) else values)
+
+    def set_target(self, name: str | None, labels: list[Token]) -> None:
+        classes: set[Any] = set()
+        for token in labels:
+            with at(token):
+                label = literals.read_value(token)
+                if isinstance(label, float) or type(label) is not type(literals.read_value(labels[0])):
+                    raise RuleError("The classes must be all text, all integers or all booleans.")
+                classes.add(label)
+                if len(classes) > MAX_CLASSES:
+                    raise RuleError(
+                        f"The limit is {MAX_CLASSES:,} classes. To predict a number, write decimals."
+                    )
+        self.target = Target(name, tuple(sorted(classes)))
+        self.class_positions = {literals.write_value(label): i for i, label in enumerate(self.target.classes)}
+
+    def read_feature(self, keyword: Token, name: Token, word: Token, values: list[Token] | None) -> None:
+        kind, levels = _word(word, Kind), None
+        with at(name):
+            plain = literals.read_name(name)
+            if plain in self.features:
+                raise RuleError("This feature is declared twice: keep one.")
+            if values is not None:
+                if kind is not Kind.TEXT or any(value.type != "STRING" for value in values):
+                    raise RuleError("Only a text feature lists categories, each in quotes.")
+                if len(values) > MAX_CATEGORIES:
+                    raise RuleError(f"The limit is {MAX_CATEGORIES:,} categories in a feature.")
+                levels = tuple(str(literals.read_value(value)) for value in values)
+        self.features[plain] = Feature(plain, kind, levels)
+
+    def read_combine(self, keyword: Token, word: Token) -> None:
+        self._once(keyword)
+        self.combine = _word(word, Combine)
+
+    def read_link(self, keyword: Token, word: Token, scale: Token | None) -> None:
+        self._once(keyword)
+        self.link = _word(word, Link)
+        with at(scale or word):
+            self.scale = literals.read_finite(scale or "1")
+            if self.scale <= 0:
+                raise RuleError("The scale must be above zero.")
+
+    def read_base(self, keyword: Token, argument: Token | list[Token]) -> None:
+        self._once(keyword)
+        self.arguments[keyword.type] = argument
+
+    read_ties = read_base
+
+    def read_blend(self, keyword: Token, word: Token) -> None:
+        self._once(keyword)
+        if word.lower() != "blend":
+            raise Misplaced(word, "The one mode is `missing blend`.")
+
+    def read_note(self, keyword: Token, text: Token) -> None:
+        with at(text):
+            self.notes.append(str(literals.read_value(text)))
+
+    @property
+    def blend(self) -> bool:
+        return "MISSING" in self.keywords
+
+    def ties(self) -> tuple[int, ...]:
+        first = []
+        for token in self.arguments.get("TIES", ()):
+            with at(token):
+                first.append(literals.class_position(token, self.class_positions))
+        return tuple(dict.fromkeys([*first, *range(len(self.class_positions))]))
+
+    def base(self, score_count: int) -> tuple[float, ...]:
+        token = self.arguments.get("BASE")
+        if token is None:
+            return ()
+        with at(token):
+            if self.combine is not Combine.SUM:
+                raise RuleError("Only `combine sum` has a base.")
+            if (token.type == "NUMBER") != (score_count == 1):
+                raise RuleError(
+                    'The base has one figure per score: 0.5 for one, ("a"=0.5, "b"=1) for several.'
+                )
+            if token.type == "NUMBER":
+                return (literals.read_finite(token),)
+            return literals.read_entries(token[1:-1], self.class_positions)
+
+    def check_combination(self, score_count: int) -> None:
+        classifies = bool(self.class_positions)
+        if self.blend and self.combine is not Combine.MEAN:
+            raise Misplaced(self.keywords["MISSING"], "Blending mixes scores: add `combine mean`.")
+        if self.combine is Combine.VOTE and not classifies:
+            raise Misplaced(self.keywords["COMBINE"], "Numbers cannot be voted on: use `combine mean`.")
+        if self.combine in (Combine.FIRST, Combine.VOTE):
+            if "LINK" in self.keywords:
+                raise Misplaced(self.keywords["LINK"], "Only `combine sum` and `combine mean` take a link.")
+            return
+        if not classifies:
+            allowed = set(Link) - {Link.SOFTMAX}
+        elif score_count == 1:
+            allowed = {Link.IDENTITY, Link.LOGISTIC, Link.STEP}
+        else:
+            allowed = {Link.IDENTITY, Link.LOGISTIC, Link.SOFTMAX}
+        if self.link not in allowed:
+            raise Misplaced(
+                self.keywords["LINK"], f"For this target the link is one of {', '.join(sorted(allowed))}."
+            )
+
+    def _once(self, keyword: Token) -> None:
+        if keyword.type in self.keywords:
+            raise Misplaced(keyword, f"`{keyword}` is declared twice: keep one.")
+        self.keywords[keyword.type] = keyword
+
+
+def _word(token: Token, words: type[W]) -> W:
+    try:
+        return words(token.lower())
+    except ValueError:
+        known = [str(word) for word in words]
+        raise Misplaced(token, f"Expected one of {', '.join(known)}.{suggestion(token, known)}") from None

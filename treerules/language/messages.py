@@ -1,0 +1,116 @@
+"""Error messages for rule files: the line, a caret, and what to do."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from lark import Token, UnexpectedInput, UnexpectedToken
+from rich.cells import cell_len
+
+from treerules.core.errors import RuleError
+
+_SHOWN_AROUND_CARET = 70
+
+_EXPECTED = {
+    "NAME": "a column name",
+    "QUOTED_NAME": "a column name",
+    "NUMBER": "a number",
+    "STRING": '"quoted text"',
+    "BOOLEAN": "true or false",
+    "OPERATOR": "a comparison (< <= > >= = !=)",
+    "WORD": "a word",
+    "LPAR": "`(`",
+    "RPAR": "`)`",
+    "OPEN": "`{`",
+    "RBRACE": "`}`",
+    "COMMA": "`,`",
+    "COLON": "`:`",
+    "$END": "the end of the file",
+}
+_OPTIONAL = {"ID", "SCORES", "SUPPORT", "_SHARE", "_SCALE", "_FOR", "_OTHERWISE"}
+_DECLARATIONS = {
+    "TREERULES",
+    "TARGET",
+    "FEATURE",
+    "COMBINE",
+    "BASE",
+    "LINK",
+    "TIES",
+    "NOTE",
+    "MISSING",
+    "TREE",
+}
+
+# What stands at the caret, a token that the parser wanted there, and the cure.
+_HINTS = (
+    (r"\Z", "ELSE", 'Every list ends in a default, such as: else "other"'),
+    (r"\}", "ELSE", 'Every block ends in a default, such as: else "other"'),
+    (r"(if|else)\b|\d+:", "$END", "The default comes last: move `else` below the other rules."),
+    (r"if\b", "STRING", "Write `if` alone: a rule is tried only when those above it fail."),
+    (r"[\"'“‘]", "STRING", "Close the quote on the same line."),
+    (r"[\"'“‘]", "NAME", "A column name goes in backticks, as in `loan amount`."),
+    (r"&", "_AND", "Write `and`."),
+    (r"\|", "_AND", "Write a second rule with the same outcome."),
+    (r",\d", "_AND", "Write numbers with a decimal point and no thousands separator."),
+    (r"(null|none|nan|na|missing)\b", "STRING", "Test for a missing value with `is missing`."),
+    (r"null\b", "MISSING", "Write `is missing`."),
+    (r"[<>=]", "STRING", "The comparisons are < <= > >= = and !=."),
+    (r"\w", "STRING", 'Text needs quotes, as in "yes"; numbers take no units.'),
+    (r"[(\[]", "OPEN", 'A set goes in braces, as in {"a", "b"}.'),
+    (
+        r"[\w.\-/(]",
+        "OPERATOR",
+        "A column name with spaces or symbols goes in backticks, as in `loan amount`.",
+    ),
+    (
+        r"",
+        "MISSING",
+        "`or` joins tests on one column, in parentheses. For other columns, write a second rule.",
+    ),
+)
+
+
+class Misplaced(Exception):
+    """A fault at an offset in the text, on its way to becoming a RuleError that shows the line."""
+
+    def __init__(self, token: Token, problem: str) -> None:
+        self.offset = token.start_pos or 0
+        self.problem = problem
+
+
+@contextmanager
+def at(token: Token) -> Iterator[None]:
+    """Point any RuleError raised inside at a token."""
+    try:
+        yield
+    except RuleError as error:
+        raise Misplaced(token, str(error)) from None
+
+
+def located(name: str, text: str, offset: int, problem: str) -> RuleError:
+    start = text.rfind("\n", 0, offset) + 1
+    before = text[max(start, offset - _SHOWN_AROUND_CARET) : offset]
+    after = text[offset : offset + _SHOWN_AROUND_CARET].split("\n")[0].rstrip()
+    shown = "".join(character if character.isprintable() else " " for character in before + after)
+    line = text.count("\n", 0, offset) + 1
+    caret = " " * cell_len(shown[: len(before)]) + "^"
+    return RuleError(f"{name}, line {line}, column {offset - start + 1}:\n  {shown}\n  {caret}\n{problem}")
+
+
+def syntax_error(name: str, text: str, error: UnexpectedInput) -> RuleError:
+    ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+    offset = len(text.rstrip()) if ended else error.pos_in_stream or 0
+    wanted = set(error.interactive_parser.accepts())
+    problem = f"Expected {_listed(wanted)}."
+    for found, token, hint in _HINTS:
+        if token in wanted and re.match(found, "" if ended else text[offset : offset + 40], re.IGNORECASE):
+            problem += "" if token == "MISSING" and "IF" in wanted else f" {hint}"
+            break
+    return located(name, text, offset, problem)
+
+
+def _listed(tokens: Iterable[str]) -> str:
+    wanted = set(tokens)
+    wanted = (wanted - _OPTIONAL - (_DECLARATIONS if "IF" in wanted else set())) or wanted
+    *others, last = sorted({_EXPECTED.get(token, f"`{token.strip('_').lower()}`") for token in wanted})
+    return f"{', '.join(others)} or {last}" if others else last

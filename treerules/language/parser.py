@@ -1,0 +1,117 @@
+"""`parse` and `load`: rule text to RuleSet."""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, UnexpectedInput
+
+from treerules.core.errors import RuleError
+from treerules.core.files import display_name, read_text
+from treerules.core.limits import MAX_FILE_BYTES
+from treerules.core.memory import bulk_allocation
+from treerules.core.ruleset import RuleSet, Source
+from treerules.language import literals
+from treerules.language.condition_reader import ConditionReader
+from treerules.language.header import Header
+from treerules.language.list_reader import ListReader
+from treerules.language.messages import Misplaced, at, located, syntax_error
+
+GRAMMAR = Path(__file__).with_name("rules.lark")
+
+
+def load(path: str | os.PathLike[str]) -> RuleSet:
+    """Read a rule file; `-` is standard input."""
+    return parse(read_text(path), name=display_name(path))
+
+
+def parse(text: str, *, name: str = "<rules>") -> RuleSet:
+    """Read rules from text. `name` is what error messages call it."""
+    if len(text) > MAX_FILE_BYTES:
+        raise RuleError(f"{name} is past the limit of {MAX_FILE_BYTES:,} characters.")
+    try:
+        with bulk_allocation():
+            return _parse(text, name)
+    except UnexpectedInput as error:
+        raise syntax_error(name, text, error) from None
+    except Misplaced as error:
+        raise located(name, text, error.offset, error.problem) from None
+
+
+def _parse(text: str, name: str) -> RuleSet:
+    # A space in place of a byte-order mark keeps every offset true.
+    body = " " + text[1:] if text.startswith("\ufeff") else text
+    header = Header()
+    parts, conditions, lists = _read(body, header, {})
+    if header.target is None or conditions.provisional:
+        # Types are inferred from the whole file, which is then read again knowing them.
+        outcomes, header = lists.outcomes, Header()
+        if outcomes:
+            header.set_target(None, _inferred_labels(outcomes))
+        parts, conditions, lists = _read(body, header, conditions.inferred)
+    rules = lists.ruleset(parts, tuple((header.features or conditions.inferred).values()))
+    object.__setattr__(rules, "source", Source(name, text, lists.places()))
+    return rules
+
+
+def _inferred_labels(outcomes: list[Token]) -> list[Token]:
+    """The outcomes if they are classes; none if they are regression values."""
+    values = []
+    for token in outcomes:
+        with at(token):
+            if token.type == "SCORES":
+                raise RuleError("Scores need a `target` line that lists the classes.")
+            values.append(literals.read_value(token))
+    numbers = all(token.type == "NUMBER" for token in outcomes)
+    return [] if numbers and any(isinstance(value, float) for value in values) else outcomes
+
+
+class _Dispatch(threading.local):
+    """The parser is built once, and hands each reduction to the readers of the current parse."""
+
+    readers: dict[str, Callable[..., Any]]
+
+
+_dispatch = _Dispatch()
+
+
+class _Transformer:
+    start: Any = list
+    values: Any = list
+    conditions: Any = tuple
+
+    @staticmethod
+    def set(children: list[Any]) -> list[Token]:
+        return children[1] or []
+
+    def __getattr__(self, rule: str) -> Callable[[list[Any]], Any]:
+        method = f"read_{rule}"
+        if not any(hasattr(reader, method) for reader in (Header, ConditionReader, ListReader)):
+            raise AttributeError(rule)
+        return lambda children: _dispatch.readers[method](*children)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(GRAMMAR.read_text("utf-8"), parser="lalr", transformer=_Transformer())
+
+
+def _read(
+    text: str, header: Header, inferred: dict[str, Any]
+) -> tuple[list[Any], ConditionReader, ListReader]:
+    conditions, lists = ConditionReader(header.features), ListReader(header)
+    conditions.inferred = inferred
+    _dispatch.readers = {
+        name: getattr(reader, name)
+        for reader in (header, conditions, lists)
+        for name in dir(reader)
+        if name.startswith("read_")
+    }
+    try:
+        parts: Any = _parser().parse(text)
+    finally:
+        del _dispatch.readers
+    return parts, conditions, lists

@@ -1,0 +1,1 @@
+"""Learners: one grower, its configurations, and pruning."""

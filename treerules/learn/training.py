@@ -1,0 +1,274 @@
+"""From a raw table to training data: the task, the usable columns and rows, and the weights."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treerules.core.errors import DataError, OptionError, choose, suggestion
+from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
+from treerules.core.progress import log
+from treerules.core.schema import Feature, Kind, Label, Target
+from treerules.core.table import Column, Flags, Floats, Table
+from treerules.tables import read
+from treerules.tables.frames import to_column
+
+TASKS = ("classification", "regression")
+
+_MOST_INTEGER_CLASSES = 20
+_FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER = 10
+_IDENTIFIER_SHARE = 0.9
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|idx|index|no|nr|number|row|rowid|rownames?|serial)\.?$|^id[\W_]|^unnamed)"
+    r"|[a-z](Id|ID|Key|No|Number)$|(编号|序号|編號|番号|번호)$|^#?$"
+)
+_MONTH = r"(\d\d?|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.年]{_MONTH}[-/.月]\d\d?日?|\d\d?[-/. ]+{_MONTH}[-/. ]+(\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}})"
+    r"([T ]\d\d?:\d\d.*)?"
+)
+
+
+@dataclass(frozen=True)
+class Training:
+    table: Table
+    """The features alone. A text column's levels all occur, and are sorted unless they have an order."""
+    target: Target
+    outcomes: Floats
+    """Regression values, or positions in the target's classes. None is missing."""
+    weights: Floats | None = None
+    """Sample weights times class weights, all above zero; None when every row counts once."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(
+            Feature(name, column.kind, column.levels if column.kind is Kind.TEXT else None)
+            for name, column in self.table.columns.items()
+        )
+
+    def take(self, rows: Any) -> "Training":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, table=self.table.take(rows), outcomes=self.outcomes[rows], weights=weights)
+
+
+def prepare(
+    data: Any,
+    target: Any,
+    *,
+    task: str | None = None,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    sample_weight: Any = None,
+    class_weight: str | Mapping[Any, float] | None = None,
+    drop_incomplete: bool = False,
+) -> Training:
+    """`target` and `sample_weight` are each a column's name or one value per row."""
+    table = read(data)
+    if table.rows == 0:
+        raise DataError(f"{table.name} has no rows to learn from.")
+    target_name, answers = _named_column(table, target, "target")
+    weight_name, given = (
+        (None, None) if sample_weight is None else _named_column(table, sample_weight, "weight")
+    )
+    taken = [
+        name for name, how in ((target_name, target), (weight_name, sample_weight)) if isinstance(how, str)
+    ]
+    columns, notes = _usable_columns(table, features, ignore, taken)
+
+    weights = None if given is None else _checked_weights(given)
+    excluded = {"the target is missing": answers.missing}
+    if weights is not None:
+        excluded["the weight is zero"] = weights == 0
+    if drop_incomplete:
+        excluded["a value is missing"] = np.any([column.missing for column in columns.values()], axis=0)
+    kept = _kept_rows(table, excluded, notes)
+    usable = Table(columns, table.rows, table.name)
+    if not kept.all():
+        usable, answers = usable.take(kept), answers.take(kept)
+        weights = None if weights is None else weights[kept]
+
+    goal, outcomes = _outcomes(target_name, answers, task)
+    if class_weight is not None:
+        weights = weighted_by_class(goal, outcomes, weights, class_weight)
+    for note in notes:
+        log.info(note)
+    tidy = {name: _with_seen_levels(column) for name, column in usable.columns.items()}
+    return Training(replace(usable, columns=tidy), goal, outcomes, weights, tuple(notes))
+
+
+def weighted_by_class(
+    target: Target, outcomes: Floats, weights: Floats | None, class_weight: str | Mapping[Any, float]
+) -> Floats:
+    if not target.classes:
+        raise OptionError("Class weights need classes. For regression, use sample weights.")
+    positions = outcomes.astype(np.intp)
+    factors = np.ones(len(target.classes))
+    if isinstance(class_weight, str):
+        choose("class_weight", class_weight, ["balanced"])
+        totals = np.bincount(positions, weights, len(factors))
+        factors = totals.sum() / (len(totals) * np.where(totals > 0, totals, 1))
+    else:
+        # The command line knows labels only as text.
+        places: dict[Any, int] = {str(label).lower(): i for i, label in enumerate(target.classes)}
+        places |= {label: i for i, label in enumerate(target.classes)}
+        for label, factor in class_weight.items():
+            if label not in places:
+                raise OptionError(
+                    f"There is no class {label!r} to weight.{suggestion(label, target.classes)}"
+                )
+            if not 0 < factor < np.inf:
+                raise OptionError(f"The weight of class {label!r} must be a number above zero.")
+            factors[places[label]] = factor
+    return factors[positions] if weights is None else factors[positions] * weights
+
+
+def _column_name(table: Table, name: str) -> str:
+    if name in table.columns:
+        return name
+    alike = [known for known in table.columns if known.casefold() == str(name).casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    hint = suggestion(name, table.columns) or f" Its columns are {', '.join(list(table.columns)[:20])}."
+    raise DataError(f"{table.name} has no column {name!r}.{hint}")
+
+
+def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Column]:
+    if source is None:
+        raise OptionError("Say what to predict: give `target`, a column's name or one value per row.")
+    if isinstance(source, str):
+        name = _column_name(table, source)
+        return name, table.columns[name]
+    if np.shape(source) == (table.rows, 1):
+        source = source.iloc[:, 0] if isinstance(source, pd.DataFrame) else np.ravel(source)
+    if np.shape(source) != (table.rows,):
+        raise DataError(
+            f"The {role} has shape {np.shape(source)}, but needs one value for each of {table.rows} rows."
+        )
+    label = getattr(source, "name", None)
+    return label if isinstance(label, str) and label else None, to_column(source)
+
+
+def _usable_columns(
+    table: Table, features: Sequence[str] | None, ignore: Sequence[str], taken: list[str | None]
+) -> tuple[dict[str, Column], list[str]]:
+    def named(names: Sequence[str]) -> list[str]:
+        return [_column_name(table, name) for name in ([names] if isinstance(names, str) else names)]
+
+    skipped = {*named(ignore), *taken}
+    columns, notes = {}, []
+    for name in table.columns if features is None else named(features):
+        if name in skipped:
+            continue
+        column = table.columns[name]
+        if features is not None and column.unusable:
+            raise DataError(
+                f"Column {name!r} cannot be a feature: {column.unusable}. Convert it to numbers or text."
+            )
+        reason = column.unusable or (_reason_to_leave_out(name, column) if features is None else None)
+        if reason:
+            notes.append(f"Left out column {name}: {reason}.")
+        elif len(column.levels) > MAX_CATEGORIES:
+            raise DataError(
+                f"Column {name!r} is past the limit of {MAX_CATEGORIES:,} categories. Ignore or group it."
+            )
+        else:
+            columns[name] = column
+    if not columns:
+        raise DataError(" ".join([f"{table.name} has no column to learn from.", *notes]))
+    return columns, notes
+
+
+def _reason_to_leave_out(name: str, column: Column) -> str | None:
+    if column.value(0) is None and column.missing.all():
+        return "it is empty"
+    if column.levels and all(_DATE.fullmatch(level) for level in column.levels[:200]):
+        return "it holds dates"
+    named = _IDENTIFIER_NAME.search(name) is not None
+    if column.kind is Kind.TEXT or (named and column.kind is Kind.NUMBER):
+        present = column.values[~column.missing]
+        distinct = np.count_nonzero(np.bincount(present)) if column.levels else len(pd.unique(present))
+        if (named and distinct == len(present) > 1) or (
+            column.kind is Kind.TEXT
+            and not column.ordered
+            and len(present) >= _FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER
+            and distinct > _IDENTIFIER_SHARE * len(present)
+        ):
+            return "it looks like an identifier"
+    return None
+
+
+def _checked_weights(column: Column) -> Floats:
+    if column.kind is Kind.TEXT or column.unusable:
+        raise DataError("Sample weights must be numbers.")
+    bad = np.flatnonzero(~((column.values >= 0) & np.isfinite(column.values)))
+    if len(bad):
+        raise DataError(
+            f"Row {bad[0] + 1} has the weight {column.value(bad[0])}: weights are numbers, zero or more."
+        )
+    return column.values
+
+
+def _kept_rows(table: Table, excluded: dict[str, Flags], notes: list[str]) -> Flags:
+    kept = np.ones(table.rows, bool)
+    for reason, flags in excluded.items():
+        if count := np.count_nonzero(kept & flags):
+            notes.append(f"Left out {count:,} row{'' if count == 1 else 's'} where {reason}.")
+            kept &= ~flags
+    if not kept.any():
+        raise DataError(" ".join([f"{table.name} has no row to learn from.", *notes]))
+    return kept
+
+
+def _outcomes(name: str | None, column: Column, task: str | None) -> tuple[Target, Floats]:
+    title = "The target" if name is None else f"The target {name!r}"
+    if column.unusable:
+        raise DataError(f"{title} cannot be learnt: {column.unusable}.")
+    if column.kind is Kind.NUMBER and not np.isfinite(column.values).all():
+        raise DataError(f"{title} holds an infinite value. Correct or remove that row.")
+    whole = column.kind is not Kind.NUMBER or bool((column.values == np.rint(column.values)).all())
+    chosen = _inferred_task(column, whole) if task is None else choose("task", task, TASKS)
+    how = "" if task else " (inferred; --task overrides)"
+    if chosen == "regression":
+        if column.kind is Kind.TEXT:
+            raise OptionError(f"{title} holds text, such as {column.value(0)!r}. Use --task classification.")
+        log.info(f"Task: regression{how}.")
+        return Target(name), column.values
+    if not whole:
+        raise OptionError(f"{title} holds fractions, which cannot be classes. Use --task regression.")
+    classes: list[Label]
+    if column.kind is Kind.TEXT:
+        column = _with_seen_levels(replace(column, ordered=False))
+        classes, positions = list(column.levels), column.values
+    else:
+        positions, distinct = pd.factorize(column.values, sort=True)
+        classes = [bool(value) if column.kind is Kind.BOOLEAN else int(value) for value in distinct]
+        if np.abs(distinct).max() >= 2**53:
+            raise DataError(f"{title} holds integers too large to tell apart. Give them as text.")
+    if len(classes) > MAX_CLASSES:
+        raise DataError(
+            f"{title} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. Is it the right column?"
+        )
+    log.info(f"Task: classification with {len(classes)} class{'' if len(classes) == 1 else 'es'}{how}.")
+    return Target(name, tuple(classes)), positions.astype(np.float64)
+
+
+def _inferred_task(column: Column, whole: bool) -> str:
+    if column.kind is not Kind.NUMBER or not whole:
+        return "classification" if whole else "regression"
+    distinct = len(pd.unique(column.values))
+    few = distinct <= max(2, min(_MOST_INTEGER_CLASSES, len(column.values) // 2))
+    return "classification" if few or column.categorical else "regression"
+
+
+def _with_seen_levels(column: Column) -> Column:
+    if column.kind is not Kind.TEXT:
+        return column
+    seen = np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:]
+    levels = [level for level, count in zip(column.levels, seen, strict=True) if count or column.ordered]
+    levels = levels if column.ordered else sorted(levels)
+    codes = column.recoded({level: code for code, level in enumerate(levels)}, -1, -1, np.int32)
+    return replace(column, values=codes, levels=tuple(levels))

@@ -1,0 +1,1 @@
+"""Functions from RuleSet to RuleSet."""

@@ -1,0 +1,31 @@
+"""The target column of a table, read against existing rules."""
+
+import numpy as np
+
+from treerules.core.errors import OptionError
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Feature, Kind
+from treerules.core.table import Column, Floats
+
+UNKNOWN_CLASS = -1
+
+
+def target_feature(rules: RuleSet, name: str | None = None) -> Feature:
+    """The column that holds the true answers: `name`, or else the one the rules name."""
+    name = rules.target.name if name is None else name
+    if name is None:
+        raise OptionError("These rules do not name their target. Say which column it is with --target.")
+    kinds: dict[type, Kind] = {str: Kind.TEXT, bool: Kind.BOOLEAN}
+    return Feature(name, kinds.get(type(rules.classes[0]), Kind.NUMBER) if rules.classes else Kind.NUMBER)
+
+
+def true_outcomes(rules: RuleSet, column: Column) -> Floats:
+    """Regression values, or positions in `classes` with UNKNOWN_CLASS for other labels; NaN if missing."""
+    if not rules.is_classifier:
+        return column.values
+    if column.kind is Kind.TEXT:
+        positions = {str(label): place for place, label in enumerate(rules.classes)}
+        return column.recoded(positions, UNKNOWN_CLASS, np.nan, np.float64)
+    classes = np.array(rules.classes, np.float64)
+    places = np.searchsorted(classes, column.values).clip(max=len(classes) - 1)
+    return np.where(classes[places] == column.values, places, np.where(column.missing, np.nan, UNKNOWN_CLASS))
