@@ -34,7 +34,7 @@ def _cell(value):
 
 
 def synthetic(rows, columns=20, classes=2, missing=0.0, seed=0):
-    """Normal features, and a noisy target of sums and products of the first eight; no classes for regression."""
+    """Normal features and a noisy target made from the first eight. `classes=0` is regression."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, columns))
     signal = x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]) + 0.5 * x[:, 4:8].sum(axis=1)

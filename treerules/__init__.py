@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from treerules.audit.verify import verify as verify
     from treerules.core.errors import TreeRulesError as TreeRulesError
     from treerules.core.ruleset import RuleSet as RuleSet
-    from treerules.exports import save as save
-    from treerules.exports import to_dot as to_dot
-    from treerules.exports import to_frame as to_frame
-    from treerules.exports import to_html as to_html
-    from treerules.exports import to_markdown as to_markdown
-    from treerules.exports import to_python as to_python
-    from treerules.exports import to_sql as to_sql
-    from treerules.exports import to_text as to_text
+    from treerules.exports.pictures import to_dot as to_dot
+    from treerules.exports.pictures import to_png as to_png
+    from treerules.exports.pictures import to_svg as to_svg
+    from treerules.exports.python import to_python as to_python
+    from treerules.exports.reports import to_frame as to_frame
+    from treerules.exports.reports import to_html as to_html
+    from treerules.exports.reports import to_markdown as to_markdown
+    from treerules.exports.sql import to_sql as to_sql
+    from treerules.exports.text import save as save
+    from treerules.exports.text import to_text as to_text
     from treerules.importers import convert as convert
     from treerules.language.parser import load as load
     from treerules.language.parser import parse as parse
@@ -45,7 +47,11 @@ _NAMES_BY_MODULE = {
     "audit.verify": ["verify"],
     "core.errors": ["TreeRulesError"],
     "core.ruleset": ["RuleSet"],
-    "exports": ["save", "to_dot", "to_frame", "to_html", "to_markdown", "to_python", "to_sql", "to_text"],
+    "exports.pictures": ["to_dot", "to_png", "to_svg"],
+    "exports.python": ["to_python"],
+    "exports.reports": ["to_frame", "to_html", "to_markdown"],
+    "exports.sql": ["to_sql"],
+    "exports.text": ["save", "to_text"],
     "importers": ["convert"],
     "language.parser": ["load", "parse"],
     "learn.estimators": ["ForestClassifier", "ForestRegressor", "TreeClassifier", "TreeRegressor"],

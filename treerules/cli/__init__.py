@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from treerules.cli import learn
+from treerules.cli import compact, convert, evaluate, export, learn, predict, review, simplify, verify
 from treerules.cli.shared import show_progress
 from treerules.core.errors import TreeRulesError
 from treerules.core.progress import display, log
@@ -19,7 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(learn.fit)
+for module in (learn, convert, export, predict, simplify, compact, evaluate, review, verify):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def main() -> None:

@@ -3,3 +3,6 @@
 
 def fit() -> None:
     """Learn rules from a table."""
+
+
+COMMANDS = [fit]

@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import signature
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import treerules
 from treerules.core.errors import OptionError, choose
 from treerules.core.files import write
 from treerules.core.progress import Advance
@@ -67,11 +69,7 @@ def output_format(to: str | None, output: str | None) -> str:
 
 def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -> None:
     """Export in a format from `output_format`. Options that were not given are None."""
-    from inspect import signature
-
-    from treerules import exports
-
-    export = getattr(exports, f"to_{to}")
+    export = getattr(treerules, f"to_{to}")
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() - signature(export).parameters.keys():
         raise OptionError(

@@ -18,6 +18,7 @@ R = TypeVar("R")
 # Kernels take their arrays from Python and allocate none, so they need no reference counting,
 # which would slow both the calls between them and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_STEP_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: F) -> F:
@@ -30,7 +31,7 @@ def kernel(function: F) -> F:
 
 def step(function: F) -> F:
     """Compile a function that only kernels call. A kernel's cache notices edits to its own file alone."""
-    return cast(F, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
+    return cast(F, numba.njit(**_STEP_OPTIONS)(function))
 
 
 def worker_count() -> int:

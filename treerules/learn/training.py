@@ -27,8 +27,8 @@ _IDENTIFIER_NAME = re.compile(
 )
 _MONTH = r"(\d\d?|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
 _DATE = re.compile(
-    rf"(\d{{4}}[-/.年]{_MONTH}[-/.月]\d\d?日?|\d\d?[-/. ]+{_MONTH}[-/. ]+(\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}})"
-    r"([T ]\d\d?:\d\d.*)?"
+    rf"(\d{{4}}[-/.年]{_MONTH}[-/.月]\d\d?日?|\d\d?[-/. ]+{_MONTH}[-/. ]+(\d{{4}}|\d\d)"
+    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d\d?:\d\d.*)?"
 )
 
 
@@ -250,7 +250,7 @@ def _outcomes(name: str | None, column: Column, task: str | None) -> tuple[Targe
             raise DataError(f"{title} holds integers too large to tell apart. Give them as text.")
     if len(classes) > MAX_CLASSES:
         raise DataError(
-            f"{title} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. Is it the right column?"
+            f"{title} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. Check --target."
         )
     log.info(f"Task: classification with {len(classes)} class{'' if len(classes) == 1 else 'es'}{how}.")
     return Target(name, tuple(classes)), positions.astype(np.float64)

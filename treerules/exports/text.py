@@ -1,20 +1,12 @@
-"""The `to_*` functions. Each takes rules or a fitted foreign model, and loads only the back end it needs."""
+"""Rule files."""
 
 from typing import Any
 
 from treerules.core.errors import OptionError
 from treerules.core.files import FilePath, write
 from treerules.core.lower import lower
-from treerules.core.ruleset import RuleSet
 from treerules.core.tree import reshaped
-
-
-def as_rules(model: Any) -> RuleSet:
-    if isinstance(model, RuleSet):
-        return model
-    from treerules.importers import convert
-
-    return convert(model)
+from treerules.exports import as_rules
 
 
 def to_text(model: Any, *, flat: bool | None = None) -> str:

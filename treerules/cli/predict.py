@@ -1,0 +1,3 @@
+from typing import Any
+
+COMMANDS: list[Any] = []
