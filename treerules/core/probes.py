@@ -1,0 +1,217 @@
+"""Rows made from the rules alone, to show that two readings of a model agree where it matters."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.core.conditions import Condition, Fallback, Levels, Simple, simple_parts
+from treerules.core.lower import lower
+from treerules.core.memory import bulk_allocation
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Feature, Kind
+from treerules.core.space import MISSING, Box, Space, atoms
+from treerules.core.table import Column, Table
+from treerules.core.tree import Tree
+
+# Getting past overlapping rules is a search. These bound it, so that the whole stays linear.
+_MOST_AVOIDED = 400
+_MOST_STEPS = 300
+
+_Value = float | str | None
+_Probe = dict[str, _Value]
+
+
+def probe_rows(rules: RuleSet, max_rows: int | None = None, *, seed: int = 0) -> Table:
+    """Rows that reach each rule, and each test with a missing value and on both sides of its edges.
+
+    The edges of a set of categories are its members, an unseen category, and look-alikes in another
+    case or with a trailing space. There is a column for every feature; a cell that its row leaves
+    open is drawn from the values that other rows use. With `max_rows`, rows that reach rules go first.
+    """
+    rng = random.Random(seed)
+    unseen = _unseen_category(rules)
+    reaching: list[_Probe] = []
+    others: list[_Probe] = []
+    with bulk_allocation():
+        for tree in lower(rules):
+            for reaches_rule, probe in _Prober(tree, rules, unseen).probes():
+                (reaching if reaches_rule else others).append(probe)
+        probes = reaching + others
+        if max_rows is not None and len(probes) > max_rows:
+            probes = rng.sample(reaching, min(max_rows, len(reaching)))
+            probes += rng.sample(others, max_rows - len(probes))
+        cells: dict[str, dict[int, _Value]] = {name: {} for name in rules.schema}
+        for row, probe in enumerate(probes):
+            for name, value in probe.items():
+                cells[name][row] = value
+    draws = np.random.default_rng(seed)
+    columns = {f.name: _column(f, cells[f.name], len(probes), unseen, draws) for f in rules.features}
+    return Table(columns, len(probes), "the probe rows")
+
+
+def _unseen_category(rules: RuleSet) -> str:
+    known = {level for feature in rules.features for level in feature.levels or ()}
+    if any(feature.kind is Kind.TEXT for feature in rules.features):
+        known.update(*(test.values for test in simple_parts(rules.conditions()) if isinstance(test, Levels)))
+    unseen = "never seen"
+    while unseen in known:
+        unseen += "!"
+    return unseen
+
+
+def _column(
+    feature: Feature, cells: dict[int, _Value], rows: int, unseen: str, draws: np.random.Generator
+) -> Column:
+    given = [value for value in dict.fromkeys(cells.values()) if value is not None]
+    if feature.kind.has_cuts:
+        usual = [0.0, 1.0] if feature.kind is Kind.BOOLEAN else [v for v in given if abs(float(v)) < 1e38]
+        values = draws.choice(np.array(usual or [0.0]), rows)
+        values[list(cells)] = np.array(list(cells.values()), np.float64)
+        return Column(Kind.BOOLEAN if feature.kind is Kind.BOOLEAN else Kind.NUMBER, values)
+    levels = tuple(dict.fromkeys([*(feature.levels or ()), *map(str, given)])) or (unseen,)
+    places: dict[_Value, int] = {level: place for place, level in enumerate(levels)}
+    codes = draws.integers(len(feature.levels or levels), size=rows, dtype=np.int32)
+    codes[list(cells)] = [places.get(value, -1) for value in cells.values()]
+    return Column(Kind.TEXT, codes, levels)
+
+
+class _Region(NamedTuple):
+    """The rows inside one box and outside some others."""
+
+    box: Box
+    avoided: tuple[Box, ...] = ()
+
+    def narrowed(self, inside: Box, outside: Sequence[Box] = ()) -> "_Region | None":
+        """The part of the region that is in one more box and out of some more; None if plainly empty."""
+        box, avoided = dict(self.box), []
+        for name, mask in inside.items():
+            box[name] = box.get(name, -1) & mask
+            if not box[name]:
+                return None
+        for other in (*self.avoided[-_MOST_AVOIDED:], *outside):
+            if all(box.get(name, -1) & mask for name, mask in other.items()):
+                avoided.append(other)
+        return _Region(box, tuple(avoided))
+
+
+class _Prober:
+    def __init__(self, tree: Tree, rules: RuleSet, unseen: str) -> None:
+        self.tree, self.schema, self.unseen = tree, rules.schema, unseen
+        self.space = Space(condition for test in tree.tests for condition in test)
+        self.typical: dict[tuple[str, int], _Value] = {}
+
+    def probes(self) -> Iterator[tuple[bool, _Probe]]:
+        """Each row's fixed cells, and whether it is there to reach a rule."""
+        tree = self.tree
+        pending: list[tuple[int, _Region | None]] = [(0, _Region({}))]
+        while pending:
+            node, region = pending.pop()
+            if region is None:
+                continue
+            test = tree.tests[node]
+            if not test:
+                if (probe := self._row_in(region)) is not None:
+                    yield True, probe
+                continue
+            yield from ((False, probe) for probe in self._edge_rows(region, test))
+            if node in tree.shares:
+                present = {
+                    part.feature: self.space.full[part.feature] ^ MISSING for part in simple_parts(test)
+                }
+                region = region.narrowed(present)
+            if region is not None:
+                pending.append((tree.no[node], self._failing(region, test)))
+                pending.append((tree.yes[node], self._passing(region, test)))
+
+    def _passing(self, region: _Region, test: Sequence[Condition]) -> _Region | None:
+        box = self.space.box(part for part in test if not isinstance(part, Fallback))
+        cases = [case for part in test if isinstance(part, Fallback) for case in part.negated().cases()]
+        return region.narrowed(box, [self.space.box(case) for case in cases])
+
+    def _failing(self, region: _Region, test: Sequence[Condition]) -> _Region | None:
+        if len(test) == 1:
+            return self._passing(region, [test[0].negated()])
+        ways = islice(product(*map(_cases, test)), _MOST_AVOIDED)
+        return region.narrowed({}, [self.space.box(part for case in way for part in case) for way in ways])
+
+    def _edge_rows(self, region: _Region, test: Sequence[Condition]) -> Iterator[_Probe]:
+        """Rows for which one condition decides, since the others hold."""
+        for place, condition in enumerate(test):
+            deciding = self._passing(region, [*test[:place], *test[place + 1 :]]) if test[1:] else region
+            if deciding is None:
+                continue
+            for *absent, part in _cases(condition):
+                for value, mask in self._edges(part):
+                    pinned = deciding.narrowed({**self.space.box(absent), part.feature: mask})
+                    if pinned is not None and (probe := self._row_in(pinned)) is not None:
+                        probe[part.feature] = value
+                        yield probe
+
+    def _edges(self, test: Simple) -> Iterator[tuple[_Value, int]]:
+        """The telling values for a condition, each with its atom."""
+        name, space = test.feature, self.space
+        yield None, MISSING
+        if isinstance(test, Levels):
+            listed = sorted(test.values)
+            yield from ((level, space.mask(Levels(name, False, frozenset([level])))) for level in listed)
+            alike = [other for level in listed[:1] for other in (level.swapcase(), level + " ")]
+            for level in (self.unseen, *alike):
+                if level not in space.levels[name]:
+                    yield level, 2 << len(space.levels[name])
+            return
+        boolean = self.schema[name].kind is Kind.BOOLEAN
+        for cut in test.cuts:
+            below = 1 << space.mask(test._replace(starts=True, cuts=(cut,))).bit_length() - 1
+            yield 0.0 if boolean else cut, below
+            yield 1.0 if boolean else math.nextafter(cut, math.inf), below << 1
+
+    def _row_in(self, region: _Region) -> _Probe | None:
+        pending, full = [region], self.space.full
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                break
+            box, avoided = pending.pop()
+            if not avoided:
+                return {name: self._value(name, mask) for name, mask in box.items()}
+            # Leave first the box that has the fewest ways out.
+            exits = min(
+                (
+                    [
+                        (name, way)
+                        for name, mask in other.items()
+                        if (way := box.get(name, full[name]) & ~mask)
+                    ]
+                    for other in avoided
+                ),
+                key=len,
+            )
+            ways = (_Region(box, avoided).narrowed({name: way}) for name, way in exits)
+            pending += sorted((way for way in ways if way is not None), key=lambda way: -len(way.avoided))
+        return None
+
+    def _value(self, name: str, mask: int) -> _Value:
+        """A value in a mask: present, finite and seen in training, as far as the mask allows."""
+        key = name, mask
+        if key not in self.typical:
+            values = [self._atom_value(name, atom) for atom in islice(atoms(mask & ~MISSING), 2)]
+            self.typical[key] = min(values, key=lambda value: value in (-math.inf, math.inf), default=None)
+        return self.typical[key]
+
+    def _atom_value(self, name: str, atom: int) -> _Value:
+        if name in self.space.levels:
+            named = self.space.levels[name]
+            if atom <= len(named):
+                return named[atom - 1]
+            return min(set(self.schema[name].levels or ()).difference(named), default=self.unseen)
+        if self.schema[name].kind is Kind.BOOLEAN:
+            return float(atom > 1)
+        low, high = self.space.stretch(name, atom)
+        return high if high < math.inf else low if low > -math.inf else 0.0
+
+
+def _cases(condition: Condition) -> list[tuple[Simple, ...]]:
+    return condition.cases() if isinstance(condition, Fallback) else [(condition,)]
