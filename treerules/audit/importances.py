@@ -1,0 +1,92 @@
+"""`importances`: how much of the model's separation of the rows each feature does."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treerules.core.errors import OptionError, choose
+from treerules.core.outline import Outline, outline
+from treerules.core.rules import Rule
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.table import Floats
+from treerules.exports import as_rules
+
+
+def importances(
+    rules: Any, data: Any = None, *, target: str | None = None, criterion: str = "gini"
+) -> "pd.Series[float]":
+    """Each feature's share of the decrease in impurity, largest first. All are zero if nothing is split.
+
+    The figures stored in the rules are used, unless `data` is given to count them on. Impurity is the
+    `criterion` ("gini" or "entropy") for classes, and the variance for values and boosted scores.
+    """
+    rules = as_rules(rules)
+    choose("criterion", criterion, ("gini", "entropy"))
+    if data is not None:
+        from treerules.audit.counting import counted_on
+
+        rules = counted_on(rules, data, target)
+    if not has_figures(rules):
+        raise OptionError(
+            "Some of these rules do not say how many rows they cover. Give a table to count them on."
+        )
+    totals = dict.fromkeys(rules.schema, 0.0)
+    for place in range(len(rules.lists)):
+        gains = _gains(rules, outline(rules, place), criterion)
+        # Boosted trees matter as much as they add; the trees of a forest have an equal say.
+        scale = 1.0 if rules.combine is Combine.SUM else sum(gains.values()) or 1.0
+        for name, gain in gains.items():
+            totals[name] += gain / scale
+    shares = pd.Series(totals, name="importance", dtype=float).rename_axis("feature")
+    return (shares / (shares.sum() or 1.0)).sort_values(ascending=False, kind="stable")
+
+
+def has_figures(rules: RuleSet) -> bool:
+    """Whether every rule says how much training data it covers."""
+    return all(
+        rule.support and rule.support.mass is not None for block in rules.lists for rule in block.leaves()
+    )
+
+
+def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
+    nodes = shape.nodes
+    leaves = [node.leaf for node in nodes if node.leaf]
+    at_leaf = np.array([node.leaf is not None for node in nodes])
+    answers = np.array([_answer(rules, leaf) for leaf in leaves])
+    masses, sums = np.zeros(len(nodes)), np.zeros((len(nodes), answers.shape[1]))
+    masses[at_leaf] = [leaf.support and leaf.support.mass for leaf in leaves]
+    sums[at_leaf] = masses[at_leaf, None] * answers
+    parents = np.array([node.parent for node in nodes[1:]], np.intp)
+    for child in range(len(nodes) - 1, 0, -1):
+        masses[nodes[child].parent] += masses[child]
+        sums[nodes[child].parent] += sums[child]
+    means = sums / np.where(masses > 0, masses, 1)[:, None]
+    of_classes = answers.shape[1] > 1 and rules.combine is not Combine.SUM and answers.min() >= 0
+    distance = _divergence if criterion == "entropy" and of_classes else _squared_distance
+    # The decrease in impurity at a split is the weighted distance of its branches from their parent.
+    decreases = np.bincount(parents, masses[1:] * distance(means[1:], means[parents]), len(nodes))
+    gains: dict[str, float] = defaultdict(float)
+    for node in np.flatnonzero(decreases > 0).tolist():
+        names = shape.deciding_features(node)
+        for name in names:
+            gains[name] += decreases[node] / len(names)
+    return gains
+
+
+def _answer(rules: RuleSet, leaf: Rule) -> tuple[float, ...]:
+    """The class shares at a leaf, or its value or scores."""
+    if rules.is_classifier and rules.combine in (Combine.FIRST, Combine.VOTE):
+        shares = leaf.support and leaf.support.probabilities
+        return shares or tuple(float(label == leaf.outcome) for label in rules.target.classes)
+    return rules.scores_of(leaf)
+
+
+def _squared_distance(own: Floats, parents: Floats) -> Floats:
+    return ((own - parents) ** 2).sum(axis=1)
+
+
+def _divergence(own: Floats, parents: Floats) -> Floats:
+    ratios = np.divide(own, parents, out=np.ones_like(own), where=(own > 0) & (parents > 0))
+    return (own * np.log2(ratios)).sum(axis=1)

@@ -1,0 +1,160 @@
+"""`outline`: a rule list as people see it, a multiway tree in which every rule stands exactly once.
+
+`lower` may reorder tests and copy rules, which suits a machine. Pictures, explanations and importances
+need the decisions as they were written.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import or_
+from typing import NamedTuple
+
+from treerules.core.conditions import Condition, Fallback, Simple, both, narrowed, simple_parts
+from treerules.core.memory import bulk_allocation
+from treerules.core.rules import Block, Rule
+from treerules.core.ruleset import RuleSet
+from treerules.core.space import Box, Space
+from treerules.core.tree import NO_NODE, Tree, nested_rules
+
+
+@dataclass(slots=True)
+class Node:
+    parent: int
+    conditions: tuple[Condition, ...] = ()
+    """What leads here from the parent. Empty where that is the failure of a whole rule."""
+    share: float | None = None
+    """The part of a blended row that comes this way."""
+    children: list[int] = field(default_factory=list)
+    leaf: Rule | None = None
+
+
+class Outline(NamedTuple):
+    nodes: list[Node]
+    """The root first, and each child after its parent."""
+    is_list: bool
+    """Whether the rules overlap, so that each decision is one whole rule and the next follows its failure."""
+    by_id: dict[int | None, int]
+    """The node of each rule."""
+
+    def trail(self, node: int) -> Iterator[int]:
+        """A node and its ancestors."""
+        while node != NO_NODE:
+            yield node
+            node = self.nodes[node].parent
+
+    def path(self, node: int) -> tuple[Condition, ...]:
+        """What holds for every row at a node, with the bounds on each feature merged."""
+        if self.is_list:
+            return self.nodes[node].conditions
+        path: tuple[Condition, ...] = ()
+        for step in reversed(list(self.trail(node))):
+            for condition in self.nodes[step].conditions:
+                merged = narrowed(path, condition)
+                path = (*path, condition) if merged is None else merged
+        return path
+
+    def deciding_features(self, node: int) -> list[str]:
+        """The features that an inner node asks about. Surrogates only stand in for them."""
+        conditions = self.nodes[self.nodes[node].children[0]].conditions
+        return list(dict.fromkeys(next(simple_parts([test])).feature for test in conditions))
+
+
+def outline(rules: RuleSet, place: int = 0) -> Outline:
+    """The outline of one of the lists."""
+    with bulk_allocation():
+        return rules.derived(f"outline {place}", lambda: _outline(rules.lists[place], len(rules.lists) > 1))
+
+
+def _outline(block: Block, in_ensemble: bool) -> Outline:
+    is_list = False
+    if not block.blends and not any(isinstance(rule.outcome, Block) for rule in block.rules):
+        tree = _tree_behind(block.rules)
+        is_list = tree is None and not in_ensemble
+        block = block if tree is None else nested_rules(tree)
+    nodes = [Node(NO_NODE)]
+    by_id = {}
+    pending = [(0, Rule((), block))]
+
+    def branch(parent: int, conditions: tuple[Condition, ...], share: float | None) -> int:
+        nodes[parent].children.append(len(nodes))
+        nodes.append(Node(parent, conditions, share))
+        return len(nodes) - 1
+
+    while pending:
+        node, opener = pending.pop()
+        if not isinstance(opener.outcome, Block):
+            nodes[node].leaf, by_id[opener.id] = opener, node
+            continue
+        rules = opener.outcome.rules
+        total = sum(rule.share or 0 for rule in rules)
+        rest: tuple[Condition, ...] = ()  # what the parent's branches so far have left
+        for place, rule in enumerate(rules[:-1]):
+            conditions = rule.conditions
+            if place and rest and _one_feature(rest, conditions):
+                conditions, rest = _divided(rest[0], conditions[0])
+            else:
+                node = branch(node, rest, None) if place else node
+                rest = (conditions[0].negated(),) if len(conditions) == 1 and not is_list else ()
+            pending.append((branch(node, conditions, (rule.share or 0) / total if total else None), rule))
+        if len(rules) > 1 and total:
+            # No single branch takes a missing value.
+            node = branch(node, (rest[0].or_missing(False),), (rules[-1].share or 0) / total)
+        elif len(rules) > 1:
+            node = branch(node, rest, None)
+        pending.append((node, rules[-1]))
+    return Outline(nodes, is_list, by_id)
+
+
+def _one_feature(first: Sequence[Condition], second: Sequence[Condition]) -> bool:
+    a, b = first[0], second[0]
+    simple = not isinstance(a, Fallback) and not isinstance(b, Fallback)
+    return simple and len(second) == 1 and a.feature == b.feature  # type: ignore[union-attr]
+
+
+def _divided(whole: Condition, part: Condition) -> tuple[tuple[Simple], tuple[Simple]]:
+    assert not isinstance(whole, Fallback) and not isinstance(part, Fallback)
+    return (both(whole, part),), (both(whole, part.negated()),)
+
+
+def _tree_behind(rules: tuple[Rule, ...]) -> Tree | None:
+    """The tree whose leaves, from left to right, are these flat rules; None if there is none."""
+    conditions = [condition for rule in rules for condition in rule.conditions]
+    if any(isinstance(condition, Fallback) for condition in conditions):
+        return None
+    space = Space(conditions)
+    boxes = [space.box(rule.conditions) for rule in rules[:-1]]
+    tree = Tree()
+    pending = [(tree.add(), 0, len(rules), space.full)]
+    while pending:
+        node, start, end, region = pending.pop()
+        if end - start == 1:
+            if any(region[name] & ~mask for name, mask in (boxes[start:end] or [{}])[0].items()):
+                return None
+            tree.leaves[node] = rules[start]
+            continue
+        cuts = list(_cuts(boxes[start:end], region, end == len(rules)))
+        if not cuts:
+            return None
+        # The default rule hides its own conditions, so a deeper cut can look clean. It parts off less.
+        count, name, mask = max(cuts)
+        tree.tests[node] = (space.condition(name, mask, region[name]),)
+        pending.append((tree.add(node, True), start, start + count, {**region, name: mask}))
+        pending.append((tree.add(node, False), start + count, end, {**region, name: region[name] & ~mask}))
+    return tree
+
+
+def _cuts(boxes: list[Box], region: Box, has_default: bool) -> Iterator[tuple[int, str, int]]:
+    """For each feature, how many of the first boxes it parts from all the others, and their mask."""
+    for name, first in boxes[0].items():
+        allowed = region[name]
+        if not allowed & ~first or not allowed & first:
+            continue
+        masks = [box.get(name, -1) & allowed for box in boxes]
+        later = list(accumulate(reversed(masks), or_, initial=0))
+        for count, mask in enumerate(accumulate(masks, or_), 1):
+            if mask == allowed or (count == len(boxes) and not has_default):
+                break
+            if not mask & later[-1 - count]:
+                yield count, name, mask
+                break
