@@ -43,3 +43,10 @@ def read_labelled(rules: RuleSet, data: Any, target: str | None = None) -> tuple
 def read_for(rules: RuleSet, data: Any) -> Table:
     """The columns that the rules read."""
     return read(data, rules.used_features, names=list(rules.schema))
+
+
+def labelled_chunks(rules: RuleSet, data: Any, target: str | None = None) -> Iterator[tuple[Table, Floats]]:
+    """The rows of `read_labelled` in order, a part at a time."""
+    wanted = target_feature(rules, target)
+    for table in chunks(data, [*rules.used_features, wanted]):
+        yield table, true_outcomes(rules, table.columns[wanted.name])

@@ -1,0 +1,11 @@
+"""What the cells of a text table mean. The table reader and the exported Python script share these."""
+
+MISSING_WORDS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", ".")
+"""In lower case. They are missing among numbers and booleans; among text only the empty cell is."""
+
+TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
+FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
+"""In lower case, for a column that the rules say is boolean."""
+
+FORMULA = r"^\s*(=.*\w|[-+@].*(\w\(|\||![A-Za-z$]|([^eE\W]|[A-Za-z][eE])\s*[+*/^&=]\s*\w))"
+"""Text that a spreadsheet would run, unlike `-1`, `+`, `-ve`, `@name` or `+44 20 7946`."""

@@ -1,0 +1,60 @@
+"""What the plain and the vectorised module share."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from treerules.core import cells
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.emit.python.expressions import literal
+from treerules.emit.templates import render
+
+_LINE_WIDTH = 88
+
+
+def render_module(template: str, rules: RuleSet, **values: Any) -> str:
+    kinds = {
+        feature.name: "number" if feature.kind.is_number else feature.kind for feature in rules.used_features
+    }
+    trees = f"{len(rules.lists):,} trees, " if len(rules.lists) > 1 else ""
+    return render(
+        f"python/{template}.py.j2",
+        literal=literal,
+        listed=listed,
+        cells=cells,
+        # Escaped as a string is, since it stands in the docstring.
+        target=literal(rules.target.name or "a target")[1:-1],
+        size=f"{trees}{rules.size}",
+        columns=[f"{literal(name)}: {literal(str(kind))}" for name, kind in kinds.items()],
+        kinds=set(kinds.values()),
+        classes=[literal(label) for label in rules.classes],
+        text_labels=any(isinstance(label, str) for label in rules.classes),
+        formulas=[literal(c) for c in rules.classes if isinstance(c, str) and re.match(cells.FORMULA, c)],
+        missing_words=list(map(literal, cells.MISSING_WORDS)),
+        scored=rules.combine is not Combine.FIRST,
+        ensemble=len(rules.lists) > 1,
+        has_probabilities=rules.is_classifier and rules.has_probabilities,
+        margin=rules.score_count < len(rules.classes),
+        base=[literal(score) for score in rules.base or (0.0,) * rules.score_count],
+        divisor=rules.divisor,
+        link=rules.link,
+        scale=None if rules.scale == 1 else literal(rules.scale),
+        ties=rules.ties,
+        **values,
+    )
+
+
+def listed(start: str, items: Iterable[str], end: str, indent: int = 0) -> str:
+    """Items between brackets: on one line if they fit, else filling indented lines."""
+    parts = list(items)
+    lone_tuple = len(parts) == 1 and f" {start}".endswith(" (")
+    line = f"{start}{', '.join(parts)}{',' * lone_tuple}{end}"
+    if indent + len(line) <= _LINE_WIDTH:
+        return line
+    lines = [""]
+    for part in parts:
+        if lines[-1] and indent + 4 + len(lines[-1]) + len(part) >= _LINE_WIDTH:
+            lines.append("")
+        lines[-1] += f"{part}, "
+    margin = "\n" + " " * indent
+    return start + "".join(f"{margin}    {line.rstrip()}" for line in lines) + margin + end

@@ -1,0 +1,115 @@
+"""The module that scores one row at a time with the standard library alone."""
+
+from typing import Any, NamedTuple
+
+from treerules.core.conditions import Fallback, simple_parts
+from treerules.core.lower import lower
+from treerules.core.rules import Block, Rule
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.tree import Tree
+from treerules.emit.python.branches import Branches
+from treerules.emit.python.expressions import Expressions, literal, variable_names
+from treerules.emit.python.module import render_module
+from treerules.emit.python.reasons import paths
+from treerules.language.phrases import write_conditions
+
+# With more classes than this a leaf lists only its scores above zero, each with its position.
+_MOST_DENSE_SCORES = 4
+
+
+class _TreeCode(NamedTuple):
+    variable: str
+    body: str
+    arguments: list[str] | None
+    """The variables that its function takes; None if it needs no function of its own."""
+    nodes: list[str]
+    """For a tree that blends, the table that the generated `_blend` walks."""
+
+
+def write_plain(rules: RuleSet) -> str:
+    return _Writer(rules).text()
+
+
+class _Writer:
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        self.trees = lower(rules)
+        self.variables = variable_names(rules.used_features)
+        self.expressions = Expressions(rules.schema, self.variables)
+        self.blends = any(tree.shares for tree in self.trees)
+        self.sparse = rules.score_count > _MOST_DENSE_SCORES and not rules.feeds and not self.blends
+
+    def text(self) -> str:
+        rules = self.rules
+        if rules.combine is Combine.FIRST:
+            branches = Branches(self.trees[0], self.expressions, self._leaf)
+            trees = [_TreeCode("", "\n".join(branches.returning()), None, [])]
+        else:
+            trees = [self._tree(tree, number) for number, tree in enumerate(self.trees, 1)]
+        flat = len(trees) == 1 and not any(isinstance(rule.outcome, Block) for rule in rules.lists[0].rules)
+        tested = {test.feature for tree in self.trees for tests in tree.tests for test in simple_parts(tests)}
+        return render_module(
+            "plain",
+            rules,
+            trees=trees,
+            numbers={
+                literal(f.name): self.variables[f.name] for f in rules.used_features if f.kind.is_number
+            },
+            others=[
+                (self.variables[f.name] if f.name in tested else None, f.kind, literal(f.name))
+                for f in rules.used_features
+                if not f.kind.is_number
+            ],
+            blends=self.blends,
+            sparse=self.sparse,
+            feeds=rules.feeds,
+            conditions=self._conditions() if flat else None,
+            paths=[] if flat else [repr(paths(block, rules.schema)) for block in rules.lists],
+            probabilities=self._probabilities(),
+            lookups=[f"row[{literal(f.name)}]" for f in rules.used_features if f.kind.is_number],
+        )
+
+    def _tree(self, tree: Tree, number: int) -> _TreeCode:
+        branches, variable = Branches(tree, self.expressions, self._leaf), f"tree_{number}"
+        if branches.can_assign:
+            return _TreeCode(variable, "\n".join(branches.assigning(variable)), None, [])
+        features = list(dict.fromkeys(test.feature for tests in tree.tests for test in simple_parts(tests)))
+        nodes = self._nodes(tree, features) if tree.shares else []
+        return _TreeCode(
+            variable, "\n".join(branches.returning()), [self.variables[f] for f in features], nodes
+        )
+
+    def _nodes(self, tree: Tree, features: list[str]) -> list[str]:
+        by_position = Expressions(self.rules.schema, {name: f"v[{i}]" for i, name in enumerate(features)})
+        nodes = []
+        for node, (leaf, tests) in enumerate(zip(tree.leaves, tree.tests, strict=True)):
+            if leaf is not None:
+                nodes.append(f"(None, {literal(self.rules.scores_of(leaf))})")
+                continue
+            test, weight = by_position.test(tests), None
+            if node in tree.shares:
+                assert not isinstance(tests[0], Fallback)
+                test, weight = f"None if {by_position.missing(tests[0])} else {test}", tree.blend_weight(node)
+            nodes.append(f"(lambda v: {test}, {literal((tree.yes[node], tree.no[node], weight))})")
+        return nodes
+
+    def _leaf(self, rule: Rule) -> str:
+        parts: tuple[Any, ...] = (rule.outcome,)
+        if self.rules.combine is not Combine.FIRST:
+            parts = self.rules.scores_of(rule)
+        if self.sparse and self.rules.combine is not Combine.FIRST:
+            parts = (tuple((place, score) for place, score in enumerate(parts) if score),)
+        return ", ".join(map(literal, (rule.id, *parts)))
+
+    def _conditions(self) -> dict[int | None, list[str]]:
+        return {
+            rule.id: [literal(part) for part in write_conditions(rule.conditions, self.rules.schema)]
+            for rule in self.rules.lists[0].rules
+        }
+
+    def _probabilities(self) -> dict[int | None, list[str]]:
+        if self.rules.combine is not Combine.FIRST or not self.rules.is_classifier:
+            return {}
+        return {
+            rule.id: list(map(literal, self.rules.scores_of(rule))) for rule in self.rules.lists[0].leaves()
+        }
