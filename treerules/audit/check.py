@@ -1,0 +1,229 @@
+"""`check`: what in a rule file deserves a reviewer's eye."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from treerules.core.boxes import overlap
+from treerules.core.conditions import Levels, simple_parts
+from treerules.core.cover import Cover, OutOfWork
+from treerules.core.errors import OptionError, suggestion
+from treerules.core.memory import bulk_allocation
+from treerules.core.progress import log
+from treerules.core.reach import Reach, Visit
+from treerules.core.rules import Block, Rule
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.schema import Label
+from treerules.core.space import Box, atoms
+from treerules.core.spelling import number_text
+from treerules.exports import as_rules
+from treerules.language.literals import write_name, write_value
+from treerules.language.phrases import write_condition
+
+_THIN_ROWS, _THIN_SHARE = 3, 0.02
+_MOST_NAMED = 5
+_WORK_TO_NAME = 200_000
+
+
+class Finding(NamedTuple):
+    line: int
+    """In the file that was read, or else in the text that `to_text` writes."""
+    rule: int | None
+    """The rule's id; None for a rule that opens a block."""
+    kind: str
+    """contradiction, unreachable, redundant, unknown-category, label, thin or forbidden."""
+    message: str
+    tree: int | None = None
+    """In an ensemble, counted from 1."""
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.kind}: {self.message}"
+
+
+def check(rules: Any, *, forbidden: Iterable[str] = (), min_rows: float | None = None) -> list[Finding]:
+    """The findings, in file order. Rules that merely overlap are none: the first match decides.
+
+    `forbidden` names columns that no rule may read, in any letter case. A rule of fewer than `min_rows`
+    training rows is thin. By default that is a rule of a single list with under 3 rows and 2% of all rows.
+    """
+    rules = as_rules(rules)
+    if min_rows is not None and not min_rows >= 0:
+        raise OptionError(f"min_rows cannot be {min_rows}: use a number of rows, or 0 for no limit.")
+    checker = _Checker(rules, _forbidden_features(rules, forbidden), min_rows)
+    with bulk_allocation():
+        return [finding for tree in range(len(rules.lists)) for finding in checker.findings(tree)]
+
+
+def _forbidden_features(rules: RuleSet, names: Iterable[str]) -> set[str]:
+    found = set()
+    for name in [names] if isinstance(names, str) else names:
+        matches = {known for known in rules.schema if known.casefold() == str(name).strip().casefold()}
+        if not matches and name not in rules.schema:
+            log.warning(f"The rules have no column {name!r}.{suggestion(name, rules.schema)}")
+        found |= matches | {name}
+    return found
+
+
+class _Checker:
+    def __init__(self, rules: RuleSet, forbidden: set[str], min_rows: float | None) -> None:
+        self.rules, self.forbidden = rules, forbidden
+        self.min_rows = _thin_below(rules) if min_rows is None else min_rows
+        self.known = {f.name: frozenset(f.levels) for f in rules.features if f.levels is not None}
+        self.rules_before = 0
+        self.work_to_name = _WORK_TO_NAME
+
+    def findings(self, tree: int) -> Iterator[Finding]:
+        reach = Reach(self.rules.lists[tree], self.rules.schema)
+        # For each open list: whether a row gets into it, and the places of its reached rules so far.
+        lists: list[tuple[bool, list[int]]] = [(True, [])]
+        for place, visit in enumerate(reach.visits()):
+            del lists[visit.depth + 1 :]
+            entered, earlier = lists[-1]
+            faults = [*self._vocabulary(visit.rule), *self._figures(visit.rule)]
+            if visit.reached:
+                faults[:0] = self._redundancies(reach, visit)
+                earlier.append(place)
+            elif entered:
+                faults.insert(0, self._contradiction(reach, visit) or self._hidden(reach, visit, earlier))
+            if isinstance(visit.rule.outcome, Block):
+                lists.append((visit.reached, []))
+            for kind, message in faults:
+                number = tree + 1 if len(self.rules.lists) > 1 else None
+                yield Finding(self._line(place), visit.rule.id, kind, message, number)
+        if not reach.certain:
+            start = self._line(0)
+            log.warning(f"The list at line {start} is too long or tangled to prove that every rule can fire.")
+        self.rules_before += len(reach.walk)
+
+    def _line(self, place: int) -> int:
+        from treerules.language.parser import parse
+
+        rules = self.rules
+        source = rules.source or rules.derived("source", lambda: parse(str(rules)).source)
+        assert source is not None
+        return source.places[self.rules_before + place].line
+
+    def _contradiction(self, reach: Reach, visit: Visit) -> tuple[str, str] | None:
+        for region, where in ((visit.box, ""), (overlap(visit.stated, visit.box), " inside this block")):
+            for name in visit.box:
+                if not region[name]:
+                    tests = [test for test in visit.rule.conditions if name in reach.space.box([test])]
+                    text = " and ".join(write_condition(test, self.rules.schema, False) for test in tests)
+                    return (
+                        "contradiction",
+                        f"{_subject(visit.rule)} can never fire: no row{where} has {text}.",
+                    )
+        return None
+
+    def _hidden(self, reach: Reach, visit: Visit, earlier: list[int]) -> tuple[str, str]:
+        names = [
+            f"line {self._line(place)}" if (rule := reach.walk[place][1]).id is None else f"rule {rule.id}"
+            for place in self._hiding(reach, overlap(visit.stated, visit.box), earlier)
+        ]
+        if len(names) > _MOST_NAMED:
+            names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
+        if not names:
+            cause = "no row that gets this far passes it" if visit.box else "no row gets this far"
+        elif len(names) == 1:
+            cause = f"{names[0]} takes all its rows first"
+        else:
+            cause = f"{', '.join(names[:-1])} and {names[-1]} together take all its rows first"
+        return "unreachable", f"{_subject(visit.rule)} can never fire: {cause}."
+
+    def _hiding(self, reach: Reach, region: Box, earlier: list[int]) -> list[int]:
+        """Some earlier rules of the list that cover the region, with none to spare; empty if not found."""
+        if self.work_to_name <= 0:
+            return []
+        near = [p for p in earlier if all(mask & region.get(n, -1) for n, mask in reach.boxes[p].items())]
+        cost = len(earlier) // 8 + len(near) + len(reach.space.surrogates)
+        for place in near:
+            if not any(region.get(n, reach.space.full[n]) & ~mask for n, mask in reach.boxes[place].items()):
+                self.work_to_name -= len(earlier) // 8
+                return [place]
+        cover = Cover(reach.space, [reach.boxes[place] for place in near], self.work_to_name - cost)
+        needed = 0
+        with suppress(OutOfWork):
+            if cover.escape(region, (1 << len(near)) - 1) is None:
+                needed = (1 << len(near)) - 1
+                for spare in reversed(range(len(near))):
+                    if cover.escape(region, needed ^ 1 << spare) is None:
+                        needed ^= 1 << spare
+        self.work_to_name = cover.work
+        return [near[bit] for bit in atoms(needed)]
+
+    def _redundancies(self, reach: Reach, visit: Visit) -> Iterator[tuple[str, str]]:
+        """Conditions that the rest of their rule, or the blocks around it, already imply."""
+        if visit.blends:
+            return
+        tests, space = visit.rule.conditions, reach.space
+        boxes = [space.box([test]) for test in tests]
+        # What the later conditions say of each one's feature; the earlier ones are gathered on the way.
+        later, said = [], {}
+        for box in reversed(boxes):
+            later.append({name: said.get(name, -1) for name in box})
+            said |= overlap(later[-1], box)
+        said = {}
+        for test, box in zip(tests, boxes, strict=True):
+            after = later.pop()
+            cause = None if box else "every row passes it"
+            for name, mask in box.items():
+                others = said.get(name, space.full[name]) & after[name]
+                if not others & ~mask:
+                    cause = "the rule's other conditions imply it"
+                elif not others & visit.stated.get(name, -1) & ~mask:
+                    cause = "every row in this block passes it"
+                else:
+                    said[name] = said.get(name, mask) & mask
+            if cause:
+                text = write_condition(test, self.rules.schema)
+                yield "redundant", f"{_subject(visit.rule)} does not need {text}: {cause}."
+
+    def _vocabulary(self, rule: Rule) -> Iterator[tuple[str, str]]:
+        faults = {}
+        for test in simple_parts(rule.conditions):
+            name = test.feature
+            if name in self.forbidden:
+                faults[f"{_subject(rule)} reads {write_name(name)}, which is forbidden."] = "forbidden"
+            if isinstance(test, Levels) and name in self.known:
+                for count, value in enumerate(sorted(test.values - self.known[name])):
+                    hint = self._hint(value, name) if count < _MOST_NAMED else ""
+                    message = (
+                        f"{_subject(rule)} names {write_value(value)}, which is no known {write_name(name)}."
+                    )
+                    faults[message + hint] = "unknown-category"
+        return ((kind, message) for message, kind in faults.items())
+
+    def _hint(self, value: str, name: str) -> str:
+        self.work_to_name -= len(self.known[name])
+        return suggestion(value, self.rules.schema[name].levels or ()) if self.work_to_name > 0 else ""
+
+    def _figures(self, rule: Rule) -> Iterator[tuple[str, str]]:
+        support, rules = rule.support, self.rules
+        if support is None or support.rows == 0:
+            return
+        if support.counts and rules.combine in (Combine.FIRST, Combine.VOTE):
+            tally: dict[Any, float] = dict(zip(rules.classes, support.counts, strict=True))
+            commonest = max(tally, key=tally.__getitem__)
+            # Sums of fractional weights that are meant to tie can differ in their last digits.
+            if tally[commonest] > tally[rule.outcome] * (1 + 1e-9):
+                own, other = (number_text(round(tally[label], 3)) for label in (rule.outcome, commonest))
+                assert isinstance(rule.outcome, Label)
+                favour = f"its counts favour {write_value(commonest)} by {other} to {own}"
+                yield "label", f"{_subject(rule)} says {write_value(rule.outcome)}, but {favour}."
+        if support.rows is not None and support.rows < self.min_rows:
+            rows = (
+                f"{number_text(round(float(support.rows), 3))} training row{'' if support.rows == 1 else 's'}"
+            )
+            yield "thin", f"{_subject(rule)} rests on only {rows}."
+
+
+def _thin_below(rules: RuleSet) -> float:
+    """An ensemble's leaves are meant to be small, and so are those of a tree of very few rows."""
+    if len(rules.lists) > 1:
+        return 0
+    rows = sum(rule.support.rows or 0 for rule in rules.lists[0].leaves() if rule.support)
+    return min(_THIN_ROWS, _THIN_SHARE * rows)
+
+
+def _subject(rule: Rule) -> str:
+    return "This block" if rule.id is None else f"Rule {rule.id}"

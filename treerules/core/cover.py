@@ -1,0 +1,167 @@
+"""Which rows do some boxes leave uncovered? The one search behind `simplify`, `check` and `diff`.
+
+The question is as hard as satisfiability, and is answered in the same way: draw every forced
+conclusion, then split. A set of boxes is an integer with one bit per box, so each step treats all at once.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import or_, xor
+
+from treerules.core.boxes import BoxSpace, overlap, runs
+from treerules.core.space import Box, atoms
+
+_REMEMBERED_BITS = 1 << 25  # per feature
+_FEATURES_PER_STEP = 16
+
+
+class OutOfWork(Exception):
+    """A search has used its budget. Budgets count steps, not seconds, so every machine answers alike."""
+
+
+class _Axis(dict[int, tuple[int, int]]):
+    """For any mask on one feature: the boxes that admit some of it, and those that refuse some of it."""
+
+    def __init__(self, masks: dict[int, int], everything: int) -> None:
+        self.restricting = reduce(or_, masks.values())
+        flips = {0: everything & ~self.restricting}
+        for mask, boxes in masks.items():
+            for edge in atoms(mask ^ (mask << 1)):
+                flips[edge] = flips.get(edge, 0) ^ boxes
+        self.edges = sorted(flips)
+        self.admitting = list(accumulate(map(flips.__getitem__, self.edges), xor))
+        self.refusing = [boxes ^ everything for boxes in self.admitting]
+        self.capacity = _REMEMBERED_BITS // (everything.bit_length() + self.edges[-1])
+
+    def __missing__(self, mask: int) -> tuple[int, int]:
+        admit = refuse = 0
+        for start, stop in runs(mask):
+            span = slice(bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop))
+            admit, refuse = reduce(or_, self.admitting[span], admit), reduce(or_, self.refusing[span], refuse)
+        if len(self) > self.capacity:
+            self.clear()
+        self[mask] = admit, refuse
+        return admit, refuse
+
+
+class Cover:
+    """An index of boxes, none of them empty. Bit `i` of a set stands for `boxes[i]`."""
+
+    def __init__(self, space: BoxSpace, boxes: Sequence[Box], work: int = 0) -> None:
+        self.full = space.full
+        self.work = work
+        """The steps left; a search raises OutOfWork past zero."""
+        self.boxes = list(boxes)
+        self._impossible: dict[str, int] = {}
+        for name in space.surrogates:
+            first = len(self.boxes)
+            self.boxes += space.impossible(name)
+            self._impossible[name] = (1 << len(self.boxes)) - (1 << first)
+        masks: dict[str, dict[int, int]] = {}
+        for place, box in enumerate(self.boxes):
+            for name, mask in box.items():
+                known = masks.setdefault(name, {})
+                known[mask] = known.get(mask, 0) | 1 << place
+        everything = (1 << len(self.boxes)) - 1
+        self.axes = {name: _Axis(known, everything) for name, known in masks.items()}
+
+    def meeting(self, region: Box, among: int) -> int:
+        """The boxes that share a row with the region."""
+        axes = self.axes
+        for name, mask in region.items():
+            if name in axes:
+                among &= axes[name][mask][0]
+        return among
+
+    def tightened(self, region: Box, avoid: int) -> tuple[Box, int] | None:
+        """The region less each box that takes a whole slice off it; None if that leaves nothing.
+
+        With it come the best boxes to split on, those with the fewest open sides; none if it is clear.
+        """
+        axes, boxes, full = self.axes, self.boxes, self.full
+        while True:
+            live = avoid
+            if self._impossible:
+                live |= sum(self._impossible.get(name, 0) for name in region)
+            live = self.meeting(region, live)
+            if not live:
+                self.work -= 1
+                return region, 0
+            names = axes if live.bit_count() * 4 > len(axes) else {n for i in atoms(live) for n in boxes[i]}
+            self.work -= 2 + (len(names) + len(region)) // _FEATURES_PER_STEP
+            if self.work < 0:
+                raise OutOfWork
+            once = twice = thrice = 0
+            for name in names:
+                axis = axes[name]
+                if open_here := live & (axis[region[name]][1] if name in region else axis.restricting):
+                    thrice |= twice & open_here
+                    twice |= once & open_here
+                    once |= open_here
+            if once != live:
+                return None
+            if twice == live:
+                return region, live ^ thrice or live
+            region, slices = region.copy(), live ^ twice
+            while slices:
+                place = (slices & -slices).bit_length() - 1
+                for name, mask in boxes[place].items():
+                    if rest := region.get(name, full[name]) & ~mask:
+                        region[name] = rest
+                        slices &= axes[name][rest][0]
+                        break
+                else:
+                    return None
+
+    def outside(self, region: Box, avoid: int) -> Iterator[Box]:
+        """Disjoint boxes that make up the rows of the region that are in none of the boxes to avoid."""
+        pending = [region]
+        while pending:
+            found = self.tightened(pending.pop(), avoid)
+            if found is None:
+                continue
+            region, live = found
+            if not live:
+                yield region
+                continue
+            # Stepping out of the box on the side that escapes most others finds a free row soonest.
+            name, mask = min(
+                (
+                    (name, mask)
+                    for name, mask in self.boxes[(live & -live).bit_length() - 1].items()
+                    if region.get(name, self.full[name]) & ~mask
+                ),
+                key=lambda side: (self.axes[side[0]][self.full[side[0]] & ~side[1]][0] & live).bit_count(),
+            )
+            allowed = region.get(name, self.full[name])
+            pending += {**region, name: allowed & mask}, {**region, name: allowed & ~mask}
+
+    def escape(self, region: Box, avoid: int) -> Box | None:
+        """A part of the region that is in none of the boxes to avoid; None if they cover it."""
+        return next(self.outside(region, avoid), None)
+
+    def contests(self, region: Box, avoid: int, listed: int, wanted: int) -> Iterator[tuple[int, Box, int]]:
+        """The wanted boxes that may be the first of the listed ones to take a row of the region.
+
+        Each comes with a region and boxes to avoid, whose `outside` is exactly those rows.
+        """
+        while wanted := self.meeting(region, wanted):
+            first = wanted & -wanted
+            avoid |= listed & (first - 1)
+            found = self.tightened(region, avoid)
+            if found is None:
+                return
+            region, place = found[0], first.bit_length() - 1
+            part = overlap(region, self.boxes[place])
+            if all(part.values()):
+                yield place, part, avoid
+            wanted ^= first
+
+    def stray(self, region: Box, avoid: int, listed: int, wanted: int) -> Box | None:
+        """A part of the region, clear of the boxes to avoid, whose first listed box is a wanted one."""
+        for _, part, earlier in self.contests(region, avoid, listed, wanted):
+            if (found := self.escape(part, earlier)) is not None:
+                return found
+        return None
