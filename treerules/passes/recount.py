@@ -21,32 +21,43 @@ def recount(rules: RuleSet, table: Table, outcomes: Floats, weights: Floats | No
     the rules, is left out. A blended row counts in part for each rule it mixes. A rule that no row reaches
     keeps its class counts beside its zero rows, or else is certain of its label, so probabilities remain.
     """
-    usable = outcomes >= 0 if rules.is_classifier else ~np.isnan(outcomes)
-    weights = np.ones(table.rows) if weights is None else weights
-    if not usable.all():
-        table, outcomes, weights = table.take(usable), outcomes[usable], weights[usable]
-    width = len(rules.classes) or 1
-    classes = outcomes.astype(np.intp) if rules.is_classifier else np.zeros(table.rows, np.intp)
-    # By list and id: the rows, then the weight of each class.
-    tallies: list[dict[int | None, Floats]] = [{} for _ in rules.lists]
-    step = max(1, _CELLS_AT_ONCE // len(rules.lists))
-    for start in range(0, table.rows, step):
-        part = slice(start, start + step)
-        for place, rule, tally in _tallies(rules, table.take(part), classes[part], weights[part], width):
-            tallies[place][rule.id] = tallies[place].get(rule.id, 0) + tally
+    count = Recount(rules)
+    count.add(table, outcomes, weights)
+    return count.result()
 
-    def counted(rule: Rule, tally: Floats | None) -> Rule:
-        return (
-            rule if isinstance(rule.outcome, Block) else rule._replace(support=_support(rules, rule, tally))
-        )
 
-    return replace(
-        rules,
-        lists=tuple(
+class Recount:
+    """`recount` for a table that comes in parts."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        # By list and id: the rows, then the weight of each class.
+        self.tallies: list[dict[int | None, Floats]] = [{} for _ in rules.lists]
+
+    def add(self, table: Table, outcomes: Floats, weights: Floats | None = None) -> None:
+        rules = self.rules
+        usable = outcomes >= 0 if rules.is_classifier else ~np.isnan(outcomes)
+        weights = np.ones(table.rows) if weights is None else weights
+        if not usable.all():
+            table, outcomes, weights = table.take(usable), outcomes[usable], weights[usable]
+        classes = outcomes.astype(np.intp) if rules.is_classifier else np.zeros(table.rows, np.intp)
+        step = max(1, _CELLS_AT_ONCE // len(rules.lists))
+        for start in range(0, table.rows, step):
+            part = slice(start, start + step)
+            for place, rule, tally in _tallies(rules, table.take(part), classes[part], weights[part]):
+                self.tallies[place][rule.id] = self.tallies[place].get(rule.id, 0) + tally
+
+    def result(self) -> RuleSet:
+        def counted(rule: Rule, tally: Floats | None) -> Rule:
+            if isinstance(rule.outcome, Block):
+                return rule
+            return rule._replace(support=_support(self.rules, rule, tally))
+
+        lists = (
             Block.from_walk((depth, counted(rule, found.get(rule.id))) for depth, rule in block.walk())
-            for block, found in zip(rules.lists, tallies, strict=True)
-        ),
-    )
+            for block, found in zip(self.rules.lists, self.tallies, strict=True)
+        )
+        return replace(self.rules, lists=tuple(lists))
 
 
 def _support(rules: RuleSet, rule: Rule, tally: Floats | None) -> Support:
@@ -61,9 +72,9 @@ def _support(rules: RuleSet, rule: Rule, tally: Floats | None) -> Support:
 
 
 def _tallies(
-    rules: RuleSet, table: Table, classes: Integers, weights: Floats, width: int
+    rules: RuleSet, table: Table, classes: Integers, weights: Floats
 ) -> Iterator[tuple[int, Rule, Floats]]:
-    leaves = leaf_rules(rules)
+    leaves, width = leaf_rules(rules), len(rules.classes) or 1
     for place, reached in enumerate(leaves_reached(rules, table).T):
         whole = reached != BLENDED
         if whole.any():
@@ -73,12 +84,12 @@ def _tallies(
             counts = np.bincount(offsets * width + classes[whole], weights[whole], len(rows) * width)
             both = np.column_stack([rows, counts.reshape(-1, width)])
             yield from ((place, leaves[first + offset], both[offset]) for offset in np.flatnonzero(rows))
-        for rule, mixed, parts in _mixed(rules.lists[place], table, np.flatnonzero(~whole)):
-            counts = np.bincount(classes[mixed], weights[mixed] * parts, width)
+        for rule, members, parts in mixed(rules.lists[place], table, np.flatnonzero(~whole)):
+            counts = np.bincount(classes[members], weights[members] * parts, width)
             yield place, rule, np.append(parts.sum(), counts)
 
 
-def _mixed(block: Block, table: Table, rows: Integers) -> Iterator[tuple[Rule, Integers, Floats]]:
+def mixed(block: Block, table: Table, rows: Integers) -> Iterator[tuple[Rule, Integers, Floats]]:
     """Each rule that some of the rows reach, those rows, and the part of each that does."""
     pending = [(Rule((), block), rows, np.ones(len(rows)))]
     while pending:
