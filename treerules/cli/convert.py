@@ -1,3 +1,86 @@
-from typing import Any
+"""The command that converts a saved model."""
 
-COMMANDS: list[Any] = []
+import csv
+import re
+from typing import Annotated, Any
+
+import typer
+
+import treerules
+from treerules.cli import shared
+from treerules.core.files import TableFile
+from treerules.core.progress import log
+
+
+def convert(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="An XGBoost or LightGBM model file, a skops file or a pickle, or - for standard input.",
+        ),
+    ],
+    output: shared.Output = None,
+    to: shared.Format = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The name of what the model predicts.")
+    ] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Names for the model's columns, in its order.")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Names for the model's classes, in its order.")
+    ] = None,
+    dummies: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The columns that pandas.get_dummies replaced.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="TABLE", help="Some rows, for names and types that the model does not store."),
+    ] = None,
+    missing: Annotated[
+        float | None,
+        typer.Option(metavar="NUMBER", help="For XGBoost: what stood for a missing value in training."),
+    ] = None,
+    allow_pickle: Annotated[
+        bool,
+        typer.Option("--allow-pickle", help="Open a pickle. This runs any code that its author put in it."),
+    ] = False,
+    flat: shared.Flat = None,
+    dialect: shared.Dialect = None,
+    table: shared.TableName = None,
+    encoding: shared.Encoding = None,
+    sep: shared.Separator = None,
+    decimal: shared.Decimal = None,
+) -> None:
+    """Convert a scikit-learn, XGBoost or LightGBM model to rules."""
+    to = shared.output_format(to, output)
+    rules = treerules.convert(
+        model,
+        features=None if features is None else _names(features),
+        classes=None if classes is None else _labels(_names(classes)),
+        target=target,
+        dummies=_names(dummies or ""),
+        data=None if data is None else TableFile(data, encoding, sep, decimal),
+        missing=missing,
+        allow_pickle=allow_pickle,
+    )
+    shared.write_rules(rules, to, output, flat=flat, dialect=dialect, table=table)
+    if output is not None:
+        log.info("\n".join(rules.notes))
+
+
+def _names(listed: str) -> list[str]:
+    """Separated by commas, and quoted as in CSV where a name holds one."""
+    return [name for line in csv.reader(listed.splitlines(), skipinitialspace=True) for name in line]
+
+
+def _labels(names: list[str]) -> list[Any]:
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
+        return list(map(int, names))
+    if {name.lower() for name in names} == {"true", "false"}:
+        return [name.lower() == "true" for name in names]
+    return names
+
+
+COMMANDS = [convert]

@@ -1,0 +1,219 @@
+"""From a foreign model and its traced inputs to a RuleSet over the raw columns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from treerules.core.conditions import Levels, Ranges, Simple, is_always, is_never
+from treerules.core.errors import ConversionError, OptionError
+from treerules.core.limits import MAX_NESTING
+from treerules.core.rules import Rule
+from treerules.core.ruleset import Combine, Link, RuleSet
+from treerules.core.schema import Feature, Kind, Label, Target
+from treerules.core.tree import NO_NODE, Tree, extract
+from treerules.importers.foreign import ForeignModel, Nodes, Split
+from treerules.importers.inputs import Input, RawColumn
+from treerules.importers.steps import TO_FLOAT32, Encode, Replace
+
+Folded = dict[int, dict[Ranges, Simple]]
+"""By input: each test that the trees make on it, as a condition on its raw column."""
+
+_MOST_NAMES_IN_A_NOTE = 8
+
+
+def class_labels(own: Sequence[Any], given: Sequence[Any] | None) -> list[Label]:
+    """The labels in the model's order, as plain text, integers or booleans."""
+    if given is not None and len(given) != len(own):
+        has = f"has {len(own)} classes" if len(own) else "predicts a number"
+        raise OptionError(f"The model {has}, but classes names {len(given)}.")
+    plain = [
+        label.item() if isinstance(label, np.generic) else label
+        for label in (own if given is None else given)
+    ]
+    labels = [int(label) if isinstance(label, float) and label.is_integer() else label for label in plain]
+    types = set(map(type, labels))
+    if len(set(labels)) < len(labels) or len(types) > 1 or not types <= {str, int, bool}:
+        raise OptionError(
+            "The classes must be distinct, and all text, integers or booleans. Name them with classes."
+        )
+    return labels
+
+
+def fold_tests(foreign: ForeignModel, inputs: list[Input]) -> Folded:
+    tests: dict[int, dict[Ranges, Any]] = defaultdict(dict)
+    for nodes in foreign.trees:
+        for node in _reachable(nodes, len(inputs)):
+            if isinstance(node, Split):
+                tests[node.column][node.test] = None
+    if any(cut != cut for found in tests.values() for test in found for cut in test.cuts):
+        raise ConversionError("The model has a threshold that is not a number.")
+    return {
+        place: dict(zip(found, inputs[place].back(list(found)), strict=True))
+        for place, found in tests.items()
+    }
+
+
+def assemble(
+    foreign: ForeignModel,
+    inputs: list[Input],
+    folded: Folded,
+    columns: list[RawColumn],
+    labels: list[Label],
+    target: str | None,
+) -> RuleSet:
+    if not foreign.trees:
+        raise ConversionError("The model has no trees. Fit it first.")
+    if not (all(map(math.isfinite, foreign.base)) and 0 < foreign.scale < math.inf):
+        raise ConversionError("The model's base score or scale is not a finite number.")
+    classes = sorted(labels)
+    places = [classes.index(label) for label in labels]
+    if not set(foreign.feeds) <= set(range(len(labels))):
+        raise ConversionError("The model has a tree for a class that it lacks.")
+    reorder = _reordering(foreign, labels, places)
+    base = tuple(foreign.base)
+    return extract(
+        [_tree(nodes, folded, reorder) for nodes in foreign.trees],
+        target=Target(target, tuple(classes)),
+        features=_features(columns, inputs, folded),
+        combine=foreign.combine,
+        feeds=tuple(places[fed] for fed in foreign.feeds),
+        base=(reorder(base[0]),) if len(base) == 1 else base and reorder(base),
+        link=foreign.link,
+        scale=foreign.scale,
+        ties=tuple(places[::-1] if foreign.last_class_wins_ties else places),
+        notes=(f"Converted from {foreign.title}.", *foreign.notes, *_notes(columns, inputs, folded)),
+    )
+
+
+def _reachable(nodes: Nodes, width: int) -> list[Split | Rule]:
+    """The nodes below the root, once it is certain that they form a tree."""
+    reached: list[Split | Rule] = []
+    level, unvisited = [0], set(range(len(nodes)))
+    for _ in range(MAX_NESTING):
+        children: list[int] = []
+        for place in level:
+            if place not in unvisited:
+                raise ConversionError("The model is damaged: its nodes do not form a tree.")
+            unvisited.remove(place)
+            node = nodes[place]
+            reached.append(node)
+            if isinstance(node, Split):
+                if not 0 <= node.column < width:
+                    raise ConversionError("The model is damaged: it splits on a column that it lacks.")
+                children += node.yes, node.no
+            elif isinstance(node.outcome, float) and not math.isfinite(node.outcome):
+                raise ConversionError("The model has a leaf whose value is not a finite number.")
+        if not children:
+            return reached
+        level = children
+    raise ConversionError(f"The model has a tree past the limit of {MAX_NESTING:,} levels.")
+
+
+def _reordering(foreign: ForeignModel, labels: list[Label], places: list[int]) -> Callable[[Any], Any]:
+    """What turns an outcome, or class counts, from the model's order of classes to the sorted one."""
+    order = np.argsort(places).tolist()
+    in_order = order == places == sorted(places)
+    negates = not in_order and not foreign.feeds  # one score, which now speaks for the other class
+    if negates and foreign.link is Link.STEP:
+        raise OptionError("With a hinge loss, the names of the classes must be in sorted order.")
+
+    def reorder(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return value if in_order else tuple(value[place] for place in order)
+        if labels and foreign.combine is Combine.FIRST:
+            return labels[value]
+        return 0.0 - value if negates else value
+
+    return reorder
+
+
+def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
+    tree = Tree()
+    pending = [(0, NO_NODE, True)]
+    while pending:
+        place, parent, on_yes = pending.pop()
+        node = nodes[place]
+        if not isinstance(node, Split):
+            support = node.support
+            if support and support.counts:
+                support = support._replace(counts=reorder(support.counts))
+            tree.leaves[tree.add(parent, on_yes)] = Rule((), reorder(node.outcome), support)
+            continue
+        column, stored, yes, no = node
+        test = folded[column][stored]
+        if _reads_better_negated(test):
+            test, yes, no = test.negated(), no, yes
+        if test.on_present() is not None and (is_always(test) or is_never(test)):
+            pending.append((yes if test.missing else no, parent, on_yes))
+            continue
+        added = tree.add(parent, on_yes)
+        tree.tests[added] = (test,)
+        pending += (no, added, False), (yes, added, True)
+    return tree
+
+
+def _reads_better_negated(test: Simple) -> bool:
+    """Whether it says `not in`, `!=`, `is not missing` or the like."""
+    return test.excluded if isinstance(test, Levels) else test.starts and len(test.cuts) % 2 == 0
+
+
+def _features(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> tuple[Feature, ...]:
+    cuts: dict[RawColumn, list[float]] = defaultdict(list)
+    for place, tests in folded.items():
+        if inputs[place].column.kind is Kind.NUMBER:
+            cuts[inputs[place].column] += [
+                cut for test in tests.values() if isinstance(test, Ranges) for cut in test.cuts
+            ]
+    rounded = {one.column for one in inputs if one.column.float32 or _is_only_rounded(one)}
+    features = []
+    for column in columns:
+        kind = column.feature.kind
+        if kind is Kind.NUMBER:
+            kind = _number_kind(np.array(cuts[column]), column in rounded)
+        levels = tuple(column.levels) if kind is Kind.TEXT and column.levels else None
+        features.append(Feature(column.name, kind, levels))
+    return tuple(features)
+
+
+def _is_only_rounded(one: Input) -> bool:
+    return [step for step in one.steps if not isinstance(step, Replace)] == [TO_FLOAT32]
+
+
+def _number_kind(cuts: Any, rounded: bool) -> Kind:
+    """The kind in which the cuts are shortest to write. It must tell the two sides of each apart."""
+    with np.errstate(over="ignore"):
+        past = np.nextafter(cuts, np.inf)
+        if rounded and (cuts.astype(np.float32) != past.astype(np.float32)).all():
+            return Kind.FLOAT32
+    between_codes = (
+        (np.trunc(cuts) != np.trunc(past)) & (np.abs(cuts) < 2**31) & ((cuts < 0) | (cuts % 1 != 0))
+    )
+    return Kind.TRUNCATED if len(cuts) and between_codes.all() else Kind.NUMBER
+
+
+def _notes(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> list[str]:
+    """What the file must say of unseen and missing values."""
+    used = {inputs[place].column for place in folded}
+    read = [column for column in columns if column in used]
+    as_missing = {
+        one.column
+        for one in inputs
+        for step in one.steps
+        if isinstance(step, Encode) and math.isnan(step.other) and math.isnan(step.missing)
+    }
+    sentences = {
+        "An unseen category counts as missing in {}.": [column for column in read if column in as_missing],
+        "The source model refuses missing values or unseen categories in {}; these rules answer them.": [
+            column for column in read if not is_never(column.refused)
+        ],
+    }
+    return [sentence.format(_listed(found)) for sentence, found in sentences.items() if found]
+
+
+def _listed(columns: list[RawColumn]) -> str:
+    names = ", ".join(column.name for column in columns[:_MOST_NAMES_IN_A_NOTE])
+    more = len(columns) - _MOST_NAMES_IN_A_NOTE
+    return f"{names} and {more:,} more" if more > 0 else names

@@ -1,0 +1,115 @@
+"""Model files, told apart by their content."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from treerules.core.errors import ConversionError, TreeRulesError
+from treerules.core.files import FilePath, display_name, read_bytes
+from treerules.importers import lightgbm, ubjson, xgboost
+from treerules.importers.foreign import ForeignModel
+
+# A pickle, and the compressions that joblib puts around one: zlib, gzip, bzip2, xz, lzma and lz4.
+_PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18")
+
+# What the models that convert are made of, beyond the types that skops trusts by itself.
+_TRUSTED_TYPES = {
+    "builtins.object",
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "functools.partial",
+    "numpy.dtype",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "xgboost.core.Booster",
+    *(
+        f"xgboost.sklearn.XGB{name}"
+        for name in ("Classifier", "Regressor", "RFClassifier", "RFRegressor", "Ranker")
+    ),
+    "lightgbm.basic.Booster",
+    *(f"lightgbm.sklearn.LGBM{name}" for name in ("Classifier", "Regressor", "Ranker")),
+}
+
+
+def open_model(path: FilePath, allow_pickle: bool, missing: float | None) -> Any:
+    """A `ForeignModel` from a library's own format, or the live object from a skops file or a pickle."""
+    content = read_bytes(path)
+    if content.startswith(b"PK"):
+        return _from_skops(content, allow_pickle)
+    if content.startswith(_PICKLE_STARTS):
+        return _from_pickle(content, allow_pickle)
+    if content.startswith(b"{L"):
+        return xgboost.read_document(ubjson.loads(content), missing)
+    start = content.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if start.startswith((b"tree\n", b"tree\r\n")):
+        return lightgbm.read_text(start.decode().replace("\r\n", "\n"))
+    if start.startswith((b"{", b"[")):
+        return _from_json(json.loads(start), missing)
+    if start.startswith((b"treerules", b"if ")):
+        raise ConversionError("This is a rule file already. Open it with tr.load, or `treerules export`.")
+    raise ConversionError(
+        "This is no model file that treerules reads. Save the model with save_model() in XGBoost or "
+        "LightGBM, or with skops, joblib or pickle."
+    )
+
+
+@contextmanager
+def naming_file(path: FilePath) -> Iterator[None]:
+    """Anything can be wrong in a file, so whatever fails in reading one is a refusal that names it."""
+    try:
+        yield
+    except ConversionError as error:
+        raise ConversionError(f"{display_name(path)}: {error}") from None
+    except TreeRulesError:
+        raise
+    except ImportError as error:
+        package = (error.name or "").partition(".")[0].replace("sklearn", "scikit-learn")
+        raise ConversionError(
+            f"{display_name(path)} needs the package {package}, which cannot be imported ({error}). "
+            "Install the version that saved the model."
+        ) from None
+    except Exception as error:
+        reason = f"{error} is absent or unknown" if isinstance(error, KeyError) else str(error)
+        raise ConversionError(
+            f"{display_name(path)} is damaged, or from a version that cannot be read: {reason[:200]}. "
+            "Save the model again."
+        ) from error
+
+
+def _from_json(document: Any, missing: float | None) -> ForeignModel:
+    if "learner" in document:
+        return xgboost.read_document(document, missing)
+    raise ConversionError(
+        "This JSON is not what XGBoost's save_model() writes. The output of dump_model() leaves out "
+        "part of the model: use save_model(), in XGBoost and in LightGBM."
+    )
+
+
+def _from_pickle(content: bytes, allow_pickle: bool) -> Any:
+    if not allow_pickle:
+        raise ConversionError(
+            "This looks like a pickle, which runs code when it is opened. If you trust its author, "
+            "add --allow-pickle (allow_pickle=True in Python)."
+        )
+    import joblib
+
+    return joblib.load(io.BytesIO(content))
+
+
+def _from_skops(content: bytes, trust_all: bool) -> Any:
+    import skops.io
+
+    needed = skops.io.get_untrusted_types(data=content)
+    unknown = sorted(set(needed) - _TRUSTED_TYPES)
+    if unknown and not trust_all:
+        raise ConversionError(
+            f"Opening this skops file would run {', '.join(unknown)}. If you trust its author, "
+            "add --allow-pickle (allow_pickle=True in Python)."
+        )
+    return skops.io.loads(content, trusted=needed)

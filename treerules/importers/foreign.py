@@ -1,0 +1,99 @@
+"""What each library's reader gives: a model in its own terms, with its quirks spelt out."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from treerules.core.conditions import Ranges
+from treerules.core.errors import ConversionError
+from treerules.core.limits import MAX_CLASSES
+from treerules.core.rules import Rule
+from treerules.core.ruleset import Combine, Link
+from treerules.importers.inputs import Input
+
+MAX_COLUMNS = 100_000
+_BEHAVIOUR = {"predict", "predict_proba", "decision_function", "transform"}
+
+
+class Split(NamedTuple):
+    column: int
+    test: Ranges
+    """On the value that the tree sees. Rows that pass go to `yes`."""
+    yes: int
+    no: int
+
+
+Nodes = Sequence[Split | Rule]
+"""One tree, its root first. A leaf's label is a position in the model's classes."""
+
+
+class Answers(NamedTuple):
+    """What the live model says. A part that it does not give is None."""
+
+    labels: Any
+    values: Any
+    """Probabilities, or regression values."""
+
+
+def estimator_answers(model: Any, frame: Any) -> Answers:
+    if hasattr(model, "predict_proba"):
+        return Answers(model.predict(frame), model.predict_proba(frame))
+    return Answers(None, model.predict(frame))
+
+
+@dataclass
+class ForeignModel:
+    title: str
+    width: int
+    names: Sequence[str] | None
+    trees: list[Nodes]
+    prepare: Callable[[list[Input]], list[Input]]
+    """Adds what the library does to its inputs before a tree sees them."""
+    classes: Sequence[Any] = ()
+    """In the model's order, as are `feeds`, `base` and the scores of leaves."""
+    combine: Combine = Combine.SUM
+    feeds: Sequence[int] = ()
+    base: Sequence[float] = ()
+    link: Link = Link.IDENTITY
+    scale: float = 1.0
+    last_class_wins_ties: bool = False
+    notes: Sequence[str] = ()
+    answers: Callable[[Any, Any], Answers] = estimator_answers
+    tolerance: float = 1e-9
+    """How far its scores may be from ours, as a share of the sum of the terms' magnitudes."""
+
+
+def known_class(model: Any, package: str, names: Collection[str]) -> str | None:
+    """Which of a package's classes the object is, told by name so that the package stays optional.
+
+    A subclass counts unless it changes what the class computes.
+    """
+    for ancestor in type(model).__mro__:
+        in_package = ancestor.__module__.partition(".")[0] == package
+        if in_package and ancestor.__name__ in names:
+            return ancestor.__name__
+        if not in_package and _BEHAVIOUR & vars(ancestor).keys():
+            return None
+    return None
+
+
+def require_fitted(model: Any) -> None:
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise ConversionError(f"The {type(model).__name__} is not fitted. Call its fit() first.") from None
+
+
+def require_within_limits(columns: int, classes: int) -> None:
+    for count, limit, what in ((columns, MAX_COLUMNS, "columns"), (classes, MAX_CLASSES, "classes")):
+        if not 0 <= count <= limit:
+            raise ConversionError(f"The model has {count:,} {what}, and the limit is {limit:,}.")
+
+
+def several_outputs(title: str) -> ConversionError:
+    return ConversionError(
+        f"The {title} is a multi-output model, and rules predict one target. Fit a model for each target."
+    )

@@ -1,0 +1,164 @@
+"""A model's inputs, each traced back to one column of the user's table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from treerules.core.conditions import Ranges, Simple, either, is_missing, one_of
+from treerules.core.errors import ConversionError
+from treerules.core.limits import MAX_CATEGORIES
+from treerules.core.schema import Feature, Kind
+from treerules.importers.steps import TO_FLOAT32, Encode, Replace, Step, Value
+
+
+@dataclass(eq=False)
+class RawColumn:
+    """A column of the user's table, and what the model's parts have revealed about it."""
+
+    name: str
+    kind: Kind | None = None
+    """NUMBER, BOOLEAN or TEXT; None until something shows which."""
+    levels: list[Any] = field(default_factory=list)
+    """Its categories, if anything treats it as categories."""
+    shown: Kind | None = None
+    """Its kind in the sample of data, which cannot overrule the model: a CSV file has no types."""
+    declared_categorical: bool = False
+    """Whether the sample of data shows that it holds categories."""
+    pandas_categories: Any = None
+    """The categories of its pandas dtype, if the model insists on one."""
+    blank: Any = math.nan
+    """How the model expects a missing value to be spelt."""
+    float32: bool = False
+    """Whether the pipeline computes with it in float32."""
+    guards: list["Input"] = field(default_factory=list)
+    """Values made from it that the model refuses to see missing."""
+
+    @property
+    def feature(self) -> Feature:
+        return Feature(self.name, self.kind or Kind.ANY)
+
+    @cached_property
+    def refused(self) -> Simple:
+        """The values on which the source model raises. Ask once every step has been traced."""
+        refusals = {guard.back([is_missing(guard.feature)])[0] for guard in self.guards}
+        return reduce(either, refusals, one_of(self.feature, ()))
+
+
+@dataclass(frozen=True)
+class Input:
+    column: RawColumn
+    steps: tuple[Step, ...] = ()
+    dtype: Any = None
+    """Its NumPy type, where known."""
+    sparse: bool = False
+
+    @property
+    def is_encoded(self) -> bool:
+        return any(isinstance(step, Encode) for step in self.steps)
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether its values are still those of the column, gaps aside."""
+        return all(isinstance(step, Replace) for step in self.steps)
+
+    @property
+    def feature(self) -> Feature:
+        numeric = self.column.feature.kind.has_cuts or self.is_encoded
+        return Feature(self.column.name, Kind.NUMBER if numeric else Kind.TEXT)
+
+    def then(self, step: Step) -> "Input":
+        return Input(self.column, (*self.steps, step), self.dtype, self.sparse)
+
+    def as_number(self) -> "Input":
+        self.settle(Kind.NUMBER)
+        return self
+
+    def categories(self, known: Sequence[Any]) -> list[Value]:
+        """Take note of the categories that an encoder learnt here, and give them as plain values."""
+        name = self.column.name
+        if len(known) > MAX_CATEGORIES:
+            raise ConversionError(f"Column {name!r} is past the limit of {MAX_CATEGORIES:,} categories.")
+        values = [plain_value(value, name) for value in known]
+        present = [value for value in values if value is not None]
+        if len(values) > len(present) + 1 or (any(value is None for value in known) and self._fills_nan()):
+            raise ConversionError(
+                f"The model tells None from NaN in column {name!r}, but to rules and to SQL both are "
+                "missing. Replace None with NaN in the training data, and fit again."
+            )
+        if len(set(present)) < len(present) or len({type(value) for value in present}) > 1:
+            raise ConversionError(f"The categories of column {name!r} repeat, or mix text with numbers.")
+        if any(value is None for value in known):
+            self.column.blank = None
+        if present:
+            flags = self.is_raw and any(isinstance(value, bool | np.bool_) for value in known)
+            self.settle(Kind.TEXT if isinstance(present[0], str) else Kind.BOOLEAN if flags else Kind.NUMBER)
+            if self.is_raw:
+                self.column.levels = list(dict.fromkeys([*self.column.levels, *present]))
+        return values
+
+    def coded(self, known: Sequence[Any]) -> "Input":
+        """Each category as its position; an unseen one is missing."""
+        values = self.categories(known)
+        codes = {value: float(code) for code, value in enumerate(values)}
+        # scikit-learn gives None a code like any category, and leaves NaN missing.
+        missing = codes.pop(None, math.nan)
+        return self.then(Encode(codes, math.nan, missing if self.column.blank is None else math.nan))
+
+    def pandas_coded(self, categories: Any) -> "Input":
+        """As `coded`, for a model that reads the codes of a pandas dtype."""
+        self.column.pandas_categories = categories
+        return self.coded(categories)
+
+    def refuse_missing(self) -> None:
+        self.column.guards.append(self)
+
+    def back(self, tests: list[Any]) -> list[Simple]:
+        """Conditions on this input as conditions on the raw column."""
+        column = self.column
+        steps = (TO_FLOAT32, *self.steps) if column.float32 else self.steps
+        for place in reversed(range(len(steps))):
+            tests = steps[place].back(tests, replace(self, steps=steps[:place]).feature)
+        if column.kind is Kind.BOOLEAN:
+            return [one_of(column.feature, filter(test.holds, (0, 1)), test.missing) for test in tests]
+        return [test if test.feature == column.name else Ranges(column.name, *test[1:]) for test in tests]
+
+    def settle(self, kind: Kind) -> None:
+        """Take note of what this input holds. Past an encoder, that says nothing of the column."""
+        column = self.column
+        if self.is_encoded:
+            return
+        if column.kind is not None and column.kind.has_cuts != kind.has_cuts:
+            raise ConversionError(
+                f"The model reads column {column.name!r} both as text and as numbers, and to rules it is "
+                "one or the other. Give it one type, and fit again."
+            )
+        if column.kind is None or kind is Kind.BOOLEAN:
+            column.kind = Kind.BOOLEAN if kind.has_cuts and column.shown is Kind.BOOLEAN else kind
+
+    def _fills_nan(self) -> bool:
+        return self.column.blank is not None and any(
+            isinstance(step, Replace) and step.old is None for step in self.steps
+        )
+
+
+def plain_value(value: Any, column: str) -> Value:
+    """A category or a fill value as text, a float or None."""
+    if isinstance(value, str):
+        return str(value)
+    if value is None or type(value).__name__ == "NAType":
+        return None
+    if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        raise ConversionError(
+            f"Column {column!r} has categories of type {type(value).__name__}. "
+            "Rules hold text, numbers and booleans: turn the column into text, and fit again."
+        )
+    if isinstance(value, int | np.integer) and abs(int(value)) > 2**53:
+        raise ConversionError(
+            f"The category {value} of column {column!r} is too large to compare exactly as a number. "
+            "Turn the column into text, and fit again."
+        )
+    return None if value != value else float(value)

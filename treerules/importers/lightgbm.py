@@ -1,0 +1,196 @@
+"""LightGBM's models, read from the text that it saves."""
+
+import json
+import math
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from treerules.core.conditions import Ranges, at_most
+from treerules.core.errors import ConversionError
+from treerules.core.rules import Rule, Support
+from treerules.core.ruleset import Combine, Link
+from treerules.importers.foreign import (
+    ForeignModel,
+    Nodes,
+    Split,
+    known_class,
+    require_fitted,
+    require_within_limits,
+)
+from treerules.importers.inputs import Input
+from treerules.importers.steps import Monotone, among_codes, including, set_bits
+
+_OBJECTIVES = {
+    Link.IDENTITY: "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
+    Link.LOGISTIC: "binary multiclassova cross_entropy",
+    Link.EXP: "poisson gamma tweedie",
+    Link.SOFTMAX: "multiclass",
+    Link.SOFTPLUS: "cross_entropy_lambda",
+}
+_LINKS = {objective: link for link, names in _OBJECTIVES.items() for objective in names.split()}
+
+# The bits of `decision_type`. With neither mode set, a missing value counts as zero.
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+
+_TINY = float(np.float32(1e-35))
+_NEAR_ZERO = Ranges("", False, (math.nextafter(-_TINY, -1), _TINY))
+_FLUSH_TO_ZERO = Monotone(lambda values: np.where(np.abs(values) <= _TINY, 0.0, values))
+
+
+def read(model: Any) -> ForeignModel | None:
+    """The model, if it is one of LightGBM's."""
+    kind = known_class(model, "lightgbm", ("Booster", "LGBMClassifier", "LGBMModel"))
+    if kind is None:
+        return None
+    if kind == "Booster":
+        return read_text(model.model_to_string())
+    require_fitted(model)
+    return read_text(model.booster_.model_to_string(), list(getattr(model, "classes_", ())))
+
+
+def read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
+    """A saved model. A wrapper knows its `classes`, which are empty for regression."""
+    body, end, tail = text.partition("\nend of trees")
+    if not end or ("\nparameters:" in tail) != ("\nend of parameters" in tail):
+        raise ValueError("it is cut short")
+    header, *trees = map(_fields, body.split("\nTree="))
+    scores, width = int(header["num_tree_per_iteration"]), int(header["max_feature_idx"]) + 1
+    require_within_limits(width, scores)
+    if len(trees) % scores or ("tree_sizes" in header and len(header["tree_sizes"].split()) != len(trees)):
+        raise ValueError("some of its trees are absent")
+    objective, link, scale = _objective(header.get("objective", "custom"), scores)
+    if classes is None or scores > max(len(classes), 1):
+        classes = list(range(max(scores, 2))) if scores > 1 or objective == "binary" else []
+    if classes and (link not in (Link.LOGISTIC, Link.SOFTMAX) or len(classes) != max(scores, 2)):
+        raise ConversionError(
+            f"The LGBMClassifier's objective {objective!r} gives no probabilities for its "
+            f"{len(classes)} classes. Convert model.booster_ for rules that give its scores."
+        )
+    names = header["feature_names"].split(" ")
+    return ForeignModel(
+        title=f"LightGBM {objective}",
+        width=width,
+        names=None if names == [f"Column_{place}" for place in range(width)] else names,
+        trees=list(map(_nodes, trees)),
+        prepare=partial(_prepare, header["feature_infos"].split(" "), tail),
+        classes=classes,
+        combine=Combine.MEAN if "average_output" in header else Combine.SUM,
+        feeds=[place % scores for place in range(len(trees))] if scores > 1 else (),
+        link=link,
+        scale=scale,
+    )
+
+
+def _fields(section: str) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in section.split("\n"))
+
+
+def _objective(line: str, scores: int) -> tuple[str, Link, float]:
+    name, *words = line.split()
+    if name not in _LINKS:
+        raise ConversionError(
+            f"The LightGBM model has a custom or unknown objective ({name}), so the meaning of its scores "
+            "is unknown. Fit it with a built-in objective."
+        )
+    if (scores > 1) != name.startswith("multiclass"):
+        raise ValueError("its objective does not fit its classes")
+    options = dict(word.partition(":")[::2] for word in words)
+    link = Link.SQUARE if "sqrt" in options and _LINKS[name] is Link.IDENTITY else _LINKS[name]
+    return name, link, float(options.get("sigmoid", 1))
+
+
+def _nodes(tree: dict[str, str]) -> Nodes:
+    def numbers(field: str, kind: Any) -> list[Any]:
+        return list(map(kind, tree.get(field, "").split()))
+
+    if tree.get("is_linear", "0") != "0":
+        raise ConversionError(
+            "The LightGBM model has linear leaves, and a rule gives a constant. Fit it without linear_tree."
+        )
+    values = numbers("leaf_value", float)
+    rows = numbers("leaf_count", float)
+    known = len(rows) == len(values) and all(0 <= count < math.inf for count in rows)
+    leaves = [Rule((), value, Support(rows[leaf]) if known else None) for leaf, value in enumerate(values)]
+    boundaries, words = numbers("cat_boundaries", int), numbers("cat_threshold", int)
+    nodes: list[Split | Rule] = []
+    for column, threshold, flags, *children in zip(
+        numbers("split_feature", int),
+        numbers("threshold", float),
+        *(numbers(field, int) for field in ("decision_type", "left_child", "right_child")),
+        strict=True,
+    ):
+        if flags & _CATEGORICAL:
+            start, end = boundaries[int(threshold) : int(threshold) + 2]
+            test = among_codes(set_bits(words[start:end]), missing=False)
+        else:
+            test = _numeric_test(threshold, flags)
+        # Leaves are numbered -1, -2 and so on, and here they follow the splits.
+        nodes.append(
+            Split(column, test, *(child if child >= 0 else len(leaves) - 2 - child for child in children))
+        )
+    if len(nodes) != len(leaves) - 1:
+        raise ValueError("a tree's leaves do not fit its splits")
+    return [*nodes, *leaves]
+
+
+def _numeric_test(threshold: float, flags: int) -> Ranges:
+    if not flags & (_ZERO_IS_MISSING | _NAN_IS_MISSING):
+        return at_most("", threshold, missing=threshold >= 0)
+    test = at_most("", threshold, missing=bool(flags & _DEFAULT_LEFT))
+    return including(test, _NEAR_ZERO, test.missing) if flags & _ZERO_IS_MISSING else test
+
+
+def _prepare(ranges: list[str], tail: str, inputs: list[Input]) -> list[Input]:
+    stored = re.search(r"^pandas_categorical:(.*)", tail, re.MULTILINE)
+    lists = (json.loads(stored[1]) if stored else None) or []
+    named = dict(zip(_category_columns(lists, ranges, tail, inputs), lists, strict=True))
+    coded = [
+        one.pandas_coded(named[place]) if place in named else one.as_number()
+        for place, one in enumerate(inputs)
+    ]
+    return [one if one.sparse or one.is_encoded else one.then(_FLUSH_TO_ZERO) for one in coded]
+
+
+def _category_columns(lists: list[Any], ranges: list[str], tail: str, inputs: list[Input]) -> tuple[int, ...]:
+    """The column of each list of pandas categories.
+
+    LightGBM saves the lists in column order but not their columns. They are those that it split as
+    categories, unless some were ordered or were named by hand, so every match that fits is sought.
+    """
+    if not lists:
+        return ()
+    shown = {place for place, one in enumerate(inputs) if not one.steps and one.column.declared_categorical}
+    if len(shown) == len(lists):
+        return tuple(sorted(shown))
+    parameter = re.search(r"^\[categorical_feature: ([0-9,]+)\]", tail, re.MULTILINE)
+    split_as_categories = {place for place, seen in enumerate(ranges) if seen[0] not in "[n"}
+    split_as_categories.update(map(int, parameter[1].split(",")) if parameter else ())
+    required = shown | (split_as_categories if len(split_as_categories) <= len(lists) else set())
+    # By the number of lists placed: up to two matches that differ on a column that trees can read.
+    matches: dict[int, dict[tuple[int, ...], tuple[int, ...]]] = {0: {(): ()}}
+    for place, seen in enumerate(ranges):
+        following = {} if place in required else {placed: dict(found) for placed, found in matches.items()}
+        for placed, found in matches.items():
+            if placed < len(lists) and _could_be_codes(seen, len(lists[placed])):
+                longer = following.setdefault(placed + 1, {})
+                for effect, columns in found.items():
+                    if len(longer) < 2:
+                        longer[effect if seen == "none" else (*effect, place, placed)] = (*columns, place)
+        matches = following
+    complete = list(matches.get(len(lists), {}).values())
+    if len(complete) != 1:
+        raise ConversionError(
+            "The LightGBM model does not say which columns its category names belong to, as happens with "
+            "ordered categories. Give some of the training rows as data (--data)."
+        )
+    return complete[0]
+
+
+def _could_be_codes(seen: str, categories: int) -> bool:
+    """Whether a column's training values, `[low:high]` or `code:code:...`, lie among so many codes."""
+    values = [] if seen == "none" else map(float, seen.strip("[]").split(":"))
+    lowest = 0 if seen[0] == "[" else -1
+    return all(value.is_integer() and lowest <= value < categories for value in values)

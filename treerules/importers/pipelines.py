@@ -1,0 +1,291 @@
+"""scikit-learn's pipelines and transformers, as steps on single columns."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treerules.core.errors import ConversionError
+from treerules.core.schema import Kind
+from treerules.importers.foreign import known_class, require_fitted
+from treerules.importers.inputs import Input, plain_value
+from treerules.importers.steps import Encode, Monotone, Replace, Value
+
+Operation = tuple[Any, Any]
+"""A NumPy function of two arguments, and its second argument for each column."""
+
+
+def unwrap(model: Any) -> tuple[list[tuple[str, Any]], Any]:
+    """The named transformers and the final estimator, through any pipelines and searches."""
+    transformers: list[tuple[str, Any]] = []
+    while wrapper := known_class(model, "sklearn", ("Pipeline", "BaseSearchCV")):
+        if wrapper == "Pipeline":
+            transformers += _flattened(model.steps[:-1])
+            model = model.steps[-1][1]
+        elif hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        else:
+            raise ConversionError(
+                f"The {type(model).__name__} has no best estimator. Fit it first, with refit=True."
+            )
+    return transformers, model
+
+
+def entry(transformers: list[tuple[str, Any]]) -> tuple[Any, int]:
+    """The names, if any, and the number of the columns that a pipeline is given."""
+    name, first = transformers[0]
+    _kind(name, first)
+    return getattr(first, "feature_names_in_", None), first.n_features_in_
+
+
+def transformed(name: str, transformer: Any, inputs: list[Input]) -> list[Input]:
+    """The columns that come out of a transformer."""
+    if _passes_through(transformer):
+        return inputs
+    kind = _kind(name, transformer)
+    if getattr(transformer, "n_features_in_", len(inputs)) != len(inputs):
+        raise ConversionError(f"The pipeline step {name!r} was fitted on other columns. Fit the pipeline.")
+    return list(_TRANSFORMERS[kind](transformer, inputs))
+
+
+def _kind(name: str, transformer: Any) -> str:
+    kind = known_class(transformer, "sklearn", _TRANSFORMERS)
+    if kind is None:
+        raise ConversionError(
+            f"The pipeline step {name!r} ({type(transformer).__name__}) cannot be written exactly as "
+            "conditions on single columns. Convert the steps after it, and give the rules its output."
+        )
+    if kind not in ("Pipeline", "FeatureUnion"):
+        require_fitted(transformer)
+    return kind
+
+
+def _flattened(steps: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    for name, step in steps:
+        if known_class(step, "sklearn", ("Pipeline",)):
+            yield from _flattened(step.steps)
+        elif not _passes_through(step):
+            yield name, step
+
+
+def _passes_through(step: Any) -> bool:
+    if step is None or isinstance(step, str):
+        return True
+    return known_class(step, "sklearn", ("FunctionTransformer",)) is not None and step.func is None
+
+
+def _in_sequence(pipeline: Any, inputs: list[Input]) -> list[Input]:
+    for name, step in pipeline.steps:
+        inputs = transformed(name, step, inputs)
+    return inputs
+
+
+def _by_column(transformer: Any, inputs: list[Input]) -> list[Input]:
+    outputs = []
+    for name, part, _ in transformer.transformers_:
+        chosen = [inputs[place] for place in transformer._transformer_to_input_indices[name]]
+        outputs += _branch(transformer, name, part, chosen)
+    return [replace(one, sparse=transformer.sparse_output_) for one in outputs]
+
+
+def _side_by_side(union: Any, inputs: list[Input]) -> list[Input]:
+    outputs = [one for name, part in union.transformer_list for one in _branch(union, name, part, inputs)]
+    sparse = any(one.sparse for one in outputs)
+    return [replace(one, sparse=sparse) for one in outputs]
+
+
+def _branch(parent: Any, name: str, part: Any, inputs: list[Input]) -> list[Input]:
+    if not inputs or (isinstance(part, str) and part == "drop"):
+        return []
+    outputs = transformed(name, part, inputs)
+    weight = (parent.transformer_weights or {}).get(name)
+    if weight is None:
+        return outputs
+    if not weight > 0:
+        raise ConversionError(f"The pipeline step {name!r} has the weight {weight}; it must be above zero.")
+    return _scaled(outputs, [(np.multiply, weight)])
+
+
+def _selected(selector: Any, inputs: list[Input]) -> list[Input]:
+    if not selector.__sklearn_tags__().input_tags.allow_nan:
+        for one in inputs:
+            one.refuse_missing()
+    return [one for one, kept in zip(inputs, selector.get_support(), strict=True) if kept]
+
+
+def _one_hot(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
+    for place, one in enumerate(inputs):
+        categories = _categories(encoder, place, one)
+        groups, has_infrequent = _groups(encoder, place, one, categories)
+        absorbs_unseen = has_infrequent and encoder.handle_unknown in ("infrequent_if_exist", "warn")
+        dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[place]
+        for group in groups:
+            if dropped is not None and categories[dropped] in group:
+                continue
+            if absorbs_unseen and group is groups[-1]:
+                step = _encoding({frequent: 0.0 for (frequent,) in groups[:-1]}, 1.0)
+            else:
+                step = _encoding(dict.fromkeys(group, 1.0), 0.0)
+            yield replace(one.then(step), dtype=encoder.dtype, sparse=encoder.sparse_output)
+
+
+def _ordinal(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
+    unseen = math.nan if encoder.unknown_value is None else float(encoder.unknown_value)
+    for place, one in enumerate(inputs):
+        categories = _categories(encoder, place, one)
+        leaves_missing = None in categories and one.column.blank is not None
+        groups, _ = _groups(encoder, place, one, categories[:-1] if leaves_missing else categories)
+        codes = {category: float(code) for code, group in enumerate(groups) for category in group}
+        if leaves_missing:
+            codes[None] = float(encoder.encoded_missing_value)
+        yield replace(one.then(_encoding(codes, unseen)), dtype=encoder.dtype)
+
+
+def _target_encoded(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
+    means, encodings = np.ravel(encoder.target_mean_).tolist(), iter(encoder.encodings_)
+    for place, one in enumerate(inputs):
+        categories = _categories(encoder, place, one)
+        for mean in means:
+            numbers = dict(zip(categories, next(encodings).tolist(), strict=True))
+            yield replace(one.then(_encoding(numbers, mean)), dtype=np.float64)
+
+
+def _categories(encoder: Any, place: int, one: Input) -> list[Value]:
+    categories = one.categories(encoder.categories_[place])
+    if getattr(encoder, "handle_unknown", None) == "error":
+        one.then(_encoding(dict.fromkeys(categories, 0.0), math.nan)).refuse_missing()
+    return categories
+
+
+def _groups(encoder: Any, place: int, one: Input, categories: list[Value]) -> tuple[list[list[Value]], bool]:
+    """Each frequent category alone, then all the infrequent ones together; and whether there are any."""
+    listed = encoder.infrequent_categories_[place] if hasattr(encoder, "infrequent_categories_") else None
+    infrequent = dict.fromkeys(
+        plain_value(value, one.column.name) for value in (() if listed is None else listed)
+    )
+    groups = [[category] for category in categories if category not in infrequent]
+    return ([*groups, list(infrequent)] if infrequent else groups), bool(infrequent)
+
+
+def _encoding(numbers: dict[Value, float], other: float) -> Encode:
+    missing = numbers.pop(None, other)
+    return Encode(numbers, other, missing)
+
+
+def _imputed(imputer: Any, inputs: list[Input]) -> Iterator[Input]:
+    for one, statistic in zip(inputs, imputer.statistics_, strict=True):
+        marker = _missing_marker(imputer, one)
+        if imputer.strategy in ("mean", "median") or imputer._fit_dtype.kind != "O":
+            one = replace(one.as_number(), dtype=imputer._fit_dtype)
+        if statistic == statistic or imputer.keep_empty_features:  # a column that was all gaps is dropped
+            fill = np.array([statistic]).astype(getattr(imputer, "_fill_dtype", imputer._fit_dtype))[0]
+            yield one.then(Replace(marker, plain_value(fill, one.column.name)))
+    if imputer.add_indicator:
+        yield from _indicators(imputer.indicator_, inputs)
+
+
+def _indicators(indicator: Any, inputs: list[Input]) -> Iterator[Input]:
+    flagged = set(indicator.features_.tolist())
+    for place, one in enumerate(inputs):
+        marker = _missing_marker(indicator, one)
+        if place in flagged:
+            yield replace(one.then(_encoding({marker: 1.0}, 0.0)), dtype=np.bool_)
+        elif indicator.error_on_new:
+            one.then(_encoding({marker: math.nan}, 0.0)).refuse_missing()
+
+
+def _indicators_alone(indicator: Any, inputs: list[Input]) -> Iterator[Input]:
+    for one in inputs:
+        marker = plain_value(indicator.missing_values, one.column.name)
+        if marker is not None:
+            one.settle(Kind.TEXT if isinstance(marker, str) else Kind.NUMBER)
+    return _indicators(indicator, inputs)
+
+
+def _missing_marker(imputer: Any, one: Input) -> Value:
+    marker = plain_value(imputer.missing_values, one.column.name)
+    if marker is not None:
+        one.refuse_missing()
+    elif imputer.missing_values is None and not one.steps:
+        one.column.blank = None
+    return marker
+
+
+def _standardised(scaler: Any, inputs: list[Input]) -> list[Input]:
+    dtype = _arithmetic_type(inputs)
+    operations: list[Operation] = [(np.subtract, scaler.mean_.astype(dtype))] if scaler.with_mean else []
+    if scaler.with_std:
+        operations.append(
+            _division(scaler.scale_ if inputs[0].sparse else scaler.scale_.astype(dtype), inputs)
+        )
+    return _scaled(inputs, operations)
+
+
+def _robustly_scaled(scaler: Any, inputs: list[Input]) -> list[Input]:
+    operations: list[Operation] = [(np.subtract, scaler.center_)] if scaler.with_centering else []
+    if scaler.with_scaling:
+        operations.append(_division(scaler.scale_, inputs))
+    return _scaled(inputs, operations, scaler.center_)
+
+
+def _min_max_scaled(scaler: Any, inputs: list[Input]) -> list[Input]:
+    operations: list[Operation] = [(np.multiply, scaler.scale_), (np.add, scaler.min_)]
+    clipping = _clipping(*scaler.feature_range) if scaler.clip else []
+    return _scaled(inputs, operations + clipping, scaler.scale_)
+
+
+def _max_abs_scaled(scaler: Any, inputs: list[Input]) -> list[Input]:
+    clipping = _clipping(-1.0, 1.0) if getattr(scaler, "clip", False) else []
+    return _scaled(inputs, [_division(scaler.scale_, inputs), *clipping], scaler.scale_)
+
+
+def _division(divisors: Any, inputs: list[Input]) -> Operation:
+    # A sparse matrix is multiplied by the reciprocal, which rounds differently.
+    return (np.multiply, 1 / divisors) if inputs[0].sparse else (np.divide, divisors)
+
+
+def _clipping(low: float, high: float) -> list[Operation]:
+    return [(np.maximum, float(low)), (np.minimum, float(high))]
+
+
+def _arithmetic_type(inputs: list[Input], fitted: Any = None) -> Any:
+    """float32 data is scaled in float32. Where the data's type is unknown, a fitted array may betray it."""
+    assumed = np.float64 if fitted is None else fitted.dtype
+    common = np.result_type(*{assumed if one.dtype is None else one.dtype for one in inputs})
+    return np.float32 if common == np.float32 else np.float64
+
+
+def _scaled(inputs: list[Input], operations: list[Operation], fitted: Any = None) -> list[Input]:
+    dtype = _arithmetic_type(inputs, fitted)
+
+    def arithmetic(place: int) -> Monotone:
+        def function(values: Any) -> Any:
+            values = values.astype(dtype)
+            for operation, operand in operations:
+                operation(values, operand[place] if np.ndim(operand) else operand, out=values)
+            return values
+
+        return Monotone(function)
+
+    for one in inputs:
+        one.as_number().column.float32 |= dtype is np.float32 and not one.is_encoded
+    return [replace(one.then(arithmetic(place)), dtype=dtype) for place, one in enumerate(inputs)]
+
+
+_TRANSFORMERS: dict[str, Callable[[Any, list[Input]], Any]] = {
+    "Pipeline": _in_sequence,
+    "ColumnTransformer": _by_column,
+    "FeatureUnion": _side_by_side,
+    "SelectorMixin": _selected,
+    "OneHotEncoder": _one_hot,
+    "OrdinalEncoder": _ordinal,
+    "TargetEncoder": _target_encoded,
+    "SimpleImputer": _imputed,
+    "MissingIndicator": _indicators_alone,
+    "StandardScaler": _standardised,
+    "RobustScaler": _robustly_scaled,
+    "MinMaxScaler": _min_max_scaled,
+    "MaxAbsScaler": _max_abs_scaled,
+}

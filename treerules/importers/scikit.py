@@ -1,0 +1,224 @@
+"""scikit-learn's trees, forests and gradient boosting."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from treerules.core.conditions import at_most
+from treerules.core.errors import ConversionError
+from treerules.core.rules import Rule, Support
+from treerules.core.ruleset import Combine, Link
+from treerules.importers.foreign import (
+    ForeignModel,
+    Nodes,
+    Split,
+    known_class,
+    require_fitted,
+    several_outputs,
+)
+from treerules.importers.inputs import Input
+from treerules.importers.steps import TO_FLOAT32, among_codes, set_bits
+
+_NUMERIC_SPLIT, _BITSET_SPLIT, _HASH_SPLIT = 0, 1, 2
+_LINKS = {
+    "IdentityLink": (Link.IDENTITY, 1.0),
+    "LogLink": (Link.EXP, 1.0),
+    "LogitLink": (Link.LOGISTIC, 1.0),
+    "HalfLogitLink": (Link.LOGISTIC, 2.0),
+    "MultinomialLogit": (Link.SOFTMAX, 1.0),
+}
+
+
+def read(model: Any) -> ForeignModel | None:
+    """The model, if it is one of scikit-learn's."""
+    name = known_class(model, "sklearn", _READERS)
+    if name is None:
+        return None
+    require_fitted(model)
+    if getattr(model, "n_outputs_", 1) > 1:
+        raise several_outputs(name)
+    return ForeignModel(
+        title=f"scikit-learn {name}",
+        width=model.n_features_in_,
+        names=getattr(model, "feature_names_in_", None),
+        classes=list(getattr(model, "classes_", ())),
+        **_READERS[name](model),
+    )
+
+
+def _single_tree(model: Any) -> dict[str, Any]:
+    leaves = _labelled_leaves if hasattr(model, "classes_") else _valued_leaves
+    return {
+        "trees": [_nodes(model, leaves)],
+        "prepare": partial(_tree_inputs, model, model),
+        "combine": Combine.FIRST,
+    }
+
+
+def _forest(model: Any) -> dict[str, Any]:
+    leaves = _scored_leaves if hasattr(model, "classes_") else _valued_leaves
+    return {
+        "trees": [_nodes(member, leaves) for member in model.estimators_],
+        "prepare": partial(_tree_inputs, model, model.estimators_[0]),
+        "combine": Combine.MEAN,
+    }
+
+
+def _boosting(model: Any) -> dict[str, Any]:
+    start = model.init_
+    constant = known_class(start, "sklearn", ("DummyClassifier", "DummyRegressor"))
+    if not (isinstance(start, str) or (constant and start.strategy not in ("stratified", "uniform"))):
+        raise ConversionError(
+            f"The model starts from init={type(start).__name__}, which is no constant. Fit it without init."
+        )
+    leaves = partial(_valued_leaves, rate=model.learning_rate)
+    base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+    return {
+        "trees": [_nodes(member, leaves) for member in model.estimators_.ravel()],
+        "prepare": partial(_tree_inputs, model, model),
+        "last_class_wins_ties": len(base) == 1,
+        **_boosted_sum(model, base, len(model.estimators_)),
+    }
+
+
+def _histogram_boosting(model: Any) -> dict[str, Any]:
+    def prepare(inputs: list[Input]) -> list[Input]:
+        coded = _with_native_categories(model, inputs)
+        if model.is_categorical_ is None:
+            return coded
+        return [coded[place] for place in np.argsort(~model.is_categorical_, kind="stable")]
+
+    return {
+        "trees": [_histogram_nodes(member) for members in model._predictors for member in members],
+        "prepare": prepare,
+        **_boosted_sum(model, model._baseline_prediction.ravel(), len(model._predictors)),
+    }
+
+
+def _boosted_sum(model: Any, base: Any, rounds: int) -> dict[str, Any]:
+    name = known_class(model._loss.link, "sklearn", _LINKS)
+    if name is None:
+        raise ConversionError(f"The model's custom loss has the link {type(model._loss.link).__name__}.")
+    link, scale = _LINKS[name]
+    feeds = list(range(len(base))) * rounds if len(base) > 1 else []
+    return {"base": base.tolist(), "feeds": feeds, "link": link, "scale": scale}
+
+
+def _tree_inputs(model: Any, validator: Any, inputs: list[Input]) -> list[Input]:
+    coded = _with_native_categories(model, inputs)
+    allows_nan = validator.__sklearn_tags__().input_tags.allow_nan
+    for one in coded:
+        if one.sparse or not allows_nan:
+            one.refuse_missing()
+    return [one.then(TO_FLOAT32) for one in coded]
+
+
+def _with_native_categories(model: Any, inputs: list[Input]) -> list[Input]:
+    flags = getattr(model, "is_categorical_", None)
+    if flags is None:
+        return [one.as_number() for one in inputs]
+    if getattr(model, "_preprocessor", None) is None:
+        raise ConversionError(
+            "This tree is part of a forest, which alone knows its categories. Convert the whole forest."
+        )
+    known = iter(model._preprocessor.transformers_[0][1].categories_)
+    return [
+        one.coded(next(known)) if flag else one.as_number() for one, flag in zip(inputs, flags, strict=True)
+    ]
+
+
+def _nodes(model: Any, make_leaves: Callable[[Any, Any], list[Rule]]) -> Nodes:
+    tree = model.tree_
+    stored = tree.__getstate__()["nodes"]
+    leaves = iter(make_leaves(tree, stored["left_child"] < 0))
+    fields = ("feature", "threshold", "missing_go_to_left", "left_child", "right_child")
+    nodes: list[Split | Rule] = [
+        next(leaves) if left < 0 else Split(column, at_most("", threshold, bool(missing)), left, right)
+        for column, threshold, missing, left, right in zip(*(stored[f].tolist() for f in fields), strict=True)
+    ]
+    if "split_kind" in stored.dtype.names:
+        for place in np.flatnonzero((stored["split_kind"] != _NUMERIC_SPLIT) & (stored["left_child"] >= 0)):
+            split = nodes[place]
+            assert isinstance(split, Split)
+            codes = _left_codes(stored[place], tree._n_categories[split.column])
+            nodes[place] = split._replace(test=among_codes(codes, split.test.missing))
+    return nodes
+
+
+def _left_codes(node: Any, categories: int) -> list[int]:
+    if node["split_kind"] == _BITSET_SPLIT:
+        return set_bits(node["left_cat_bitset"])
+    if node["split_kind"] != _HASH_SPLIT:
+        raise ConversionError("The model has a kind of split that this release does not know.")
+    # A random split stores a seed, and sends a code left if its lowbias32 hash is odd.
+    mixed = np.arange(categories, dtype=np.uint32) ^ node["left_cat_bitset"][0]
+    mixed = (mixed ^ mixed >> 16) * np.uint32(0x7FEB352D)
+    mixed = (mixed ^ mixed >> 15) * np.uint32(0x846CA68B)
+    return np.flatnonzero((mixed ^ mixed >> 16) & 1).tolist()
+
+
+def _labelled_leaves(tree: Any, at: Any) -> list[Rule]:
+    shares = tree.value[at, 0]
+    counts = _tidy(shares * tree.weighted_n_node_samples[at, None])
+    return [
+        Rule((), label, Support(float(rows), tuple(weights)))
+        for label, rows, weights in zip(
+            shares.argmax(axis=1).tolist(), tree.n_node_samples[at], counts, strict=True
+        )
+    ]
+
+
+def _scored_leaves(tree: Any, at: Any) -> list[Rule]:
+    return _leaves(tree, at, map(tuple, tree.value[at, 0].tolist()))
+
+
+def _valued_leaves(tree: Any, at: Any, rate: float = 1.0) -> list[Rule]:
+    return _leaves(tree, at, (rate * tree.value[at, 0, 0]).tolist())
+
+
+def _leaves(tree: Any, at: Any, outcomes: Any) -> list[Rule]:
+    sizes = tree.n_node_samples[at].astype(float).tolist(), _tidy(tree.weighted_n_node_samples[at])
+    return [
+        Rule((), outcome, Support(rows, None, None if weight == rows else weight))
+        for outcome, rows, weight in zip(outcomes, *sizes, strict=True)
+    ]
+
+
+def _tidy(weights: Any) -> Any:
+    """Weights without the noise in their last digits, so that 3.0000000000000004 rows are 3."""
+    if (weights % 1).any():
+        weights = np.char.mod("%.12g", weights).astype(float)
+    return weights.tolist()
+
+
+def _histogram_nodes(predictor: Any) -> Nodes:
+    fields = ["is_leaf", "value", "count", "feature_idx", "num_threshold", "missing_go_to_left"]
+    fields += ["left", "right", "is_categorical", "bitset_idx"]
+    nodes: list[Split | Rule] = []
+    for is_leaf, value, rows, column, threshold, missing, left, right, coded, bitset in predictor.nodes[
+        fields
+    ].tolist():
+        if is_leaf:
+            nodes.append(Rule((), value, Support(float(rows))))
+        elif coded:
+            codes = set_bits(predictor.raw_left_cat_bitsets[bitset])
+            nodes.append(Split(column, among_codes(codes, bool(missing)), left, right))
+        else:
+            nodes.append(Split(column, at_most("", threshold, bool(missing)), left, right))
+    return nodes
+
+
+_READERS = {
+    family + task: reader
+    for family, reader in {
+        "DecisionTree": _single_tree,
+        "ExtraTree": _single_tree,
+        "RandomForest": _forest,
+        "ExtraTrees": _forest,
+        "GradientBoosting": _boosting,
+        "HistGradientBoosting": _histogram_boosting,
+    }.items()
+    for task in ("Classifier", "Regressor")
+}

@@ -1,0 +1,130 @@
+"""What preprocessing does to one column, run backwards.
+
+Each step turns conditions on its output into the conditions on its input that pass the same rows.
+They take many conditions at a time, so that one search finds all the thresholds of a column.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.core.conditions import Ranges, Simple, both, either, one_of
+from treerules.core.schema import Feature, Kind
+from treerules.core.table import Floats
+
+Value = str | float | None
+"""One cell; None is missing."""
+
+
+@dataclass(frozen=True)
+class Monotone:
+    """Arithmetic that never reverses the order of two numbers, and leaves a missing one missing."""
+
+    function: Callable[[Floats], NDArray[Any]]
+
+    def back(self, tests: list[Any], source: Feature) -> list[Simple]:
+        found = iter(self._last_inputs_within(np.array([cut for test in tests for cut in test.cuts])))
+        moved: list[Simple] = []
+        for test in tests:
+            starts, cuts = test.starts, list[float]()
+            for _ in test.cuts:
+                cut = next(found)
+                if cut != cut:
+                    starts = not starts
+                elif cuts and cuts[-1] == cut:  # no input lands between the two
+                    cuts.pop()
+                elif cut != math.inf:
+                    cuts.append(cut)
+            moved.append(Ranges(source.name, starts, tuple(cuts), test.missing))
+        return moved
+
+    def _last_inputs_within(self, limits: Floats) -> list[float]:
+        """For each limit, the largest float whose result is at most that; NaN if there is none.
+
+        Inverting the formula would be off by rounding, so this bisects the floats themselves.
+        """
+        if not len(limits):
+            return []
+        infinity = int(np.float64(math.inf).view(np.int64))
+        low, high = np.full(len(limits), -infinity - 1), np.full(len(limits), infinity + 1)
+        with np.errstate(all="ignore"):
+            for _ in range(64):
+                middle = (low & high) + ((low ^ high) >> 1)
+                within = self.function(_float_ranked(middle)) <= limits
+                low, high = np.where(within, middle, low), np.where(within, high, middle)
+        return _float_ranked(low).tolist()
+
+
+TO_FLOAT32 = Monotone(lambda values: values.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Replace:
+    """One value becomes another: an imputer fills a gap, or a marker such as -999 turns into one."""
+
+    old: Value
+    new: Value
+
+    def back(self, tests: list[Any], source: Feature) -> list[Simple]:
+        # Text filled into a column of numbers is no known category, and neither is -inf.
+        new: Any = -math.inf if isinstance(self.new, str) and source.kind.has_cuts else self.new
+        if self.old is None:
+            return [test.or_missing(test.holds(new)) for test in tests]
+        if isinstance(self.old, str) == source.kind.has_cuts:
+            return tests
+        old = one_of(source, [self.old])
+        return [including(test, old, test.holds(new)) for test in tests]
+
+
+@dataclass(frozen=True)
+class Encode:
+    """A number for each category. Listing only those that differ from `other` keeps one-hot columns small."""
+
+    numbers: Mapping[Any, float]
+    other: float
+    missing: float
+
+    def back(self, tests: list[Any], source: Feature) -> list[Simple]:
+        # An imputer's marker may be text where the column holds numbers, and then it never occurs.
+        possible = [value for value in self.numbers if isinstance(value, str) != source.kind.has_cuts]
+        categories = np.array(possible, object)
+        numbers = np.array([self.numbers[value] for value in possible], np.float64)
+        conditions = []
+        for test in tests:
+            in_odd_stretch = np.searchsorted(test.cuts, numbers) % 2 == 1
+            passing = np.where(np.isnan(numbers), test.missing, in_odd_stretch != test.starts)
+            others_pass = test.holds(self.other)
+            listed = one_of(source, categories[passing != others_pass])
+            conditions.append(
+                (listed.negated() if others_pass else listed).or_missing(test.holds(self.missing))
+            )
+        return conditions
+
+
+Step = Monotone | Replace | Encode
+
+
+def including(test: Simple, values: Simple, included: bool) -> Any:
+    """The test, made to pass or to fail some values."""
+    return either(test, values) if included else both(test, values.negated())
+
+
+def among_codes(codes: Any, missing: bool) -> Ranges:
+    """A split on category codes, whose fractions are dropped."""
+    test = one_of(Feature("", Kind.TRUNCATED), codes, missing)
+    assert isinstance(test, Ranges)
+    return test
+
+
+def set_bits(words: Any) -> list[int]:
+    """The codes in a bit set of 32-bit words."""
+    return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")).tolist()
+
+
+def _float_ranked(ranks: NDArray[np.int64]) -> Floats:
+    """Floats by their place in order: 0 is zero, 1 the next above it, -1 the next below."""
+    return np.copysign(np.abs(ranks).view(np.float64), ranks)

@@ -1,0 +1,236 @@
+"""XGBoost's models, read from the JSON document that it saves."""
+
+import json
+import math
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from treerules.core.conditions import at_most
+from treerules.core.errors import ConversionError
+from treerules.core.rules import Rule, Support
+from treerules.core.ruleset import Link
+from treerules.core.schema import Kind
+from treerules.importers.foreign import (
+    Answers,
+    ForeignModel,
+    Nodes,
+    Split,
+    estimator_answers,
+    known_class,
+    require_fitted,
+    require_within_limits,
+    several_outputs,
+)
+from treerules.importers.inputs import Input
+from treerules.importers.steps import TO_FLOAT32, Replace, among_codes, including
+
+_OBJECTIVES = {
+    Link.IDENTITY: (
+        "reg:squarederror reg:linear reg:squaredlogerror reg:absoluteerror reg:pseudohubererror "
+        "reg:quantileerror reg:expectileerror binary:logitraw rank:pairwise rank:ndcg rank:map"
+    ),
+    Link.LOGISTIC: "binary:logistic reg:logistic",
+    Link.EXP: "count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
+    Link.SOFTMAX: "multi:softprob multi:softmax",
+    Link.STEP: "binary:hinge",
+}
+_LINKS = {objective: link for link, names in _OBJECTIVES.items() for objective in names.split()}
+_INTEGER_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
+_NEGATIVE = at_most("", math.nextafter(0, -1))
+
+
+def read(model: Any, missing: float | None) -> ForeignModel | None:
+    """The model, if it is one of XGBoost's."""
+    kind = known_class(model, "xgboost", ("Booster", "XGBClassifier", "XGBModel"))
+    if kind is None:
+        return None
+    if kind == "Booster":
+        try:
+            document = json.loads(model.save_raw("json"))
+        except ValueError:  # XGBoostError is one
+            raise ConversionError("The XGBoost Booster is not fitted. Train it or load it first.") from None
+        foreign = _read(document, None, missing)
+        foreign.answers = partial(_booster_answers, document["learner"]["objective"]["name"], missing)
+        return foreign
+    require_fitted(model)
+    if callable(model.objective):
+        raise ConversionError(
+            "The XGBoost model has a custom objective, so the meaning of its scores is unknown. "
+            "Convert model.get_booster() for rules that give what its predict() gives."
+        )
+    if missing is not None and missing != model.missing:
+        raise ConversionError(f"The model has its own missing={model.missing}. Leave the option out.")
+    document = json.loads(model.get_booster().save_raw("json"))
+    foreign = _read(document, "classifier" if kind == "XGBClassifier" else "regressor", model.missing)
+    foreign.answers = _wrapper_answers
+    return foreign
+
+
+def read_document(document: Any, missing: float | None) -> ForeignModel:
+    """A saved model. One that a scikit-learn wrapper saved behaves as the wrapper does."""
+    wrapper = document["learner"].get("attributes", {}).get("scikit_learn")
+    if wrapper is None:
+        return _read(document, None, missing)
+    saved = json.loads(wrapper)
+    classifies = saved.get("_estimator_type") == "classifier" or "classes_" in saved
+    return _read(document, "classifier" if classifies else "regressor", missing)
+
+
+def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignModel:
+    learner = document["learner"]
+    booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
+    if booster["name"] == "gblinear":
+        raise ConversionError("The XGBoost model is linear (booster='gblinear'), so it has no trees.")
+    if int(parameters.get("num_target", 1)) > 1:
+        raise several_outputs("XGBoost model")
+    width, scores = int(parameters["num_feature"]), max(int(parameters["num_class"]), 1)
+    require_within_limits(width, scores)
+    objective = learner["objective"]["name"]
+    link, classifies = _meaning(objective, wrapper, scores)
+    model = booster.get("gbtree", booster)["model"]
+    weights = booster.get("weight_drop") or model.get("weight_drop") or [1.0] * len(model["trees"])
+    if len({len(weights), len(model["tree_info"]), len(model["trees"])}) > 1:
+        raise ValueError("its lists of trees differ in length")
+    count, notes = _trees_in_use(learner, model, scores, wrapper)
+    categories = _categories(model, document["version"], width)
+    types = learner.get("feature_types") or ["float"] * width
+    if any(kind == "c" and known is None for kind, known in zip(types, categories, strict=True)):
+        notes.append("The model stores no names for its categories, so the rules read their codes.")
+    return ForeignModel(
+        title=f"XGBoost {objective}",
+        width=width,
+        names=learner.get("feature_names") or None,
+        trees=[
+            _nodes(tree, float(weight)) for tree, weight in zip(model["trees"][:count], weights, strict=False)
+        ],
+        prepare=partial(_prepare, types, categories, missing),
+        classes=range(max(scores, 2)) if classifies else (),
+        feeds=model["tree_info"][:count] if scores > 1 else (),
+        base=_base_margins(parameters["base_score"], link, scores),
+        link=link,
+        notes=notes,
+        tolerance=1e-5,  # it sums in float32
+    )
+
+
+def _meaning(objective: str, wrapper: str | None, scores: int) -> tuple[Link, bool]:
+    """The link, and whether the model gives classes."""
+    link = _LINKS.get(objective)
+    if link is None:
+        raise ConversionError(f"This release does not know the XGBoost objective {objective!r}.")
+    if (scores > 1) != (link is Link.SOFTMAX):
+        raise several_outputs("XGBoost model")
+    if wrapper == "classifier" and link in (Link.IDENTITY, Link.EXP):
+        raise ConversionError(
+            f"With the objective {objective!r} an XGBClassifier gives no probabilities. "
+            "Convert model.get_booster() for rules that give its scores."
+        )
+    by_objective = wrapper is None and objective in ("binary:logistic", "binary:hinge")
+    return link, scores > 1 or wrapper == "classifier" or by_objective
+
+
+def _trees_in_use(learner: Any, model: Any, scores: int, wrapper: str | None) -> tuple[int, list[str]]:
+    """After early stopping a wrapper predicts with the best round, and a Booster with every round."""
+    best, count = learner.get("attributes", {}).get("best_iteration"), len(model["trees"])
+    if best is None:
+        return count, []
+    rounds = int(best) + 1
+    up_to_best = rounds * scores * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    if wrapper is not None or up_to_best >= count:
+        return max(up_to_best, 0), []
+    return count, [f"Like Booster.predict, these rules use every round, though the best was round {rounds}."]
+
+
+def _base_margins(stored: str, link: Link, scores: int) -> list[float]:
+    base = np.array(stored.strip("[]").split(","), np.float64)
+    with np.errstate(all="ignore"):
+        if link is Link.LOGISTIC:
+            base = -np.log(1 / base.astype(np.float32) - 1)
+        elif link is Link.EXP:
+            base = np.log(base.astype(np.float32))
+    return [float(str(margin)) for margin in np.broadcast_to(base, scores)]
+
+
+def _categories(model: Any, version: list[int], width: int) -> list[Any]:
+    """For each column its categories in the order of their codes, or None."""
+    columns: list[Any] = []
+    for stored in model.get("cats", {}).get("enc", ()):
+        values = stored["values"]
+        if "offsets" not in stored:
+            columns.append(np.array(values).astype(_INTEGER_TYPES[stored["type"]]))
+            continue
+        text = bytes(value % 256 for value in values)
+        if not text.isascii() and version < [3, 4]:
+            raise ConversionError(
+                f"XGBoost {'.'.join(map(str, version))} stores corrupt names for categories that are not "
+                "ASCII, and this model has some. Fit it again with XGBoost 3.4.1 or later."
+            )
+        columns.append([text[start:end].decode() for start, end in pairwise(stored["offsets"])] or None)
+    return columns or [None] * width
+
+
+def _prepare(
+    types: list[str], categories: list[Any], missing: float | None, inputs: list[Input]
+) -> list[Input]:
+    prepared = []
+    for one, kind, known in zip(inputs, types, categories, strict=True):
+        if kind == "i" and not one.steps:
+            one.column.kind = one.column.kind or Kind.BOOLEAN
+        one = one.as_number() if known is None else one.pandas_coded(known)
+        if one.sparse:  # the cells that a sparse matrix leaves out are missing, not zero
+            one = one.then(Replace(0.0, None))
+        one = one.then(TO_FLOAT32)
+        if missing is not None and not math.isnan(missing):
+            one = one.then(Replace(Kind.FLOAT32.rounded(missing), None))
+        prepared.append(one)
+    return prepared
+
+
+def _nodes(tree: Any, weight: float) -> Nodes:
+    if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
+        raise ConversionError(
+            "The XGBoost model has multi-output trees. Fit it with multi_strategy='one_output_per_tree'."
+        )
+    segments = (tree.get(f"categories_{part}", ()) for part in ("nodes", "segments", "sizes"))
+    codes = {
+        node: tree["categories"][start : start + size] for node, start, size in zip(*segments, strict=True)
+    }
+    with np.errstate(over="ignore"):
+        # The split is `x < threshold`, and this is the last float64 that passes it.
+        cuts = np.nextafter(np.array(tree["split_conditions"], np.float32).astype(np.float64), -np.inf)
+    fields = (
+        "split_conditions",
+        "sum_hessian",
+        "split_indices",
+        "default_left",
+        "left_children",
+        "right_children",
+    )
+    nodes: list[Split | Rule] = []
+    for node, (cut, value, cover, column, missing_left, left, right) in enumerate(
+        zip(cuts.tolist(), *(tree[field] for field in fields), strict=True)
+    ):
+        if left == -1:
+            nodes.append(
+                Rule((), weight * value, Support(weight=float(cover)) if 0 <= cover < math.inf else None)
+            )
+        elif node in codes:
+            listed = including(among_codes(codes[node], not missing_left), _NEGATIVE, False)
+            nodes.append(Split(column, listed, right, left))
+        else:
+            nodes.append(Split(column, at_most("", cut, bool(missing_left)), left, right))
+    return nodes
+
+
+def _wrapper_answers(model: Any, frame: Any) -> Answers:
+    labels, values = estimator_answers(model, frame)
+    # With two classes and a multi-class objective, predict() gives a matrix in place of labels.
+    return Answers(labels if np.ndim(labels) == 1 else None, values)
+
+
+def _booster_answers(objective: str, missing: float | None, booster: Any, frame: Any) -> Answers:
+    predicted = booster.inplace_predict(frame, missing=math.nan if missing is None else missing)
+    return Answers(predicted, None) if objective == "multi:softmax" else Answers(None, predicted)
