@@ -1,0 +1,1 @@
+"""RuleSet to SQL. One generator serves every engine; `dialects.py` holds all that differs."""

@@ -1,0 +1,204 @@
+"""What differs between engines. In a pattern, `{0}` stands for the operand."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from treerules.core.errors import choose
+from treerules.emit.sql import literals
+
+
+class Dialect(NamedTuple):
+    title: str
+
+    # Spelling
+    text: Callable[[str], str]
+    number: Callable[[float], str] = literals.exponent_number
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
+    quotes: str = '""'
+    names_take_escapes: bool = False
+    names_ignore_case: bool = True
+    name_bytes: int | None = None
+    upper_case_tables: bool = False
+    substituted_name: str | None = None
+    """How to name a column through a string, where the engine would replace `${x}` in a plain name."""
+    greatest: str = "GREATEST"
+    least: str = "LEAST"
+    log_one_plus: str = "LN(1 + {0})"
+
+    # Comparing
+    column: str = "{0}"
+    """A numeric column, as it is compared."""
+    threshold: str = "{0}"
+    as_double: str = "CAST({0} AS DOUBLE)"
+    is_nan: str | None = None
+    not_nan: str | None = None
+    """Set where NaN passes `x > t`."""
+    any_is_nan: str | None = None
+    """For a column whose type is not known."""
+    exact_text: str = "{0}"
+    text_end: str = ""
+    """Added to both sides, where the engine would ignore trailing spaces."""
+    flags: tuple[str, str] = ("NOT {0}", "{0}")
+
+    # Shape, chosen by measuring
+    nan_to_null: str | None = None
+    """Set where it is cheaper to prepare each column once than to guard each comparison."""
+    array: str | None = None
+    """Element `{1}`, counted from 1, of the list `{0}`. Without it, values are found by binary search."""
+    fence: str = ""
+    """Ends a step, so that the engine does not copy its expressions into each place that uses them."""
+
+    # Limits, with room left for what surrounds an expression
+    case_depth: int = 100
+    sum_terms: int = 200
+    columns: int = 10_000
+    steps: int = 200
+    max_bytes: int | None = None
+    max_bytes_setting: str = "query length"
+
+
+DIALECTS = {
+    "duckdb": Dialect(
+        "DuckDB",
+        literals.joined_text("chr({0})"),
+        # Parquet's statistics leave NaN out, and the optimiser trusts them unless TRY hides them.
+        column="TRY({0})",
+        as_double="{0}::DOUBLE",
+        is_nan="isnan({0})",
+        not_nan="NOT isnan({0})",
+        any_is_nan="(typeof({0}) IN ('FLOAT', 'DOUBLE') AND {0}::VARCHAR IN ('nan', '-nan'))",
+        exact_text='{0}::VARCHAR COLLATE "C"',
+        nan_to_null="NULLIF({0}, 'NaN')",
+        array="[{0}][{1}]",
+        sum_terms=600,
+    ),
+    "sqlite": Dialect(
+        "SQLite",
+        literals.joined_text("char({0})"),
+        literals.sqlite_number,
+        booleans=("0", "1"),
+        quotes="``",  # an unknown name in double quotes would be read as a string
+        greatest="MAX",
+        least="MIN",
+        # The cast makes a TEXT column compare as numbers. What is no number sorts last, like a NaN.
+        threshold="CAST({0} AS REAL)",
+        as_double="(CASE WHEN {0} <= CAST(9e999 AS REAL) THEN CAST({0} AS REAL) END)",
+        is_nan="{0} > CAST(9e999 AS REAL)",
+        not_nan="{0} <= CAST(9e999 AS REAL)",
+        exact_text="{0} COLLATE BINARY",
+        fence="LIMIT -1 OFFSET 0",
+        case_depth=11,
+        sum_terms=400,
+        columns=2000,
+    ),
+    "postgres": Dialect(
+        "PostgreSQL",
+        literals.postgres_text,
+        literals.postgres_number,
+        names_ignore_case=False,
+        name_bytes=63,
+        as_double="{0}::float8",
+        is_nan="{0} = 'NaN'::float8",
+        not_nan="{0} <> 'NaN'::float8",
+        any_is_nan="(pg_typeof({0})::text IN ('real', 'double precision', 'numeric') AND {0}::text = 'NaN')",
+        exact_text='{0}::text COLLATE "C"',
+        array="(ARRAY[{0}])[{1}]",
+        fence="OFFSET 0",
+        sum_terms=1500,
+        columns=1664,
+    ),
+    "mysql": Dialect(
+        "MySQL and MariaDB",
+        literals.mysql_text,
+        quotes="``",
+        exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
+        fence="LIMIT 18446744073709551615",
+        sum_terms=400,
+        columns=2500,
+        steps=60,
+        max_bytes=16 << 20,
+        max_bytes_setting="max_allowed_packet",
+    ),
+    "clickhouse": Dialect(
+        "ClickHouse",
+        literals.clickhouse_text,
+        quotes="``",
+        names_take_escapes=True,
+        names_ignore_case=False,
+        log_one_plus="log1p({0})",
+        as_double="toFloat64({0})",
+        is_nan="isNaN(toFloat64({0}))",
+        any_is_nan="(toTypeName({0}) LIKE '%Float%' AND toString({0}) IN ('nan', '-nan'))",
+        array="[{0}][{1}]",
+        case_depth=40,
+        steps=90,
+        max_bytes=256 << 10,
+        max_bytes_setting="max_query_size",
+    ),
+    "spark": Dialect(
+        "Spark SQL",
+        literals.escaped_text,
+        quotes="``",
+        substituted_name="IDENTIFIER({0})",
+        log_one_plus="LOG1P({0})",
+        is_nan="isnan({0})",
+        not_nan="NOT isnan({0})",
+        any_is_nan="(typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN')",
+        exact_text="CAST({0} AS BINARY)",
+        array="element_at(array({0}), {1})",
+        case_depth=30,
+        sum_terms=100,
+    ),
+    "bigquery": Dialect(
+        "BigQuery",
+        literals.escaped_text,
+        quotes="``",
+        names_take_escapes=True,
+        as_double="CAST({0} AS FLOAT64)",
+        is_nan="IS_NAN({0})",
+        any_is_nan="FORMAT('%T', {0}) = 'CAST(\"nan\" AS FLOAT64)'",
+        exact_text="COLLATE({0}, '')",
+        array="[{0}][ORDINAL({1})]",
+        case_depth=30,
+        max_bytes=1_024_000,
+    ),
+    "snowflake": Dialect(
+        "Snowflake",
+        literals.escaped_text,
+        literals.snowflake_number,
+        names_ignore_case=False,
+        upper_case_tables=True,
+        as_double="{0}::DOUBLE",
+        is_nan="{0} = 'NaN'::DOUBLE",
+        not_nan="{0} <> 'NaN'::DOUBLE",
+        any_is_nan="(TYPEOF({0}::VARIANT) = 'DOUBLE' AND {0}::VARCHAR = 'NaN')",
+        exact_text="COLLATE({0}, 'utf8')",
+        case_depth=30,
+    ),
+    "sqlserver": Dialect(
+        "SQL Server",
+        literals.joined_text("NCHAR({0})", " + ", "N"),
+        booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),
+        quotes="[]",
+        log_one_plus="LOG(1 + {0})",
+        as_double="CAST({0} AS FLOAT)",
+        exact_text="(CAST({0} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",
+        text_end="|",
+        flags=("{0} = 0", "{0} = 1"),
+        case_depth=8,
+        columns=4096,
+    ),
+}
+_OTHER_NAMES = {
+    "postgresql": "postgres",
+    "mariadb": "mysql",
+    "chdb": "clickhouse",
+    "pyspark": "spark",
+    "mssql": "sqlserver",
+    "tsql": "sqlserver",
+}
+
+
+def dialect_name(name: str) -> str:
+    """The key in DIALECTS for an engine's name."""
+    return choose("dialect", _OTHER_NAMES.get(name.lower(), name.lower()), DIALECTS)

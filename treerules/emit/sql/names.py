@@ -1,0 +1,59 @@
+"""Names of columns and tables. Users' names are always quoted, so none is taken for a keyword."""
+
+import re
+from collections.abc import Iterable
+
+from treerules.core.errors import ExportError, OptionError
+from treerules.emit.sql.dialects import Dialect
+
+KEPT_NEWLINE = "\0"
+"""Stands for a newline inside a name or a source until the end, so that indenting leaves it alone."""
+
+_PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[(?:[^\]]|\]\])+\]|[^."`\[(){};]+'
+
+
+def quoted(name: str, dialect: Dialect) -> str:
+    if not name or "\0" in name:
+        raise ExportError(f"{name!r} cannot be a name in SQL. Give the column another name with --column.")
+    opening, closing = dialect.quotes
+    if dialect.names_take_escapes:
+        return (
+            opening + re.sub(r"[\\`]", r"\\\g<0>", name).replace("\n", "\\n").replace("\r", "\\r") + closing
+        )
+    written = opening + name.replace(closing, 2 * closing) + closing
+    if dialect.substituted_name and "${" in name:
+        return dialect.substituted_name.format(dialect.text(written))
+    return written.replace("\n", KEPT_NEWLINE)
+
+
+def qualified(name: str, dialect: Dialect) -> str:
+    """A table or view, whose parts dots divide. A part that is in quotes may hold anything."""
+    if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART}))*", name):
+        raise OptionError(
+            f"{name!r} is not the name of a table. Put unusual names in double quotes; "
+            "give a subquery or a dbt ref() as the source."
+        )
+
+    def bare(part: str) -> str:
+        if part[0] in '"`[':
+            return part[1:-1].replace(2 * part[-1], part[-1])
+        return part.upper() if dialect.upper_case_tables and part.isidentifier() else part
+
+    return ".".join(quoted(bare(part), dialect) for part in re.findall(_PART, name))
+
+
+def folded(name: str, dialect: Dialect) -> str:
+    """What is left of a name once the engine has dropped all it ignores."""
+    name = name.encode()[: dialect.name_bytes].decode(errors="ignore")
+    return name.lower() if dialect.names_ignore_case else name
+
+
+def first_clash(names: Iterable[str], dialect: Dialect) -> tuple[str, str] | None:
+    """Two of the names that the engine cannot tell apart."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = folded(name, dialect)
+        if key in seen:
+            return seen[key], name
+        seen[key] = name
+    return None

@@ -1,0 +1,163 @@
+"""The output columns: labels from scores, and the links. The formulas are those of the evaluator."""
+
+from collections.abc import Sequence
+
+from treerules.core.rules import Rule
+from treerules.core.ruleset import Combine, Link, RuleSet
+from treerules.core.schema import Label
+from treerules.emit.sql.dialects import Dialect
+from treerules.emit.sql.lookups import label_lookup
+from treerules.emit.sql.predicates import Predicates
+from treerules.emit.sql.steps import Steps
+from treerules.emit.sql.walks import Walk, Walks, enclosed
+
+_LARGEST_EXPONENT = 700.0  # some engines raise an error where EXP overflows or underflows
+_MOST_ARGUMENTS = 100
+
+
+def probability_names(rules: RuleSet) -> list[str]:
+    return [f"probability_{str(c).lower() if isinstance(c, bool) else c}" for c in rules.classes]
+
+
+def rule_names(rules: RuleSet) -> list[str]:
+    return ["rule"] if len(rules.lists) == 1 else [f"rule_{place + 1}" for place in range(len(rules.lists))]
+
+
+def output_names(rules: RuleSet, probabilities: bool, rule: bool) -> list[str]:
+    return [
+        "prediction",
+        *(probability_names(rules) if probabilities else ()),
+        *(rule_names(rules) if rule else ()),
+    ]
+
+
+class Outputs:
+    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps, first_step: int) -> None:
+        self.rules, self.predicates, self.steps, self.first_step = rules, predicates, steps, first_step
+        self.dialect = predicates.dialect
+        self.labels = {label: _label(label, self.dialect) for label in rules.classes}
+
+    def columns(self, probabilities: bool, rule: bool) -> list[str]:
+        """The SQL for each of `output_names`."""
+        rules = self.rules
+        if rules.combine is Combine.FIRST and (
+            rules.is_classifier or (rules.link, rules.scale) == (Link.IDENTITY, 1)
+        ):
+            return self._of_one_list(probabilities, rule)
+        walks = Walks(rules, self.predicates, self.steps, rule)
+        scores = walks.scores(self.first_step)
+        if (
+            probabilities
+            or len(scores) > 2
+            or (not rules.is_classifier and rules.link in (Link.SOFTPLUS, Link.SQUARE))
+        ):
+            scores = [
+                self.steps.define(f"score_{i + 1}", sql, self.first_step) for i, sql in enumerate(scores)
+            ]
+        if not rules.is_classifier:
+            return [*self._linked(scores), *walks.rule_ids]
+        shares = self._linked(scores) if probabilities else []
+        if probabilities and len(shares) < len(rules.classes):
+            shares.insert(0, f"1 - {shares[0]}")
+        return [self._winner(list(map(enclosed, scores))), *shares, *walks.rule_ids]
+
+    def rule_id(self, place: int) -> str:
+        """The rule that fires in one list, on its own."""
+        return Walk(Walks(self.rules, self.predicates, self.steps, True), place, False, 0).rule_id()
+
+    def _of_one_list(self, probabilities: bool, rule: bool) -> list[str]:
+        rules = self.rules
+        walk = Walk(
+            Walks(rules, self.predicates, self.steps, True), 0, probabilities or rule, self.first_step
+        )
+
+        def label(leaf: Rule) -> str:
+            assert isinstance(leaf.outcome, str | int)
+            return self.labels[leaf.outcome]
+
+        return [
+            walk.value(label, label_lookup) if rules.is_classifier else walk.score(0),
+            *(walk.score(column) for column in range(len(rules.classes) if probabilities else 0)),
+            *([walk.rule_id()] if rule else []),
+        ]
+
+    def _winner(self, scores: Sequence[str]) -> str:
+        labels, order = list(self.labels.values()), self.rules.tie_order
+        if len(labels) == 1:
+            return labels[0]
+        if len(labels) == 2:
+            first, second = scores if len(scores) == 2 else ("0", scores[0])
+            wins = f"{second} {'>=' if order[0] == 1 else '>'} {first}"
+            return f"CASE WHEN {wins} THEN {labels[1]} ELSE {labels[0]} END"
+        arms = "".join(f"\n  WHEN {scores[place]} THEN {labels[place]}" for place in order[:-1])
+        return f"CASE {self._greatest(scores)}{arms}\n  ELSE {labels[order[-1]]}\nEND"
+
+    def _linked(self, scores: Sequence[str]) -> list[str]:
+        rules, dialect = self.rules, self.dialect
+        if rules.link is Link.IDENTITY and rules.scale == 1:
+            return list(scores)
+        scale = "" if rules.scale == 1 else f"{dialect.number(rules.scale)} * "
+        zs = [enclosed(scale + enclosed(score)) if scale else enclosed(score) for score in scores]
+        zero, one = dialect.number(0.0), dialect.number(1.0)
+        match rules.link:
+            case Link.IDENTITY:
+                return zs
+            case Link.LOGISTIC:
+                return [f"1 / (1 + {self._exp(f'-{z}', capped=True)})" for z in zs]
+            case Link.SOFTMAX:
+                return self._softmax(zs)
+            case Link.EXP:
+                return [self._exp(z) for z in zs]
+            case Link.SOFTPLUS:
+                tails = (dialect.log_one_plus.format(self._exp(f"-ABS({z})")) for z in zs)
+                return [f"({self._greatest([z, zero])} + {tail})" for z, tail in zip(zs, tails, strict=True)]
+            case Link.SQUARE:
+                return [f"{z} * ABS({z})" for z in zs]
+            case Link.STEP:
+                return [f"CASE WHEN {z} > 0 THEN {one} ELSE {zero} END" for z in zs]
+
+    def _softmax(self, zs: Sequence[str]) -> list[str]:
+        define = self.steps.define
+        if self._may_overflow():
+            top = define("top", self._greatest(zs))
+            zs = [f"{z} - {top}" for z in zs]
+        powers = [define(f"power_{place + 1}", self._exp(z)) for place, z in enumerate(zs)]
+        total = " + ".join(f"({' + '.join(group)})" for group in _groups(powers))
+        total = define("total", total) if len(powers) > 8 else total
+        return [f"{power} / {total}" for power in powers]
+
+    def _exp(self, sql: str, capped: bool = False) -> str:
+        if self._may_overflow():
+            limit = self.dialect.number(_LARGEST_EXPONENT)
+            sql = self._greatest([sql, f"-{limit}"])
+            sql = f"{self.dialect.least}({sql}, {limit})" if capped else sql
+        return f"EXP({sql})"
+
+    def _may_overflow(self) -> bool:
+        rules = self.rules
+
+        def reach() -> float:
+            sums = [abs(base) for base in rules.base or [0.0] * rules.score_count]
+            for place, block in enumerate(rules.lists):
+                largest = max(abs(score) for leaf in block.leaves() for score in rules.scores_of(leaf))
+                for column in [rules.feeds[place]] if rules.feeds else range(len(sums)):
+                    sums[column] += largest
+            return abs(rules.scale) * max(sums)
+
+        # Half, since the softmax divides one power by another.
+        return rules.derived("largest score", reach) > _LARGEST_EXPONENT / 2
+
+    def _greatest(self, values: Sequence[str]) -> str:
+        while len(values) > 1:
+            values = [f"{self.dialect.greatest}({', '.join(g)})" if g[1:] else g[0] for g in _groups(values)]
+        return values[0]
+
+
+def _groups(values: Sequence[str]) -> list[Sequence[str]]:
+    return [values[start : start + _MOST_ARGUMENTS] for start in range(0, len(values), _MOST_ARGUMENTS)]
+
+
+def _label(label: Label, dialect: Dialect) -> str:
+    if isinstance(label, str):
+        return dialect.text(label)
+    return dialect.booleans[label] if isinstance(label, bool) else str(label)

@@ -1,0 +1,127 @@
+"""Each tree walked once per row, and the scores summed from the walks in file order."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from treerules.core.lower import lower
+from treerules.core.rules import Rule
+from treerules.core.ruleset import RuleSet
+from treerules.emit.sql.blending import write_blend
+from treerules.emit.sql.cases import Layout, write_case
+from treerules.emit.sql.lookups import lookup
+from treerules.emit.sql.predicates import Predicates
+from treerules.emit.sql.steps import Steps
+
+_MOST_NODES_INDENTED = 2000  # of an ensemble; past this, each tree takes one line
+_BLENDED = "0"
+
+
+class Walk:
+    """One tree. If several values hang on it, it is walked to a leaf's number and they are looked up."""
+
+    def __init__(self, model: "Walks", place: int, shared: bool, step: int) -> None:
+        self.model, self.place, self.step = model, place, step
+        self.tree, self.dialect = model.trees[place], model.predicates.dialect
+        self.shared = shared and not model.steps.inline
+
+    def value(self, answer: Callable[[Rule], str], find: Callable[..., str] = lookup) -> str:
+        """The answer of the rule that fires."""
+        if self.shared:
+            return find(self._number, [answer(leaf) for leaf in self._leaves.values()], self.dialect)
+        return write_case(self.tree, answer, self.model.predicates, self.model.layout)
+
+    def score(self, column: int) -> str:
+        model, number = self.model, self.dialect.number
+
+        def score(leaf: Rule) -> float:
+            return model.rules.scores_of(leaf)[column]
+
+        def set_aside(node: int, sql: str) -> str:
+            model.steps.refuse_inline(f"blending would nest more than {self.dialect.case_depth} CASEs")
+            name = f"blend_{self.place + 1}_{column + 1}_{node}"
+            return model.steps.define(name, f"CASE WHEN {self._number} = {_BLENDED} THEN {sql} END")
+
+        if not self.tree.shares:
+            return self.value(lambda leaf: number(score(leaf)))
+        blend = write_blend(self.tree, score, model.predicates, set_aside)
+        if not self.shared:
+            return blend
+        found = self.value(lambda leaf: number(score(leaf)))
+        return f"CASE\n  WHEN {self._number} <> {_BLENDED} THEN {found}\n  ELSE {blend}\nEND"
+
+    def rule_id(self) -> str:
+        if not self.shared:
+            return self.value(lambda leaf: str(leaf.id))
+        numbered = list(self._leaves) == list(range(1, len(self._leaves) + 1))
+        found = self._number if numbered else self.value(lambda leaf: str(leaf.id))
+        return f"CASE WHEN {self._number} <> {_BLENDED} THEN {found} END" if self.tree.shares else found
+
+    def _key(self, leaf: Rule) -> Any:
+        """Leaves of one key need not be told apart."""
+        return leaf.id if self.model.by_rule else self.model.rules.scores_of(leaf)
+
+    @cached_property
+    def _leaves(self) -> dict[Any, Rule]:
+        leaves = {self._key(leaf): leaf for leaf in self.tree.leaves if leaf is not None}
+        return {key: leaves[key] for key in sorted(leaves)}
+
+    @cached_property
+    def _number(self) -> str:
+        model = self.model
+        numbers = {key: str(place) for place, key in enumerate(self._leaves, 1)}
+        layout = model.layout._replace(cite_rules=False)
+        sql = write_case(self.tree, lambda leaf: numbers[self._key(leaf)], model.predicates, layout, _BLENDED)
+        return model.steps.define(
+            "leaf" if len(model.trees) == 1 else f"leaf_{self.place + 1}", sql, self.step
+        )
+
+
+class Walks:
+    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps, by_rule: bool) -> None:
+        self.rules, self.predicates, self.steps, self.by_rule = rules, predicates, steps, by_rule
+        self.trees = lower(rules)
+        one_line = len(self.trees) > 1 and sum(map(len, self.trees)) > _MOST_NODES_INDENTED
+        self.layout = Layout(predicates.dialect.case_depth, one_line, cite_rules=len(self.trees) == 1)
+        self.rule_ids: list[str] = []
+
+    def scores(self, first_step: int) -> list[str]:
+        """The SQL of each score before the link. With `by_rule`, this also fills `rule_ids`."""
+        rules, dialect = self.rules, self.predicates.dialect
+        width = 1 if rules.feeds else rules.score_count
+        sums = [[dialect.number(base)] if base else [] for base in rules.base or [0.0] * rules.score_count]
+        # A sum that is too long for the engine goes on in the next step, from its running total.
+        room = max(1, (dialect.columns - len(self.predicates.operands)) // 2)
+        batch = dialect.sum_terms * (rules.score_count // width)
+        if not self.steps.inline:
+            batch = min(batch, room)
+        step, walked = first_step, 0
+        for place, tree in enumerate(self.trees):
+            fed = rules.feeds[place] if rules.feeds else 0
+            if walked == batch or len(sums[fed]) > dialect.sum_terms:
+                self.steps.refuse_inline(f"a sum can have {dialect.sum_terms:,} terms")
+                sums = [
+                    [self.steps.define(f"sum_{column + 1}_to_{place}", _added(terms), step)] if terms else []
+                    for column, terms in enumerate(sums)
+                ]
+                step, walked = step + 1, 0
+            walk = Walk(self, place, width > 1 or self.by_rule or bool(tree.shares), step)
+            walked += 1
+            for column in range(width):
+                sums[fed + column].append(walk.score(column))
+            if self.by_rule:
+                self.rule_ids.append(walk.rule_id())
+        totals = [_added(terms) if terms else dialect.number(0.0) for terms in sums]
+        if rules.divisor == 1:
+            return totals
+        return [f"{enclosed(total)} / {dialect.number(float(rules.divisor))}" for total in totals]
+
+
+def enclosed(sql: str) -> str:
+    if "\n" in sql:
+        return "(\n  " + sql.replace("\n", "\n  ") + "\n)"
+    return sql if sql.isidentifier() else f"({sql})"
+
+
+def _added(terms: Sequence[str]) -> str:
+    return "\n+ ".join(terms)
