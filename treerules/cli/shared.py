@@ -1,7 +1,8 @@
 """Arguments and output that several commands share. Commands import the library inside their bodies."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from inspect import signature
 from pathlib import PurePath
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import treerules
-from treerules.core.errors import OptionError, choose
+from treerules.core.errors import ExportError, OptionError, choose
 from treerules.core.files import write
 from treerules.core.progress import Advance
 
@@ -67,15 +68,31 @@ def output_format(to: str | None, output: str | None) -> str:
     return "text"
 
 
+def check_export(to: str, output: str | None, inputs: Iterable[str | None] = (), **options: Any) -> None:
+    """Refuse, before any long work, options that the format lacks and an output that is also an input."""
+    for name, value in options.items():
+        if value is not None and name not in signature(getattr(treerules, f"to_{to}")).parameters:
+            raise OptionError(
+                f"--{name.replace('_', '-')} does not apply to {to} output. Drop it, or change --to."
+            )
+    if output and not os.path.isdir(os.path.dirname(output) or "."):
+        raise ExportError(f"Cannot write {output}: its folder does not exist.")
+    for path in inputs:
+        if (
+            output
+            and path
+            and os.path.isfile(output)
+            and os.path.isfile(path)
+            and os.path.samefile(path, output)
+        ):
+            raise OptionError(f"Writing to {output} would destroy that input. Choose another output file.")
+
+
 def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -> None:
     """Export in a format from `output_format`. Options that were not given are None."""
-    export = getattr(treerules, f"to_{to}")
+    check_export(to, output, **options)
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - signature(export).parameters.keys():
-        raise OptionError(
-            f"--{name.replace('_', '-')} does not apply to {to} output. Drop it, or change --to."
-        )
-    write(output, export(rules, **given))
+    write(output, getattr(treerules, f"to_{to}")(rules, **given))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ class Bound(NamedTuple):
 
 def number_text(value: float) -> str:
     """The shortest text that reads back as the same float; a whole number has no point."""
-    return repr(value).removesuffix(".0")
+    return repr(float(value)).removesuffix(".0")
 
 
 @lru_cache(maxsize=1 << 16)

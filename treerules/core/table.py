@@ -26,6 +26,8 @@ class Column:
     """Whether the source declared its numbers to be categories."""
     unusable: str | None = None
     """Why a learner must leave the column out, as in "it holds dates". The values then mean nothing."""
+    problem: str | None = None
+    """An error message, such as of a stray word among numbers, to raise if the column is needed."""
 
     @property
     def missing(self) -> Flags:

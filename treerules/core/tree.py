@@ -75,7 +75,7 @@ def extract(trees: list[Tree], *, flat: bool | None = None, **header: Any) -> Ru
         if flat is None:
             flat = len(trees) == 1 and not trees[0].shares and not _has_surrogates(trees[0])
         for tree in trees:
-            _number_leaves(tree)
+            _tidy(tree)
         rules = RuleSet(lists=tuple(map(flat_rules if flat else nested_rules, trees)), **header)
     # The evaluator can walk these as they are, and need not lower the rules again.
     rules.derived("walked trees", lambda: trees)
@@ -152,16 +152,28 @@ def _continues(tree: Tree, node: int, rest: int) -> bool:
     return first.feature == second.feature and tree.shares[node][1] == sum(tree.shares[rest])
 
 
-def _number_leaves(tree: Tree) -> None:
-    pending, number = [0], 0
+def _tidy(tree: Tree) -> None:
+    """Number the leaves, and drop `or missing` where no missing value can arrive."""
+    tests, leaves, bits = tree.tests, tree.leaves, dict[str, int]()
+    pending, number = [(0, 0)], 0
     while pending:
-        node = pending.pop()
-        leaf = tree.leaves[node]
-        if leaf is None:
-            pending += tree.no[node], tree.yes[node]
-        else:
+        node, present = pending.pop()
+        leaf = leaves[node]
+        if leaf is not None:
             number += 1
-            tree.leaves[node] = Rule((), leaf.outcome, leaf.support, number)
+            leaves[node] = Rule((), leaf.outcome, leaf.support, number)
+            continue
+        on_yes = on_no = present
+        test = tests[node][0]
+        if len(tests[node]) == 1 and not isinstance(test, Fallback) and node not in tree.shares:
+            bit = bits.get(test.feature) or bits.setdefault(test.feature, 1 << len(bits))
+            if not test.missing:
+                on_yes |= bit
+            elif not present & bit:
+                on_no |= bit
+            elif test.on_present() is None:
+                tests[node] = (test.or_missing(False),)
+        pending += (tree.no[node], on_no), (tree.yes[node], on_yes)
 
 
 def _has_surrogates(tree: Tree) -> bool:

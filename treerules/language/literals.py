@@ -38,7 +38,7 @@ def write_value(value: Label | float) -> str:
 
 def write_entries(labels: Sequence[str], numbers: Iterable[float]) -> str:
     """`"a"=3, "b"=1` from written labels; a class at zero is left out."""
-    entries = [f"{label}={number_text(float(n))}" for label, n in zip(labels, numbers, strict=True) if n]
+    entries = [f"{label}={number_text(n)}" for label, n in zip(labels, numbers, strict=True) if n]
     return ", ".join(entries) or f"{labels[0]}=0"
 
 
@@ -48,9 +48,9 @@ def write_support(support: Support, labels: Sequence[str], predicted: int | None
     if support.rows is not None:
         shares = support.probabilities if predicted is not None and support.rows else None
         confidence = f"{percent(shares[predicted])} of " if shares and predicted is not None else ""
-        parts.append(f"{confidence}{number_text(float(support.rows))} row{'' if support.rows == 1 else 's'}")
+        parts.append(f"{confidence}{number_text(support.rows)} row{'' if support.rows == 1 else 's'}")
     if support.weight is not None:
-        parts.append(f"weight {number_text(float(support.weight))}")
+        parts.append(f"weight {number_text(support.weight)}")
     totals = [", ".join(parts)] if parts else []
     counts = [] if support.counts is None else [write_entries(labels, support.counts)]
     return f"[{': '.join(totals + counts)}]"

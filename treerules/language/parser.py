@@ -1,8 +1,10 @@
 """`parse` and `load`: rule text to RuleSet."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,9 @@ from treerules.core.errors import RuleError
 from treerules.core.files import display_name, read_text
 from treerules.core.limits import MAX_FILE_BYTES
 from treerules.core.memory import bulk_allocation
+from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import RuleSet, Source
+from treerules.core.schema import Feature, Target
 from treerules.language import literals
 from treerules.language.condition_reader import ConditionReader
 from treerules.language.header import Header
@@ -32,9 +36,23 @@ def parse(text: str, *, name: str = "<rules>") -> RuleSet:
     """Read rules from text. `name` is what error messages call it."""
     if len(text) > MAX_FILE_BYTES:
         raise RuleError(f"{name} is past the limit of {MAX_FILE_BYTES:,} characters.")
+    with _pointing_into(text, name), bulk_allocation():
+        return _parse(text, name)
+
+
+def parse_condition(text: str, features: Iterable[Feature]) -> RuleSet:
+    """Rules that answer true for the rows that meet a condition, such as `age <= 30 and job = "none"`."""
+    header = Header(features={feature.name: feature for feature in features})
+    with _pointing_into(text, "the condition"):
+        conditions: Any = _read(text, header, {}, start="conditions")[0]
+    block = Block([Rule(conditions, True), Rule((), False)]).numbered()
+    return RuleSet(Target(None, (False, True)), tuple(header.features.values()), (block,))
+
+
+@contextmanager
+def _pointing_into(text: str, name: str) -> Iterator[None]:
     try:
-        with bulk_allocation():
-            return _parse(text, name)
+        yield
     except UnexpectedInput as error:
         raise syntax_error(name, text, error) from None
     except Misplaced as error:
@@ -95,12 +113,16 @@ class _Transformer:
 
 
 @cache
-def _parser() -> Lark:
-    return Lark(GRAMMAR.read_text("utf-8"), parser="lalr", transformer=_Transformer())
+def _parser(start: str) -> Lark:
+    # Lark keeps its tables beside the bytecode, and rebuilds them if they are stale or cannot be kept.
+    tables = str(GRAMMAR.parent / "__pycache__" / f"{start}.{sys.implementation.cache_tag}.lark")
+    return Lark(
+        GRAMMAR.read_text("utf-8"), parser="lalr", start=start, cache=tables, transformer=_Transformer()
+    )
 
 
 def _read(
-    text: str, header: Header, inferred: dict[str, Any]
+    text: str, header: Header, inferred: dict[str, Feature], start: str = "start"
 ) -> tuple[list[Any], ConditionReader, ListReader]:
     conditions, lists = ConditionReader(header.features), ListReader(header)
     conditions.inferred = inferred
@@ -111,7 +133,7 @@ def _read(
         if name.startswith("read_")
     }
     try:
-        parts: Any = _parser().parse(text)
+        parts: Any = _parser(start).parse(text)
     finally:
         del _dispatch.readers
     return parts, conditions, lists

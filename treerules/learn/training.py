@@ -42,6 +42,8 @@ class Training:
     weights: Floats | None = None
     """Sample weights times class weights, all above zero; None when every row counts once."""
     notes: tuple[str, ...] = ()
+    class_factors: Floats | None = None
+    """The class weights alone, for rows from another table."""
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -62,20 +64,22 @@ def prepare(
     task: str | None = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
+    text: Sequence[str] = (),
     sample_weight: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
     drop_incomplete: bool = False,
+    target_name: str | None = None,
 ) -> Training:
     """`target` and `sample_weight` are each a column's name or one value per row."""
-    table = read(data)
+    table = read(data, text=text) if text else read(data)
     if table.rows == 0:
         raise DataError(f"{table.name} has no rows to learn from.")
-    target_name, answers = _named_column(table, target, "target")
+    column_name, answers = _named_column(table, target, "target")
     weight_name, given = (
         (None, None) if sample_weight is None else _named_column(table, sample_weight, "weight")
     )
     taken = [
-        name for name, how in ((target_name, target), (weight_name, sample_weight)) if isinstance(how, str)
+        name for name, how in ((column_name, target), (weight_name, sample_weight)) if isinstance(how, str)
     ]
     columns, notes = _usable_columns(table, features, ignore, taken)
 
@@ -91,16 +95,17 @@ def prepare(
         usable, answers = usable.take(kept), answers.take(kept)
         weights = None if weights is None else weights[kept]
 
-    goal, outcomes = _outcomes(target_name, answers, task)
-    if class_weight is not None:
-        weights = weighted_by_class(goal, outcomes, weights, class_weight)
+    goal, outcomes = _outcomes(column_name or target_name, answers, task)
+    factors = None if class_weight is None else class_factors(goal, outcomes, weights, class_weight)
+    if factors is not None:
+        weights = factors[outcomes.astype(np.intp)] * (1 if weights is None else weights)
     for note in notes:
         log.info(note)
     tidy = {name: _with_seen_levels(column) for name, column in usable.columns.items()}
-    return Training(replace(usable, columns=tidy), goal, outcomes, weights, tuple(notes))
+    return Training(replace(usable, columns=tidy), goal, outcomes, weights, tuple(notes), factors)
 
 
-def weighted_by_class(
+def class_factors(
     target: Target, outcomes: Floats, weights: Floats | None, class_weight: str | Mapping[Any, float]
 ) -> Floats:
     if not target.classes:
@@ -123,7 +128,7 @@ def weighted_by_class(
             if not 0 < factor < np.inf:
                 raise OptionError(f"The weight of class {label!r} must be a number above zero.")
             factors[places[label]] = factor
-    return factors[positions] if weights is None else factors[positions] * weights
+    return factors
 
 
 def _column_name(table: Table, name: str) -> str:
@@ -141,6 +146,8 @@ def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Col
         raise OptionError("Say what to predict: give `target`, a column's name or one value per row.")
     if isinstance(source, str):
         name = _column_name(table, source)
+        if problem := table.columns[name].problem:
+            raise DataError(problem)
         return name, table.columns[name]
     if np.shape(source) == (table.rows, 1):
         source = source.iloc[:, 0] if isinstance(source, pd.DataFrame) else np.ravel(source)
@@ -164,6 +171,8 @@ def _usable_columns(
         if name in skipped:
             continue
         column = table.columns[name]
+        if column.problem:
+            raise DataError(f"{column.problem} Or leave the column out with --ignore.")
         if features is not None and column.unusable:
             raise DataError(
                 f"Column {name!r} cannot be a feature: {column.unusable}. Convert it to numbers or text."

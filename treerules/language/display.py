@@ -1,0 +1,53 @@
+"""Numbers and names for pictures and reports, where they are read and never parsed."""
+
+import math
+
+from treerules.core.schema import Label
+from treerules.core.spelling import number_text
+from treerules.language.literals import write_value
+
+
+def figure(value: float, signed: bool = False) -> str:
+    """A measured number, to about four significant digits."""
+    sign = "+" if signed else ""
+    if math.isfinite(value) and 999.95 <= abs(value) < 1e15:
+        return f"{value:{sign},.0f}"
+    return f"{value + 0.0:{sign}.4g}"
+
+
+def amount(rows: float) -> str:
+    """A number of rows, which blending and weights make fractional."""
+    return f"{rows:,.0f}" if rows >= 100 else f"{rows:.1f}".removesuffix(".0")
+
+
+def counted(number: float, noun: str) -> str:
+    text = amount(number)
+    return f"{text} {noun}{'' if text == '1' else 's'}"
+
+
+def plain(value: Label) -> str:
+    """A name or label without quotes, unless some of it would be invisible."""
+    if isinstance(value, str) and value and value.isprintable() and value == value.strip():
+        return value
+    return write_value(value)
+
+
+def cell(value: Label | float | None) -> str:
+    """A row's value, exactly and as a rule would spell it."""
+    if value is None:
+        return "missing"
+    return number_text(value) if isinstance(value, float) else write_value(value)
+
+
+def share(part: float) -> str:
+    """A percentage to one decimal, which says 100% or 0% only when it is so."""
+    return f"{part:.0%}" if part in (0, 1) else f"{min(max(part, 0.001), 0.999):.1%}"
+
+
+def answer(outcome: Label | float | tuple[float, ...], quoted: bool = False) -> str:
+    """A prediction, or what a rule adds to the scores."""
+    if isinstance(outcome, tuple):
+        return f"({', '.join(map(figure, outcome))})"
+    if isinstance(outcome, float):
+        return figure(outcome)
+    return write_value(outcome) if quoted else plain(outcome)

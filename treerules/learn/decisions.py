@@ -1,0 +1,207 @@
+"""From a grown tree's arrays to a Tree of conditions on the user's own columns."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treerules.core.conditions import Condition, Fallback, Simple, at_most, both, is_missing, is_never, one_of
+from treerules.core.memory import bulk_allocation
+from treerules.core.rules import Rule, Support
+from treerules.core.schema import BOOLEAN_CUT, Kind
+from treerules.core.table import Floats
+from treerules.core.tree import Tree
+from treerules.learn.grown import Grown
+from treerules.learn.presort import Presorted
+
+_DIGITS = 6  # of fractional counts and of probabilities, which would otherwise print seventeen
+_HALT = -2  # a branch that answers as its parent would
+
+
+class _Split(NamedTuple):
+    first_child: int
+    branches: int
+    first_test: int
+    tests: int
+    missing: int
+
+
+class _Test(NamedTuple):
+    column: int
+    threshold: float
+    low: int
+    high: int
+    first_level: int
+    levels: int
+
+
+class Decisions:
+    """`scored` leaves give probabilities and not a label. `terse` avoids branches that have no rows."""
+
+    def __init__(self, grown: Grown, data: Presorted, missing: str, scored: bool, terse: bool) -> None:
+        self.encodings, self.classes = data.encodings, data.training.target.classes
+        self.missing, self.terse = missing, terse
+        nodes = grown.nodes
+        self.splits = nodes[list(_Split._fields)].tolist()
+        self.tests = grown.tests[list(_Test._fields)].tolist()
+        self.levels = grown.levels
+        self.values, self.rows = nodes["value"].tolist(), _tidy(nodes["rows"]).tolist()
+        self.weights, self.counts = _tidy(nodes["weight"]).tolist(), _tidy(grown.counts)
+        self.scores = _probabilities(grown) if scored and self.classes else None
+
+    def tree(self) -> Tree:
+        tree, blends = Tree(), self.missing == "blend"
+        # Most splits of most trees are one plain threshold, which gets a short way.
+        plain = [
+            encoding.feature.name if not encoding.levels and encoding.feature.kind is Kind.NUMBER else None
+            for encoding in self.encodings
+        ]
+        pending = [(tree.add(), 0)]
+        with bulk_allocation():
+            while pending:
+                place, node = pending.pop()
+                first_child, branches, first_test, tests, missing = self.splits[node]
+                if not branches:
+                    tree.leaves[place] = self._leaf(node, self.rows[node])
+                    continue
+                name = plain[self.tests[first_test][0]]
+                if name is not None and branches == 2 and tests == 1 and self.missing != "halt":
+                    threshold = self.tests[first_test][1]
+                    tested: list[tuple[Condition, int]] = [
+                        (at_most(name, threshold, missing == 0 and not blends), 0)
+                    ]
+                    last = 1
+                else:
+                    tested, last = self._branches(node)
+                later = [self.weights[first_child + last]]
+                for _, branch in reversed(tested[1:]) if blends else ():
+                    later.append(self.weights[first_child + branch] + later[-1])
+                for condition, branch in tested:
+                    tree.tests[place] = (condition,)
+                    if blends:
+                        tree.shares[place] = self.weights[first_child + branch], later.pop()
+                    if branch == _HALT:
+                        tree.leaves[tree.add(place, True)] = self._leaf(node, 0.0)
+                    else:
+                        pending.append((tree.add(place, True), first_child + branch))
+                    place = tree.add(place, False)
+                pending.append((place, first_child + last))
+        return tree
+
+    def _leaf(self, node: int, rows: float) -> Rule:
+        if not self.classes:
+            weight = self.weights[node]
+            return Rule(
+                (), self.values[node] + 0.0, Support(rows, None, weight if 0 < rows != weight else None)
+            )
+        outcome = (
+            self.classes[int(self.values[node])] if self.scores is None else tuple(self.scores[node].tolist())
+        )
+        return Rule((), outcome, Support(rows, tuple(self.counts[node].tolist())))
+
+    def _branches(self, node: int) -> tuple[list[tuple[Condition, int]], int]:
+        """The branches that have a condition, in order, and the branch of every other row."""
+        split = _Split(*self.splits[node])
+        test = _Test(*self.tests[split.first_test])
+        encoding, weights = (
+            self.encodings[test.column],
+            self.weights[split.first_child : split.first_child + split.branches],
+        )
+        heavier = int(test.threshold < np.inf and weights[1] > weights[0])
+        listed, *surrogates = (
+            self._conditions(_Test(*each), heavier)
+            for each in self.tests[split.first_test : split.first_test + split.tests]
+        )
+        missing = {"blend": None, "halt": _HALT}.get(self.missing, split.missing)
+        last = test.high if test.levels else heavier if encoding.levels else max(listed)
+        extra: list[tuple[Condition, int]] = []
+        if test.levels and weights[last] == 0:  # the branch of unlisted levels answers as the node would
+            del listed[last]
+            if missing == _HALT or (missing is not None and weights[missing] == 0):
+                missing = last
+            elif self.terse:
+                last = self._answering_alike(node, list(listed), last)
+            if not self.terse:
+                extra = [(condition, last) for condition in self._levels_without_rows(test)]
+        if missing is not None and missing != last and missing not in listed:
+            extra.append((is_missing(encoding.feature), missing))
+        tested = [
+            (_with_surrogates(condition, surrogates, branch, missing == branch), branch)
+            for branch, condition in listed.items()
+            if branch != last
+        ]
+        return tested + extra, last
+
+    def _conditions(self, test: _Test, heavier: int) -> dict[int, Simple]:
+        """For each branch that a test uses, the present values that it sends there."""
+        feature, values, _ = self.encodings[test.column]
+        members: dict[int, list[Any]] = defaultdict(list)
+        unlisted = test.high
+        if test.levels:
+            for code, branch in self.levels[test.first_level :][: test.levels].tolist():
+                members[branch].append(values[code])
+        elif test.threshold == np.inf:
+            return {test.low: is_missing(feature).negated()}
+        elif values:  # ordered categories; an unseen one joins the heavier side
+            cut = int(test.threshold) + 1
+            members[test.low], members[test.high] = list(values[:cut]), list(values[cut:])
+            unlisted = heavier if heavier in members else test.high
+        else:
+            low = at_most(feature.name, BOOLEAN_CUT if feature.kind is Kind.BOOLEAN else test.threshold)
+            return {test.low: low, test.high: low.negated().or_missing(False)}
+        members.pop(unlisted, None)
+        others = one_of(feature, [value for own in members.values() for value in own])
+        listed = {branch: one_of(feature, members[branch]) for branch in sorted(members)}
+        return listed | {unlisted: others.negated().or_missing(False)}
+
+    def _answering_alike(self, node: int, branches: list[int], otherwise: int) -> int:
+        """The heaviest branch that is a leaf with the node's own label, and so can take unlisted levels."""
+        first_child = self.splits[node][0]
+        alike = [
+            branch
+            for branch in branches
+            if self.splits[first_child + branch][1] == 0
+            and self.values[first_child + branch] == self.values[node]
+        ]
+        return max(alike, key=lambda branch: self.weights[first_child + branch], default=otherwise)
+
+    def _levels_without_rows(self, test: _Test) -> list[Simple]:
+        feature, values, _ = self.encodings[test.column]
+        seen = set(self.levels[test.first_level :][: test.levels, 0].tolist())
+        absent = [value for code, value in enumerate(values) if code not in seen]
+        return [one_of(feature, absent)] if absent else []
+
+
+def _with_surrogates(
+    condition: Simple, surrogates: list[dict[int, Simple]], branch: int, missing: bool
+) -> Condition:
+    chain = [condition]
+    for by_branch in surrogates:
+        any_test = next(iter(by_branch.values()))
+        chain.append(by_branch.get(branch) or both(any_test, any_test.negated()))
+    while len(chain) > 1 and not missing and is_never(chain[-1]):
+        chain.pop()
+    return Fallback(tuple(chain), missing) if len(chain) > 1 else condition.or_missing(missing)
+
+
+def _probabilities(grown: Grown) -> Floats:
+    """Each node's class shares, rounded; its own class takes what rounding leaves, so they sum to one."""
+    with np.errstate(invalid="ignore"):
+        shares = np.round(grown.counts / grown.counts.sum(axis=1, keepdims=True), _DIGITS)
+    own = np.arange(len(shares)), grown.nodes["value"].astype(np.intp)
+    excess = np.round(shares.sum(axis=1) - 1, _DIGITS)
+    # Taking an excess from it could cost it a tie, so such a node keeps its exact shares.
+    shares[own] = np.round(shares[own] - excess, _DIGITS)
+    exact = excess > 0
+    shares[exact] = grown.counts[exact] / grown.counts[exact].sum(axis=1, keepdims=True)
+    return shares
+
+
+def _tidy(amounts: Floats) -> Floats:
+    """Fractions to six decimals, or to six digits if they are smaller than that allows."""
+    if (amounts == np.rint(amounts)).all():
+        return amounts
+    with np.errstate(all="ignore"):
+        power = 10.0 ** np.clip(_DIGITS - 1 - np.floor(np.log10(amounts)), _DIGITS, 300)
+        short = np.rint(amounts * power) / power
+    return np.where(np.isfinite(short) & (short > 0), short, amounts)

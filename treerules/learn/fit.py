@@ -1,0 +1,76 @@
+"""`fit`: from a table to rules."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from treerules.core.errors import OptionError, suggestion
+from treerules.core.ruleset import RuleSet
+from treerules.learn.options import Options
+from treerules.learn.training import prepare
+
+# What scikit-learn calls our options.
+_OTHER_NAMES = {
+    "min_samples_leaf": "min_leaf",
+    "min_samples_split": "min_split",
+    "max_leaf_nodes": "max_leaves",
+    "min_impurity_decrease": "min_gain",
+    "ccp_alpha": "alpha",
+    "n_estimators": "n_trees",
+    "random_state": "seed",
+}
+
+
+def fit(
+    data: Any,
+    target: Any = None,
+    *,
+    task: str | None = None,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    text: Sequence[str] = (),
+    sample_weight: Any = None,
+    class_weight: str | Mapping[Any, float] | None = None,
+    drop_incomplete: bool = False,
+    compact: bool = False,
+    max_rules: int | None = None,
+    max_conditions: int | None = None,
+    **options: Any,
+) -> RuleSet:
+    """Learn rules from a table: by default a CART tree, pruned by cross-validation.
+
+    `data` is a path, frame or array, and `target` a column's name or one value per row. `algorithm`
+    is "cart", "id3", "c45" or "forest". With `compact=True` the result is one short first-match list.
+    The other options are the fields of `treerules.learn.options.Options`; docs/learning.md explains each.
+    """
+    known = [part.name for part in fields(Options)]
+    for name in options.keys() - known:
+        hint = f" Use {_OTHER_NAMES[name]}." if name in _OTHER_NAMES else suggestion(name, known)
+        raise OptionError(f"fit has no option {name!r}.{hint}")
+    chosen = Options(**{name: value for name, value in options.items() if value is not None})
+    if not compact and (max_rules is not None or max_conditions is not None):
+        raise OptionError("max_rules and max_conditions cap a compact list. Add compact, or use max_leaves.")
+    training = prepare(
+        data,
+        target,
+        task=task,
+        features=features,
+        ignore=ignore,
+        text=text,
+        sample_weight=sample_weight,
+        class_weight=class_weight,
+        drop_incomplete=drop_incomplete,
+    )
+    resolved = chosen.resolved(bool(training.target.classes))
+    if compact:
+        from treerules.passes.compact import short_list
+
+        for name in set(chosen.given()) - {"seed"}:
+            raise OptionError(
+                f"A compact list is searched for directly, so {name} plays no part. Drop it; "
+                "or fit without compact, then compact that model."
+            )
+        return short_list(training, max_rules=max_rules, max_conditions=max_conditions, seed=chosen.seed)
+    from treerules.learn.learners import learn
+
+    return learn(training, resolved)[0]

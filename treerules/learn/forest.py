@@ -1,0 +1,71 @@
+"""Random forests. Each tree depends only on the seed and its number, so any joblib backend gives the same."""
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from treerules.core.progress import progress
+from treerules.core.table import Floats, Integers
+from treerules.core.tree import Tree
+from treerules.learn.decisions import Decisions
+from treerules.learn.grower import Grower
+from treerules.learn.grown import Rows
+from treerules.learn.options import Options
+from treerules.learn.pruning import best_first
+
+_TREES_PER_WORKER_AND_ROUND = 16
+
+
+def grow_forest(grower: Grower, options: Options) -> tuple[list[Tree], float | None]:
+    """The trees, and their out-of-bag accuracy or R²; None if no row was left out of a tree."""
+    data, count, jobs = grower.data, int(options.n_trees or 0), options.n_jobs or -1
+    assert len(data.entries) and len(data.matrix) and len(data.canonical_order)  # made once, before sharing
+    totals, voters = np.zeros((data.rows, max(grower.settings.classes, 1))), np.zeros(data.rows)
+    trees = []
+    # Rounds bound the out-of-bag answers held at once.
+    round_size = _TREES_PER_WORKER_AND_ROUND * effective_n_jobs(jobs)
+    with progress("Growing trees", count) as advance, Parallel(jobs, prefer="threads") as parallel:
+        for start in range(0, count, round_size):
+            numbers = range(start, min(start + round_size, count))
+            for tree, left_out, answers in parallel(delayed(_grow_tree)(grower, options, n) for n in numbers):
+                trees.append(tree)
+                totals[left_out] += answers
+                voters[left_out] += 1
+            advance(len(numbers))
+    return trees, _out_of_bag_score(grower, totals, voters)
+
+
+def _grow_tree(grower: Grower, options: Options, number: int) -> tuple[Tree, Integers, Floats]:
+    data, classes = grower.data, grower.settings.classes
+    random = np.random.default_rng([options.seed, number])
+    draws = np.ones(data.rows)
+    if options.bootstrap:
+        draws[data.canonical_order] = np.bincount(
+            random.integers(data.rows, size=data.rows), minlength=data.rows
+        )
+    grown = grower.grow(draws * data.weights, parallel=False, seed=int(random.integers(1 << 62)))
+    if options.max_leaves:
+        grown = best_first(grown, options.max_leaves)
+    if not classes:
+        scores = grown.nodes["value"][:, None].copy()
+    elif options.combine == "vote":
+        scores = (grown.nodes["value"][:, None] == np.arange(classes)).astype(np.float64)
+    else:
+        scores = grown.counts / grown.counts.sum(axis=1, keepdims=True)
+    left_out = np.flatnonzero(draws == 0)
+    rows = Rows(data.matrix, data.outcomes, data.weights)
+    answers = grown.try_rows(grower.settings.criterion, rows, left_out, scores)[1]
+    tree = Decisions(grown, data, str(options.missing), options.combine == "mean", terse=True).tree()
+    return tree, left_out, answers
+
+
+def _out_of_bag_score(grower: Grower, totals: Floats, voters: Floats) -> float | None:
+    judged = voters > 0
+    if not judged.any():
+        return None
+    outcomes, weights = grower.data.outcomes[judged], grower.data.weights[judged]
+    if grower.tie_order:
+        order = np.array(grower.tie_order)
+        return float(np.average(order[totals[judged][:, order].argmax(axis=1)] == outcomes, weights=weights))
+    error = np.average((totals[judged, 0] / voters[judged] - outcomes) ** 2, weights=weights)
+    spread = np.average((outcomes - np.average(outcomes, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / spread) if spread else None

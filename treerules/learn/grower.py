@@ -1,0 +1,268 @@
+"""Driving the grow kernel: its memory, and sharing one tree among the cores."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.core.errors import DataError
+from treerules.core.jit import in_threads, worker_count
+from treerules.core.table import Floats
+from treerules.learn.grown import Grown
+from treerules.learn.kernels import grow as phases
+from treerules.learn.kernels.layout import (
+    ABSOLUTE,
+    CANDIDATE,
+    ENTROPY,
+    NODE,
+    SPREAD,
+    TASK,
+    TEST,
+    Growth,
+    Sample,
+    Scratch,
+    Settings,
+)
+from treerules.learn.kernels.sorting import select
+from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
+
+_SUBTREES_PER_WORKER = 4
+_MOST_SPREAD_ENTRIES = 1 << 28  # past the table's own
+
+
+class Grower:
+    """Grows trees of one configuration on one table, or on weighted samples of it."""
+
+    def __init__(
+        self, data: Presorted, settings: Settings, tie_order: tuple[int, ...], seen_values: bool
+    ) -> None:
+        self.data, self.settings, self.tie_order, self.seen_values = data, settings, tie_order, seen_values
+        self._sorted_values: dict[int, Floats] = {}
+
+    def grow(self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0) -> Grown:
+        """A tree on the rows whose weight is above zero; by default on all rows, as they are weighted."""
+        root = self.start(weights, seed)
+        shared = parallel and not self.settings.columns_sampled and worker_count() > 1
+        grown = _grow_shared(root) if shared and self.data.is_large else root.finish().grown()
+        grown.label(self.tie_order)
+        self.set_thresholds(grown.tests)
+        return grown
+
+    def start(self, weights: Floats | None = None, seed: int = 0) -> "Job":
+        data = self.data
+        if weights is None:
+            weights, origins = data.weights, np.arange(data.rows, dtype=np.int32)
+            entries = data.sort(self._spare(data.rows))
+        else:
+            origins = np.flatnonzero(weights).astype(np.int32)
+            positions = np.full(data.rows, -1, np.int32)
+            positions[origins] = np.arange(len(origins))
+            entries = np.empty((len(data.values), len(origins) + 1 + self._spare(len(origins))), np.uint64)
+            select(data.entries, positions, entries)
+        rows = np.empty((len(origins), 2))
+        rows[:, 0], rows[:, 1] = data.outcomes[origins], weights[origins]
+        level_starts = np.cumsum([0, *data.level_counts])
+        sample = _sample(entries, rows, origins, weights, level_starts, self._x_log_x(rows[:, 1]))
+        return Job(self.settings, sample, 0, len(origins), 0, seed)
+
+    def _spare(self, rows: int) -> int:
+        return rows if self.settings.missing == SPREAD and self._has_gaps else 0
+
+    @cached_property
+    def _has_gaps(self) -> bool:
+        return any(np.isnan(values).any() for values in self.data.values)
+
+    def _x_log_x(self, weights: Floats) -> Floats:
+        needed = self.settings.criterion == ENTROPY or self.settings.gain_ratio
+        if not needed or self._spare(1) or weights.sum() > 4 * self.data.rows or (weights % 1).any():
+            return np.empty(0)
+        x = np.arange(weights.sum() + 1)
+        return x * np.log2(np.maximum(x, 1))
+
+    def set_thresholds(self, tests: NDArray[Any]) -> None:
+        """Midpoints that print well, or with `seen_values` the last training value up to the midpoint."""
+        tests["threshold"] = np.inf  # where the only cut is between present and missing
+        cut = np.flatnonzero(tests["high_row"] >= 0)
+        columns, low_rows, high_rows = (tests[field][cut] for field in ("column", "low_row", "high_row"))
+        groups = [(column, np.flatnonzero(columns == column)) for column in np.unique(columns).tolist()]
+        low, high = np.empty(len(cut)), np.empty(len(cut))
+        for column, own in groups:
+            low[own], high[own] = (
+                self.data.values[column][low_rows[own]],
+                self.data.values[column][high_rows[own]],
+            )
+        thresholds = _midpoints(low, high, rounded=not self.seen_values)
+        for column, own in groups if self.seen_values else ():
+            if column not in self._sorted_values:
+                self._sorted_values[column] = np.sort(self.data.values[column])
+            seen = self._sorted_values[column]
+            thresholds[own] = seen[np.searchsorted(seen, thresholds[own], side="right") - 1]
+        tests["threshold"][cut] = thresholds + 0.0
+
+
+def _midpoints(low: Floats, high: Floats, rounded: bool) -> Floats:
+    """Rounded to a thousandth of the gap, which leaves a short midpoint exact: 0.3815."""
+    with np.errstate(all="ignore"):
+        middle = low / 2 + high / 2
+        decimals = np.ceil(3 - np.log10(high - low)) if rounded else 14 - np.floor(np.log10(np.abs(middle)))
+        power = 10.0 ** np.abs(decimals)
+        short = np.where(decimals >= 0, np.rint(middle * power) / power, np.rint(middle / power) * power)
+    middle = np.where((low <= middle) & (middle < high), middle, low)
+    return np.where((low <= short) & (short < high), short, middle)
+
+
+class Job:
+    """One subtree to grow, from a stretch of a sample."""
+
+    def __init__(
+        self, settings: Settings, sample: Sample, start: int, end: int, depth: int, seed: int = 0
+    ) -> None:
+        self.settings, self.sample, self.size = settings, sample, end - start
+        self.columns = len(sample.entries)
+        self.growth = Growth(
+            np.zeros(1, TASK),
+            *self._tree_arrays(min(2 * self.size + 16, 4096)),
+            np.zeros(self.columns, CANDIDATE),
+            np.empty(sample.level_starts[-1], np.int64),
+        )
+        self.growth.task[["nodes", "random"]] = 1, seed
+        self.growth.nodes[["start", "end", "depth"]][0] = start, end, depth
+        self.run(phases.START)
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self.growth.task["pending"][0])
+
+    def run(self, phase: int, part: int = 0, parts: int = 1) -> None:
+        """Run a phase, on one part of the columns."""
+        settings, width = self.settings, max(self.settings.classes, 1) + 1
+        levels = int(np.diff(self.sample.level_starts).max()) + 4
+        scratch = Scratch(
+            np.empty(self.size, np.uint64),
+            np.empty((self.size, 3)),
+            np.empty((6, width)),
+            np.empty((levels, width)),
+            np.empty(levels),
+            np.empty((3, levels), np.int64),
+            np.empty(self.columns, np.int64),
+        )
+        order_sums = np.empty((2, self.size + 1, 2)) if settings.criterion == ABSOLUTE else None
+        votes = np.empty((2, levels)) if settings.surrogates else None
+        first, end = self.columns * part // parts, self.columns * (part + 1) // parts
+        while not phases.grow(
+            settings, self.sample, self.growth, scratch, phase, first, end, order_sums, votes
+        ):
+            self._make_room()
+
+    def finish(self) -> "Job":
+        self.run(phases.WHOLE_TREE)
+        return self
+
+    def split_once(self) -> list["Job"]:
+        """Split the root with all cores, and return a job for each child."""
+        parts = min(worker_count(), self.columns)
+        in_threads(partial(self.run, phases.SEARCH, parts=parts), range(parts))
+        self.run(phases.DIVIDE)
+        in_threads(partial(self.run, phases.PARTITION, parts=parts), range(parts))
+        children = self.growth.nodes[1 : 1 + self.growth.nodes["branches"][0]]
+        return in_threads(self._child, children[["start", "end", "depth"]].tolist())
+
+    def grown(self) -> Grown:
+        growth, task = self.growth, self.growth.task[0]
+        nodes, tests, levels = task["nodes"], task["tests"], task["levels"]
+        return Grown(
+            growth.nodes[:nodes], growth.counts[:nodes], growth.tests[:tests], growth.levels[:levels]
+        )
+
+    def _child(self, stretch: tuple[int, int, int]) -> "Job":
+        start, end, depth = stretch
+        if self.settings.missing != SPREAD:
+            return Job(self.settings, self.sample, start, end, depth)
+        # Spread rows swell a subtree past its stretch, so it needs memory of its own.
+        return Job(self.settings, _moved(self.sample, start, end, 2 * (end - start)), 0, end - start, depth)
+
+    def _tree_arrays(self, nodes: int) -> tuple[Any, Any, Any, Any, Any]:
+        counts, levels = np.empty((nodes, self.settings.classes)), np.empty((nodes, 2), np.int64)
+        return np.zeros(nodes, NODE), counts, np.zeros(nodes, TEST), levels, np.zeros(nodes, np.int64)
+
+    def _make_room(self) -> None:
+        needed, present = int(self.growth.task["room"][0]), len(self.sample.rows)
+        if needed > present:
+            if (needed - len(self.sample.full_weights)) * self.columns > _MOST_SPREAD_ENTRIES:
+                raise DataError(
+                    "Spreading rows with missing values over so many branches would take too much memory. "
+                    "Use --missing common, or ignore the column with the most categories."
+                )
+            self.sample = _moved(self.sample, 0, present, needed + needed // 2)
+            return
+        larger = self._tree_arrays(2 * len(self.growth.nodes))
+        for new, old in zip(larger, self.growth[1:6], strict=True):
+            new[: len(old)] = old
+        self.growth = Growth(self.growth.task, *larger, self.growth.candidates, self.growth.level_branches)
+
+
+def _sample(entries: NDArray[np.uint64], rows: Floats, origins: NDArray[np.int32], *shared: Any) -> Sample:
+    room = entries.shape[1]
+    sample = Sample(
+        entries,
+        np.empty((room, 2)),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+        np.empty(room, np.uint32),
+        *shared,
+    )
+    sample.rows[: len(rows)], sample.origins[: len(rows)] = rows, origins
+    return sample
+
+
+def _moved(old: Sample, start: int, end: int, room: int) -> Sample:
+    """A stretch of a sample, at the start of new memory."""
+    entries = np.empty((len(old.entries), room), np.uint64)
+    np.subtract(old.entries[:, start:end], np.uint64(start), out=entries[:, : end - start])
+    return _sample(
+        entries, old.rows[start:end], old.origins[start:end], old.full_weights, old.level_starts, old.x_log_x
+    )
+
+
+def _grow_shared(root: Job) -> Grown:
+    """Split the large nodes column by column, then give each core whole subtrees."""
+    large = max(
+        root.size // (_SUBTREES_PER_WORKER * worker_count()), 4 * CELLS_WORTH_A_THREAD // root.columns
+    )
+    parts: list[Grown | None] = []
+    places: list[tuple[int, int]] = []  # for each part, the part and node that its root replaces
+    subtrees: list[tuple[int, Job]] = []
+    pending = [(root, 0, 0)]
+    while pending:
+        job, parent, node = pending.pop()
+        places.append((parent, node))
+        if job.is_pending and (job.size > large or not parts):
+            pending += [(child, len(parts), 1 + branch) for branch, child in enumerate(job.split_once())]
+            parts.append(job.grown())
+        else:
+            subtrees.append((len(parts), job))
+            parts.append(None)
+    subtrees.sort(key=lambda entry: -entry[1].size)
+    for (place, _), job in zip(subtrees, in_threads(Job.finish, (job for _, job in subtrees)), strict=True):
+        parts[place] = job.grown()
+    return _joined([part for part in parts if part], places)
+
+
+def _joined(parts: list[Grown], places: list[tuple[int, int]]) -> Grown:
+    firsts, tests, levels = [0], 0, 0
+    for part in parts:
+        part.nodes["first_child"] += firsts[-1]
+        part.nodes["first_test"] += tests
+        part.tests["first_level"] += levels
+        firsts.append(firsts[-1] + len(part.nodes) - 1)
+        tests, levels = tests + len(part.tests), levels + len(part.levels)
+    nodes = np.concatenate([parts[0].nodes[:1], *(part.nodes[1:] for part in parts)])
+    for part, (parent, node) in zip(parts, places, strict=True):
+        nodes[firsts[parent] + node] = part.nodes[0]
+    return Grown(
+        nodes,
+        np.concatenate([parts[0].counts[:1], *(part.counts[1:] for part in parts)]),
+        np.concatenate([part.tests for part in parts]),
+        np.concatenate([part.levels for part in parts]),
+    )

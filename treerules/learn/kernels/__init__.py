@@ -1,0 +1,1 @@
+"""The compiled loops of learning, and the records they share with Python."""

@@ -1,0 +1,122 @@
+"""Impurity. A split's gain is the purity of its parts less the purity of the whole."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import step
+from treerules.learn.kernels.layout import ENTROPY, GINI, ROW_BITS, Settings
+
+
+@step
+def x_log_x(x: float, table: Any) -> float:
+    if len(table):
+        return table[np.uint32(x)]
+    return x * math.log2(x) if x > 0 else 0.0
+
+
+@step
+def clear(tally: Any) -> None:
+    for place in range(len(tally)):
+        tally[place] = 0.0
+
+
+@step
+def combine(result: Any, first: Any, factor: float, second: Any) -> None:
+    for place in range(len(result)):
+        result[place] = first[place] + factor * second[place]
+
+
+@step
+def add_entries(tally: Any, entries: Any, rows: Any, classes: int, centre: float) -> None:
+    """Outcomes are summed about the node's centre, so that a large offset costs no precision."""
+    total = moment = 0.0
+    for entry in entries:
+        outcome, weight = rows[entry & ROW_BITS, 0], rows[entry & ROW_BITS, 1]
+        total += weight
+        moment += weight * (outcome - centre)
+        if classes > 2:
+            tally[np.uint32(outcome + 1)] += weight
+    tally[0] += total
+    if classes <= 2:
+        tally[-1] += moment
+    if classes == 2:
+        tally[1] += total - moment
+
+
+@step
+def purity(settings: Settings, tally: Any, table: Any) -> float:
+    """Minus the loss, but for a term that is the same however the rows are divided."""
+    if tally[0] <= 0:
+        return 0.0
+    total = 0.0
+    if settings.criterion == ENTROPY:
+        for place in range(1, len(tally)):
+            total += x_log_x(tally[place], table)
+        return total - x_log_x(tally[0], table)
+    for place in range(1, len(tally)):
+        total += tally[place] * tally[place]
+    return total / tally[0]
+
+
+@step
+def class_loss(settings: Settings, counts: Any, weight: float) -> float:
+    loss = 0.0
+    for count in counts:
+        if settings.criterion == GINI:
+            loss += count * (1 - count / weight)
+        elif count > 0:
+            loss += count * math.log2(weight / count)
+    return loss
+
+
+# For absolute error the rows lie in order of outcome, so a Fenwick tree over positions finds medians.
+# Row 0 of `sums` holds the totals; the columns are weight and weighted outcome.
+
+
+@step
+def insert(sums: Any, place: int, weight: float, outcome: float) -> None:
+    sums[0, 0] += weight
+    sums[0, 1] += weight * outcome
+    place += 1
+    while place < len(sums):
+        sums[place, 0] += weight
+        sums[place, 1] += weight * outcome
+        place += place & -place
+
+
+@step
+def load(sums: Any, entries: Any, rows: Any, node: Any) -> None:
+    for place in range(len(sums)):
+        sums[place, 0] = sums[place, 1] = 0.0
+    for entry in entries:
+        row = np.int64(entry & ROW_BITS)
+        insert(sums, row - node.start, rows[row, 1], rows[row, 0] - node.value)
+
+
+@step
+def absolute_loss(sums: Any, rows: Any, node: Any) -> float:
+    """The weighted distance of the inserted rows from their median."""
+    stride = 1
+    while 2 * stride < len(sums):
+        stride *= 2
+    place, weight_below, sum_below = 0, 0.0, 0.0
+    while stride:
+        if place + stride < len(sums) - 1 and weight_below + sums[place + stride, 0] < sums[0, 0] / 2:
+            place += stride
+            weight_below += sums[place, 0]
+            sum_below += sums[place, 1]
+        stride //= 2
+    median = rows[node.start + place, 0] - node.value
+    return sums[0, 1] - 2 * sum_below + median * (2 * weight_below - sums[0, 0])
+
+
+@step
+def median(entries: Any, rows: Any, weight: float) -> float:
+    seen = 0.0
+    for entry in entries:
+        seen += rows[entry & ROW_BITS, 1]
+        if seen >= weight / 2:
+            return rows[entry & ROW_BITS, 0]
+    return 0.0

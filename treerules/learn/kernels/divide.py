@@ -1,0 +1,180 @@
+"""Carrying out a split: each row's branch, the children, and their stretches of every column."""
+
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import step
+from treerules.learn.kernels.criteria import clear
+from treerules.learn.kernels.layout import (
+    COMMONEST,
+    EVERY_BRANCH,
+    OWN_BRANCH,
+    RANK_SHIFT,
+    ROW_BITS,
+    SPREAD,
+    Growth,
+    Sample,
+    Scratch,
+    Settings,
+)
+from treerules.learn.kernels.search import count_present
+
+_RANK_BITS = ~ROW_BITS
+
+
+@step
+def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_level: int) -> tuple[int, int]:
+    """Record a column's candidate as the node's next test, and place the unplaced rows that it can.
+
+    Returns the highest branch it uses, and the branch of its commonest level.
+    """
+    found, test = growth.candidates[column], growth.tests[node.first_test + node.tests]
+    entries = sample.entries[column, node.start : node.end]
+    present = count_present(entries)
+    level_branches = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
+    node.tests += 1
+    test.column, test.low, test.high, test.first_level, test.levels = (
+        column,
+        found.low,
+        found.high,
+        first_level,
+        0,
+    )
+    test.low_row = test.high_row = -1
+    if len(level_branches) == 0:
+        test.low_row = sample.origins[entries[found.cut - 1] & ROW_BITS]
+        if found.cut < present:
+            test.high_row = sample.origins[entries[found.cut] & ROW_BITS]
+    highest, commonest, longest, start = 0, -1, 0, 0
+    while start < present:
+        end, branch = (found.cut, found.low) if start == 0 else (present, found.high)
+        if len(level_branches):
+            code, end = entries[start] >> RANK_SHIFT, start + 1
+            while end < present and entries[end] >> RANK_SHIFT == code:
+                end += 1
+            branch = level_branches[code]
+            growth.levels[first_level + test.levels, 0] = code
+            growth.levels[first_level + test.levels, 1] = branch
+            test.levels += 1
+            if end - start > longest:
+                longest, commonest = end - start, branch
+        for entry in entries[start:end]:
+            if node.tests == 1 or sample.branches[entry & ROW_BITS] < 0:
+                sample.branches[entry & ROW_BITS] = branch
+        highest, start = max(highest, branch), end
+    for entry in entries[present : len(entries) if node.tests == 1 else 0]:
+        sample.branches[entry & ROW_BITS] = EVERY_BRANCH
+    return highest, commonest
+
+
+@step
+def weigh_branches(sample: Sample, node: Any, weights: Any, sizes: Any) -> int:
+    """Fill in the placed weight and rows of each branch. Returns the heaviest."""
+    clear(weights)
+    for branch in range(len(sizes)):
+        sizes[branch] = 0
+    branches, rows = sample.branches[node.start : node.end], sample.rows[node.start : node.end]
+    for row in range(len(branches)):
+        if branches[row] >= 0:
+            weights[np.uint32(branches[row])] += rows[row, 1]
+            sizes[np.uint32(branches[row])] += 1
+    heaviest = 0
+    for branch in range(len(weights)):
+        if weights[branch] > weights[heaviest]:
+            heaviest = branch
+    return heaviest
+
+
+@step
+def settle_routes(
+    settings: Settings, node: Any, test: Any, chosen: int, heaviest: int, commonest: int
+) -> None:
+    """Decide where missing values and unlisted levels go, adding a branch for them where that is the rule."""
+    if test.levels:
+        test.high = heaviest
+        if settings.multiway:
+            test.high = node.branches
+            node.branches += 1
+    if settings.missing == OWN_BRANCH:
+        node.missing = node.branches
+        node.branches += 1
+    elif settings.missing == SPREAD:
+        node.missing = EVERY_BRANCH
+    elif settings.missing == COMMONEST and commonest >= 0 and not settings.surrogates:
+        node.missing = commonest
+    else:
+        node.missing = chosen if chosen >= 0 else heaviest
+
+
+@step
+def move_rows(sample: Sample, scratch: Scratch, node: Any, children: Any, weights: Any, cursors: Any) -> None:
+    """Regroup the node's rows by child. A row spread over all of them goes last in each, at a share."""
+    size, saved = node.end - node.start, scratch.rows
+    rows, origins = sample.rows[node.start : node.end], sample.origins[node.start : node.end]
+    branches, moved = sample.branches[node.start : node.end], sample.moved[node.start : node.end]
+    for row in range(size):
+        saved[row, 0], saved[row, 1], saved[row, 2] = rows[row, 0], rows[row, 1], origins[row]
+    known = 0.0
+    for branch in range(len(children)):
+        known += weights[branch]
+        cursors[branch] = children[branch].start
+    spread = 0
+    for row in range(size):
+        if branches[row] < 0:
+            branches[row] = node.missing
+        if branches[row] >= 0:
+            place = np.uint32(cursors[np.uint32(branches[row])])
+            cursors[np.uint32(branches[row])] += 1
+            moved[row] = place
+            sample.rows[place, 0], sample.rows[place, 1] = saved[row, 0], saved[row, 1]
+            sample.origins[place] = saved[row, 2]
+            continue
+        spread += 1
+        moved[row] = spread
+        for branch in range(len(children)):
+            if weights[branch] > 0:
+                last = children[branch].end - spread
+                sample.rows[last, 0], sample.rows[last, 1] = (
+                    saved[row, 0],
+                    saved[row, 1] * weights[branch] / known,
+                )
+                sample.origins[last] = saved[row, 2]
+
+
+@step
+def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column: int) -> None:
+    """Divide one column's stretch among the children, keeping its order."""
+    entries, spare, moved = sample.entries[column], scratch.entries, sample.moved
+    own = entries[node.start : node.end]
+    if children[-1].end == node.end and (own[0] ^ own[-1]) <= ROW_BITS:
+        return  # constant here and below, so only its ranks are ever read
+    if children[1].end == node.end == children[-1].end:
+        middle = np.uint32(children[0].end)
+        low = high = np.uint64(0)
+        for place in range(len(own)):
+            position = moved[own[place] & ROW_BITS]
+            entry = (own[place] & _RANK_BITS) | position
+            # Writing to both sides and advancing one avoids a branch that cannot be predicted.
+            own[low] = spare[high] = entry
+            low += np.uint64(position < middle)
+            high += np.uint64(position >= middle)
+        rest = own[low:]
+        for place in range(len(rest)):
+            rest[place] = spare[place]
+        return
+    cursors = scratch.lists[0]
+    for branch in range(len(children)):
+        cursors[branch] = children[branch].start
+    for place in range(len(own)):
+        spare[place] = own[place]
+    for entry in spare[: len(own)]:
+        branch, position = sample.branches[entry & ROW_BITS], moved[entry & ROW_BITS]
+        if branch >= 0:
+            entries[np.uint64(cursors[np.uint32(branch)])] = (entry & _RANK_BITS) | position
+            cursors[np.uint32(branch)] += 1
+            continue
+        for branch in range(len(children)):
+            if children[branch].end > children[branch].start:
+                entries[cursors[branch]] = (entry & _RANK_BITS) | np.uint64(children[branch].end - position)
+                cursors[branch] += 1

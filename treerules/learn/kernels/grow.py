@@ -1,0 +1,225 @@
+"""The one grower: depth first, from a stack, in memory that Python provides."""
+
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import kernel, step
+from treerules.learn.kernels.criteria import class_loss, clear
+from treerules.learn.kernels.divide import apply_test, move_rows, partition, settle_routes, weigh_branches
+from treerules.learn.kernels.layout import (
+    ABSOLUTE,
+    EVERY_BRANCH,
+    SPREAD,
+    TIE,
+    Growth,
+    Sample,
+    Scratch,
+    Settings,
+)
+from treerules.learn.kernels.search import TOTAL, choose_column, is_constant, search_column
+from treerules.learn.kernels.surrogates import search_surrogate
+
+# A large node is split one phase at a time, so that threads can share out its columns.
+START, SEARCH, DIVIDE, PARTITION = 1, 2, 4, 8
+WHOLE_TREE = SEARCH | DIVIDE | PARTITION
+
+
+@kernel
+def grow(
+    settings: Settings,
+    sample: Sample,
+    growth: Growth,
+    scratch: Scratch,
+    phases: int,
+    first_column: int,
+    end_column: int,
+    order_sums: Any,
+    votes: Any,
+) -> bool:
+    """Run some phases on the top pending node, or all of them until no node is pending.
+
+    Returns False if it needs more room, and can then be called again. `order_sums` is for absolute
+    error and `votes` for surrogates; where they are None, that code is not even compiled.
+    """
+    task, nodes = growth.task[0], growth.nodes
+    if phases == START:
+        _describe(settings, sample, nodes[0], growth.counts[0])
+        task.pending = _can_split(settings, nodes[0])
+        return True
+    while task.pending:
+        index = growth.pending[task.pending - 1]
+        node = nodes[index]
+        if phases & SEARCH:
+            _search(settings, sample, growth, scratch, index, first_column, end_column, order_sums)
+        if phases & DIVIDE:
+            if not _divide(settings, sample, growth, scratch, node, votes):
+                node.branches = node.tests = 0
+                return False
+            for child in range(node.first_child, node.first_child + node.branches):
+                _describe(settings, sample, nodes[child], growth.counts[child])
+        children = nodes[node.first_child : node.first_child + node.branches]
+        growing = 0
+        for branch in range(node.branches):
+            growing += _can_split(settings, children[branch])
+        if phases & PARTITION and growing:
+            for column in range(first_column, end_column):
+                partition(sample, scratch, node, children, column)
+        if phases != WHOLE_TREE:
+            break
+        # The last child is taken first: it lies at the end of the used memory, and so has room to swell.
+        task.pending -= 1
+        for branch in range(node.branches):
+            if _can_split(settings, children[branch]):
+                growth.pending[task.pending] = node.first_child + branch
+                task.pending += 1
+    return True
+
+
+@step
+def _can_split(settings: Settings, node: Any) -> bool:
+    # Slivers of spread rows would otherwise be split without end.
+    enough = node.rows > settings.min_split - 1 + TIE and node.end - node.start >= 2 * settings.min_leaf
+    return enough and node.loss > 0 and node.depth < settings.max_depth
+
+
+@step
+def _describe(settings: Settings, sample: Sample, node: Any, counts: Any) -> None:
+    rows, origins = sample.rows[node.start : node.end], sample.origins[node.start : node.end]
+    clear(counts)
+    node.branches = node.tests = node.first_child = 0
+    node.rows, node.weight, node.loss, node.value = len(rows), 0.0, 0.0, 0.0
+    if len(rows) == 0:
+        return
+    weight = offset = 0.0
+    varies = False
+    for row in range(len(rows)):
+        weight += rows[row, 1]
+        offset += rows[row, 1] * (rows[row, 0] - rows[0, 0])
+        varies |= rows[row, 0] != rows[0, 0]
+        if settings.classes:
+            counts[np.uint32(rows[row, 0])] += rows[row, 1]
+    node.weight = weight
+    if settings.missing == SPREAD:
+        node.rows = 0.0
+        for row in range(len(rows)):
+            node.rows += rows[row, 1] / sample.full_weights[origins[row]]
+    if settings.classes:
+        node.loss = class_loss(settings, counts, weight) if varies else 0.0
+        return
+    centre = rows[0, 0] + offset / weight
+    if settings.criterion == ABSOLUTE:
+        row, seen = 0, rows[0, 1]
+        while seen < weight / 2 * (1 - TIE):
+            row += 1
+            seen += rows[row, 1]
+        centre = rows[row, 0] if seen > weight / 2 * (1 + TIE) else (rows[row, 0] + rows[row + 1, 0]) / 2
+    loss = 0.0
+    for row in range(len(rows)):
+        distance = abs(rows[row, 0] - centre)
+        loss += rows[row, 1] * (distance if settings.criterion == ABSOLUTE else distance * distance)
+    node.value, node.loss = centre, loss
+
+
+@step
+def _search(
+    settings: Settings,
+    sample: Sample,
+    growth: Growth,
+    scratch: Scratch,
+    index: int,
+    first_column: int,
+    end_column: int,
+    order_sums: Any,
+) -> None:
+    node, task, total, columns = growth.nodes[index], growth.task[0], scratch.tallies[TOTAL], scratch.columns
+    total[0], total[1] = node.weight, 0.0
+    for label in range(settings.classes):
+        total[1 + label] = growth.counts[index, label]
+    for column in range(first_column, end_column):
+        growth.candidates[column].gain = -np.inf
+        columns[column] = column
+    wanted = settings.columns_sampled or len(columns)
+    for place in range(first_column, end_column):
+        if settings.columns_sampled:
+            task.random = task.random * 6364136223846793005 + 1442695040888963407
+            drawn = place + ((task.random >> 33) & 0x7FFFFFFF) % (end_column - place)
+            columns[place], columns[drawn] = columns[drawn], columns[place]
+        column = columns[place]
+        entries, found = sample.entries[column, node.start : node.end], growth.candidates[column]
+        if not is_constant(entries):
+            levels = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
+            search_column(settings, sample, scratch, node, entries, found, levels, order_sums)
+            wanted -= 1
+            if wanted == 0:
+                break
+
+
+@step
+def _divide(
+    settings: Settings, sample: Sample, growth: Growth, scratch: Scratch, node: Any, votes: Any
+) -> bool:
+    task, size = growth.task[0], node.end - node.start
+    column = choose_column(settings, node, growth.candidates)
+    if column < 0:
+        return True
+    most_levels = min(size, len(scratch.keys)) + 2
+    if (
+        task.nodes + most_levels > len(growth.nodes)
+        or task.tests + settings.surrogates >= len(growth.tests)
+        or task.levels + most_levels * (settings.surrogates + 1) > len(growth.levels)
+    ):
+        return False
+    node.first_test, node.tests = task.tests, 0
+    test, chosen = growth.tests[task.tests], growth.candidates[column].missing
+    highest, commonest = apply_test(sample, growth, node, column, task.levels)
+    node.branches = max(highest, chosen) + 1
+    weights, sizes = scratch.keys[: node.branches + 2], scratch.lists[1, : node.branches + 2]
+    heaviest = weigh_branches(sample, node, weights, sizes)
+    levels = task.levels + test.levels
+    if votes is not None:
+        levels = _add_surrogates(settings, sample, growth, node, column, heaviest, levels, votes)
+        weigh_branches(sample, node, weights, sizes)
+    settle_routes(settings, node, test, chosen, heaviest, commonest)
+
+    unplaced = size
+    for branch in range(node.branches):
+        unplaced -= sizes[branch]
+    children, end = growth.nodes[task.nodes : task.nodes + node.branches], node.start
+    for branch in range(node.branches):
+        joined = node.missing == branch or (node.missing == EVERY_BRANCH and sizes[branch] > 0)
+        child = children[branch]
+        child.start, child.end, child.depth = end, end + sizes[branch] + joined * unplaced, node.depth + 1
+        end = child.end
+    task.room = end
+    if end > len(sample.rows):
+        return False
+    move_rows(sample, scratch, node, children, weights, scratch.lists[0])
+    node.first_child = task.nodes
+    task.nodes, task.tests, task.levels = task.nodes + node.branches, task.tests + node.tests, levels
+    return True
+
+
+@step
+def _add_surrogates(
+    settings: Settings,
+    sample: Sample,
+    growth: Growth,
+    node: Any,
+    column: int,
+    heaviest: int,
+    levels: int,
+    votes: Any,
+) -> int:
+    for other in range(len(growth.candidates)):
+        search_surrogate(sample, growth, node, other, heaviest, votes)
+    for _ in range(settings.surrogates):
+        growth.candidates[column].gain = -np.inf
+        for other in range(len(growth.candidates)):
+            if growth.candidates[other].gain > growth.candidates[column].gain:
+                column = other
+        if growth.candidates[column].gain == -np.inf:
+            break
+        apply_test(sample, growth, node, column, levels)
+        levels += growth.tests[node.first_test + node.tests - 1].levels
+    return levels

@@ -1,0 +1,138 @@
+"""The memory that the grower works in.
+
+Each column holds one entry per row, sorted once: the value's rank in the high half and the row's
+position in the low half. A node owns the same stretch of every column, and of the rows. Splitting it
+partitions each stretch stably, so nothing is sorted again, and renumbers the rows, so that a small
+node reads only a small, cached part of them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.core.table import Floats
+
+RANK_SHIFT = np.uint64(32)
+ROW_BITS = np.uint64(0xFFFFFFFF)
+MISSING_RANK = np.uint64(0xFFFFFFFF)
+
+GINI, ENTROPY, SQUARED, ABSOLUTE = range(4)
+
+# What training does with a row that lacks the value being tested.
+BEST_SIDE, OWN_BRANCH, COMMONEST, SPREAD = range(4)
+EVERY_BRANCH = -1
+
+TIE = 1e-9
+"""Scores closer than this, relative to the node, are tied."""
+
+NODE = np.dtype(
+    [
+        ("first_child", np.int64),  # children are consecutive, and come after their parent
+        ("branches", np.int64),  # zero at a leaf
+        ("first_test", np.int64),  # the split, then its surrogates
+        ("tests", np.int64),
+        ("missing", np.int64),  # the branch of a row that no test can place, or EVERY_BRANCH
+        ("depth", np.int64),
+        ("start", np.int64),
+        ("end", np.int64),
+        ("rows", np.float64),
+        ("weight", np.float64),
+        ("loss", np.float64),  # weight times impurity
+        ("value", np.float64),  # the mean or median; once grown, also the position of the class
+    ]
+)
+
+TEST = np.dtype(
+    [
+        ("column", np.int64),
+        ("low_row", np.int64),  # for an ordered column, the training rows on either side of the cut
+        ("high_row", np.int64),
+        ("threshold", np.float64),
+        ("low", np.int64),  # the branch up to the threshold
+        ("high", np.int64),  # the branch above it, or of any level that is not listed
+        ("first_level", np.int64),  # for a nominal column, its (code, branch) pairs, by rising code
+        ("levels", np.int64),
+    ]
+)
+
+CANDIDATE = np.dtype(
+    [
+        ("gain", np.float64),  # the fall in loss; minus infinity if the column cannot split the node
+        ("information", np.float64),  # weight times the entropy of the branch sizes
+        ("cut", np.int64),  # how many entries of an ordered column go low
+        ("missing", np.int64),  # the branch that the search chose for missing values, or -1
+        ("low", np.int64),
+        ("high", np.int64),
+    ]
+)
+
+TASK = np.dtype([(name, np.int64) for name in ("nodes", "tests", "levels", "pending", "room", "random")])
+
+
+class Settings(NamedTuple):
+    criterion: int
+    classes: int
+    multiway: bool = False
+    gain_ratio: bool = False
+    threshold_penalty: bool = False
+    missing: int = BEST_SIDE
+    surrogates: int = 0
+    max_depth: int = 1 << 40
+    min_split: int = 2
+    min_leaf: int = 1
+    min_weight: float = 0.0
+    """Of at least two branches."""
+    unit: float = 1.0
+    """The weight of an average row."""
+    min_gain: float = 0.0
+    columns_sampled: int = 0
+    """At each node; zero for all."""
+
+
+class Sample(NamedTuple):
+    """Training rows, laid out for growing. Threads may share it, each in its own stretch."""
+
+    entries: NDArray[np.uint64]
+    """Columns by positions."""
+    rows: Floats
+    """For each position, the outcome and the weight."""
+    origins: NDArray[np.int32]
+    """For each position, its row in the training table."""
+    branches: NDArray[np.int32]
+    moved: NDArray[np.uint32]
+    """While a node is split: each position's branch, and its next position."""
+    full_weights: Floats
+    """By origin, a row's weight before it was spread over branches."""
+    level_starts: NDArray[np.int64]
+    """Where each column's levels begin in `Growth.level_branches`; an ordered column has none."""
+    x_log_x: Floats
+    """A look-up table, or empty if some weight may be a fraction."""
+
+
+class Growth(NamedTuple):
+    """One tree as it grows."""
+
+    task: NDArray[Any]
+    """One record: how much of each array is in use, the positions needed, and the random state."""
+    nodes: NDArray[Any]
+    counts: Floats
+    tests: NDArray[Any]
+    levels: NDArray[np.int64]
+    pending: NDArray[np.int64]
+    candidates: NDArray[Any]
+    level_branches: NDArray[np.int64]
+
+
+class Scratch(NamedTuple):
+    """One thread's working space."""
+
+    entries: NDArray[np.uint64]
+    rows: Floats
+    tallies: Floats
+    """A tally is a total weight, then the weight of each class or the weighted sum of the outcomes."""
+    level_tallies: Floats
+    keys: Floats
+    lists: NDArray[np.int64]
+    """Three lists, each long enough for a column's levels or a node's branches."""
+    columns: NDArray[np.int64]

@@ -1,0 +1,187 @@
+"""Each column's best split of a node, and the choice among them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import step
+from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
+from treerules.learn.kernels.layout import (
+    BEST_SIDE,
+    MISSING_RANK,
+    OWN_BRANCH,
+    RANK_SHIFT,
+    ROW_BITS,
+    TIE,
+    Sample,
+    Scratch,
+    Settings,
+)
+from treerules.learn.kernels.subsets import ORDER, SIDES, STARTS, best_subset, line_up_by_median, tally_levels
+from treerules.learn.kernels.thresholds import best_cut
+
+# The rows of `Scratch.tallies`; the first three belong to whichever search is running.
+TOTAL, ABSENT, WHOLE = range(3, 6)
+
+
+@step
+def tie_margin(settings: Settings, node: Any) -> float:
+    return TIE * (node.weight if settings.classes else node.loss)
+
+
+@step
+def is_constant(entries: Any) -> bool:
+    return (entries[0] ^ entries[-1]) <= ROW_BITS
+
+
+@step
+def count_present(entries: Any) -> int:
+    present = len(entries)
+    while present and entries[present - 1] >> RANK_SHIFT == MISSING_RANK:
+        present -= 1
+    return present
+
+
+@step
+def search_column(
+    settings: Settings,
+    sample: Sample,
+    scratch: Scratch,
+    node: Any,
+    entries: Any,
+    found: Any,
+    level_branches: Any,
+    order_sums: Any,
+) -> None:
+    """Fill in `found`, and for a nominal column the branch of each level at the node."""
+    rows, table, tallies = sample.rows, sample.x_log_x, scratch.tallies
+    total, absent, whole = tallies[TOTAL], tallies[ABSENT], tallies[WHOLE]
+    tie, present = tie_margin(settings, node), count_present(entries)
+    gaps = len(entries) - present
+    nominal, multiway = len(level_branches) > 0, len(level_branches) > 0 and settings.multiway
+    clear(absent)
+    add_entries(absent, entries[present:], rows, settings.classes, node.value)
+    # Missing values take part in the search when it picks their side; else it scores the known rows.
+    takes_part = settings.missing == BEST_SIDE and not multiway
+    searched = entries[: len(entries) if takes_part else present]
+    combine(whole, total, 0.0 if takes_part else -1.0, absent)
+    lightest = settings.min_weight
+    if settings.threshold_penalty and not nominal:  # C4.5 asks more of a threshold in a large node
+        lightest = max(lightest, min(25 * settings.unit, 0.1 * whole[0] / settings.classes))
+    lightest = max(lightest * (1 - TIE), 1e-13 * whole[0])
+
+    gain, cut, low_weight, missing, count = -np.inf, 0, 0.0, -1, 0
+    starts, sides = scratch.lists[STARTS], scratch.lists[SIDES]
+    if nominal:
+        count = tally_levels(searched, rows, scratch, settings.classes, node.value)
+    if multiway:
+        gain, missing = _every_level(settings, count, gaps, table, scratch, lightest)
+    elif nominal and order_sums is None:
+        gain, low_weight = best_subset(settings, count, whole, table, scratch, lightest, tie)
+    else:
+        sequence = searched
+        if order_sums is not None and nominal:
+            line_up_by_median(searched, rows, count, scratch)
+            sequence = scratch.entries[: len(searched)]
+        for missing_low in range(2 if gaps and takes_part and not nominal else 1):
+            if missing_low:
+                sequence = scratch.entries[: len(entries)]
+                for place in range(gaps):
+                    sequence[place] = entries[present + place]
+                for place in range(present):
+                    sequence[gaps + place] = entries[place]
+            trial = best_cut(settings, sequence, rows, table, whole, tallies, node, lightest, tie, order_sums)
+            if trial[0] > gain + tie and trial[1] > missing_low * gaps:
+                gain, cut, low_weight = trial[0], trial[1] - missing_low * gaps, trial[2]
+                missing = 1 - missing_low if gaps and takes_part else -1
+                if settings.threshold_penalty:
+                    gain -= settings.unit * math.log2(trial[3])
+        if settings.threshold_penalty and gain <= tie:
+            gain = -np.inf
+        passed = 0
+        for level in scratch.lists[ORDER, :count]:
+            sides[level] = passed >= cut
+            passed += starts[level + 1] - starts[level]
+
+    if gaps and settings.missing == OWN_BRANCH:
+        if (
+            gain == -np.inf
+            and min(gaps, present) >= settings.min_leaf
+            and min(absent[0], whole[0]) >= lightest
+        ):
+            gain, cut, low_weight = 0.0, present, whole[0]
+            for level in range(count):
+                sides[level] = 0
+        if order_sums is None:
+            gain += (
+                purity(settings, whole, table)
+                + purity(settings, absent, table)
+                - purity(settings, total, table)
+            )
+        else:
+            sums = order_sums[0, : len(entries) + 1]
+            gain += node.loss
+            for part in (entries[:present], entries[present:]):
+                load(sums, part, rows, node)
+                gain -= absolute_loss(sums, rows, node)
+
+    for level in range(count):
+        code = entries[starts[level]] >> RANK_SHIFT
+        if code == MISSING_RANK:
+            missing = sides[level]
+        else:
+            level_branches[code] = sides[level]
+    found.gain, found.cut, found.missing, found.low, found.high = gain, cut, missing, 0, 1
+    if settings.gain_ratio and gain > -np.inf:
+        pieces = x_log_x(total[0] - whole[0], table)
+        for level in range(count if multiway else 2):
+            piece = scratch.level_tallies[level, 0] if multiway else abs(level * whole[0] - low_weight)
+            pieces += x_log_x(piece, table)
+        found.information = x_log_x(total[0], table) - pieces
+
+
+@step
+def _every_level(
+    settings: Settings, count: int, gaps: int, table: Any, scratch: Scratch, lightest: float
+) -> tuple[float, int]:
+    """The gain of one branch per level, and the branch that missing values join best if they may choose."""
+    tallies, joined, starts = scratch.tallies, scratch.tallies[0], scratch.lists[STARTS]
+    chooses = gaps > 0 and settings.missing == BEST_SIDE
+    score, large_enough, best_change, missing = 0.0, 0, -np.inf, -1
+    for level in range(count):
+        tally = scratch.level_tallies[level]
+        alone = purity(settings, tally, table)
+        score += alone
+        large_enough += tally[0] >= lightest and starts[level + 1] - starts[level] >= settings.min_leaf
+        scratch.lists[SIDES, level] = level
+        if chooses:
+            combine(joined, tally, 1.0, tallies[ABSENT])
+            change = purity(settings, joined, table) - alone
+            if change > best_change:
+                best_change, missing = change, level
+    if large_enough < 2:
+        return -np.inf, -1
+    before = purity(settings, tallies[TOTAL if chooses else WHOLE], table)
+    return score + (best_change if chooses else 0.0) - before, missing
+
+
+@step
+def choose_column(settings: Settings, node: Any, candidates: Any) -> int:
+    """The highest gain, or the highest gain ratio among gains of at least the average; -1 for no split."""
+    tie = tie_margin(settings, node)
+    floor = settings.min_gain * node.weight - tie
+    if settings.gain_ratio:
+        gains, valid = 0.0, 0
+        for found in candidates:
+            if found.gain > -np.inf:
+                gains, valid = gains + found.gain, valid + 1
+        floor = max(floor, tie, gains / max(valid, 1) - tie)
+    best, chosen = -np.inf, -1
+    for column in range(len(candidates)):
+        found = candidates[column]
+        if found.gain >= floor:
+            score = node.weight * found.gain / found.information if settings.gain_ratio else found.gain
+            if score > best + tie:
+                best, chosen = score, column
+    return chosen

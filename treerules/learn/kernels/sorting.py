@@ -1,0 +1,59 @@
+"""Sorted entries: made once per column, then filtered for each fold or bootstrap sample."""
+
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import kernel
+from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, ROW_BITS
+
+_SIGN = np.uint64(1 << 63)
+_ALL = np.uint64((1 << 64) - 1)
+_INFINITY = np.uint64(0x7FF << 52)
+
+
+@kernel
+def pack(bits: Any, row_bits: Any, entries: Any) -> None:
+    """Integers that sort as the floats do, NaN last, with their lowest bits given over to the row."""
+    for row in range(len(bits)):
+        magnitude = bits[row] & ~_SIGN
+        key = _SIGN - magnitude if bits[row] >= _SIGN else _SIGN + magnitude
+        entries[row] = ((_ALL if magnitude > _INFINITY else key) & ~row_bits) | np.uint64(row)
+
+
+@kernel
+def rank(values: Any, row_bits: Any, entries: Any) -> bool:
+    """Turn sorted keys into ranks. Values too close for their keys are put in order by insertion.
+
+    Returns False, with the entries spoilt, if too many are that close.
+    """
+    moves_left = 4 * len(entries)
+    for start in range(1, len(entries)):
+        place, moving = start, entries[start]
+        while place and (entries[place - 1] ^ moving) <= row_bits:
+            if not values[entries[place - 1] & row_bits] > values[moving & row_bits]:
+                break
+            entries[place - 1], entries[place] = moving, entries[place - 1]
+            place, moves_left = place - 1, moves_left - 1
+        if moves_left < 0:
+            return False
+    current, previous = np.uint64(0), entries[0]
+    for place in range(len(entries)):
+        entry = entries[place]
+        if entry | row_bits == _ALL:
+            current = MISSING_RANK
+        elif (entry ^ previous) > row_bits or values[entry & row_bits] != values[previous & row_bits]:
+            current += np.uint64(1)
+        entries[place], previous = (current << RANK_SHIFT) | (entry & row_bits), entry
+    return True
+
+
+@kernel
+def select(entries: Any, positions: Any, kept: Any) -> None:
+    """Copy the entries of rows whose new position is not -1. `kept` needs one spare place per column."""
+    for column in range(len(entries)):
+        target, filled = kept[column], np.uint64(0)
+        for entry in entries[column]:
+            position = positions[entry & ROW_BITS]
+            target[filled] = (entry & ~ROW_BITS) | np.uint32(position)
+            filled += np.uint64(position >= 0)

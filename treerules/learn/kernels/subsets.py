@@ -1,0 +1,115 @@
+"""Splits of a nominal column: one branch per level, or two sets of levels."""
+
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import step
+from treerules.learn.kernels.criteria import add_entries, clear, combine, median, purity
+from treerules.learn.kernels.layout import RANK_SHIFT, ROW_BITS, Scratch, Settings
+
+# With two classes or a numeric target, the best subset is a cut through the levels in order of their
+# mean. With more classes no such order exists: few levels are tried in every way, and many are
+# ordered by the share of each of the heaviest classes in turn.
+MOST_LEVELS_ENUMERATED = 12
+MOST_ORDERS_TRIED = 8
+
+# The rows of `Scratch.lists`.
+STARTS, ORDER, SIDES = range(3)
+
+
+@step
+def tally_levels(entries: Any, rows: Any, scratch: Scratch, classes: int, centre: float) -> int:
+    """Tally each run of one rank and note where it starts. Returns how many there are."""
+    starts = scratch.lists[STARTS]
+    count = start = 0
+    while start < len(entries):
+        end = start + 1
+        last = entries[start] | ROW_BITS
+        while end + 16 < len(entries) and entries[end + 16] <= last:
+            end += 16
+        while end < len(entries) and entries[end] <= last:
+            end += 1
+        clear(scratch.level_tallies[count])
+        add_entries(scratch.level_tallies[count], entries[start:end], rows, classes, centre)
+        starts[count] = start
+        count, start = count + 1, end
+    starts[count] = start
+    return count
+
+
+@step
+def best_subset(
+    settings: Settings, count: int, whole: Any, table: Any, scratch: Scratch, lightest: float, tie: float
+) -> tuple[float, float]:
+    """The gain and the low side's weight. Each level's side is left in `SIDES`."""
+    tallies, keys, low, high = scratch.level_tallies, scratch.keys, scratch.tallies[0], scratch.tallies[1]
+    starts, order, sides = scratch.lists[STARTS], scratch.lists[ORDER], scratch.lists[SIDES]
+    enumerated = settings.classes > 2 and count <= MOST_LEVELS_ENUMERATED
+    untried = scratch.tallies[2]
+    combine(untried, whole, 0.0, whole)
+    best, best_weight = -np.inf, 0.0
+    for _ in range(1 if enumerated or settings.classes <= 2 else min(settings.classes, MOST_ORDERS_TRIED)):
+        slot = len(whole) - 1
+        for other in range(1, len(whole) if settings.classes > 2 else 0):
+            if untried[other] > untried[slot]:
+                slot = other
+        untried[slot] = -1.0
+        for level in range(count):
+            keys[level] = tallies[level, slot] / tallies[level, 0]
+        sort_positions(order[:count], keys)
+        clear(low)
+        low_rows, best_move = 0, 0
+        for move in range(1, 1 << (count - 1) if enumerated else count):
+            place, sign = move - 1, 1
+            if enumerated:  # a Gray code visits every subset by moving one level at a time
+                place = 0
+                while not (move >> place) & 1:
+                    place += 1
+                sign = -1 if (move >> (place + 1)) & 1 else 1
+            level = order[place]
+            combine(low, low, float(sign), tallies[level])
+            low_rows += sign * (starts[level + 1] - starts[level])
+            if min(low_rows, starts[count] - low_rows) >= settings.min_leaf:
+                combine(high, whole, -1.0, low)
+                score = purity(settings, low, table) + purity(settings, high, table)
+                if score > best + tie and min(low[0], high[0]) >= lightest:
+                    best, best_weight, best_move = score, low[0], move
+        for place in range(count if best_move else 0):
+            goes_low = (
+                ((best_move ^ (best_move >> 1)) >> place) & 1 if enumerated else np.int64(place < best_move)
+            )
+            sides[order[place]] = 1 - goes_low
+    return best - purity(settings, whole, table), best_weight
+
+
+@step
+def line_up_by_median(entries: Any, rows: Any, count: int, scratch: Scratch) -> None:
+    """Copy the entries to the scratch space with their levels in order of median, to be cut like numbers."""
+    starts, order = scratch.lists[STARTS], scratch.lists[ORDER]
+    for level in range(count):
+        scratch.keys[level] = median(
+            entries[starts[level] : starts[level + 1]], rows, scratch.level_tallies[level, 0]
+        )
+    sort_positions(order[:count], scratch.keys)
+    filled = 0
+    for level in order[:count]:
+        for entry in entries[starts[level] : starts[level + 1]]:
+            scratch.entries[filled] = (np.uint64(level) << RANK_SHIFT) | (entry & ROW_BITS)
+            filled += 1
+
+
+@step
+def sort_positions(order: Any, keys: Any) -> None:
+    """Shell sort: NumPy's own would allocate, and takes seconds to compile."""
+    for place in range(len(order)):
+        order[place] = place
+    gap = len(order)
+    while gap > 1:
+        gap = max(1, gap * 5 // 11)
+        for start in range(gap, len(order)):
+            place, moving = start, order[start]
+            while place >= gap and keys[order[place - gap]] > keys[moving]:
+                order[place] = order[place - gap]
+                place -= gap
+            order[place] = moving

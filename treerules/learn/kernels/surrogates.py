@@ -1,0 +1,55 @@
+"""Surrogate tests: how well another column predicts the branch that a split chose."""
+
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import step
+from treerules.learn.kernels.criteria import clear
+from treerules.learn.kernels.layout import RANK_SHIFT, ROW_BITS, TIE, Growth, Sample
+from treerules.learn.kernels.search import count_present, is_constant
+
+
+@step
+def search_surrogate(
+    sample: Sample, growth: Growth, node: Any, column: int, heaviest: int, votes: Any
+) -> None:
+    """Make the column's candidate its best imitation of the split.
+
+    Its gain is the weight it places rightly beyond what the heaviest branch alone would.
+    """
+    found, entries = growth.candidates[column], sample.entries[column, node.start : node.end]
+    found.gain = -np.inf
+    if is_constant(entries):
+        return
+    entries = entries[: count_present(entries)]
+    level_branches = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
+    low, whole = votes[0, : node.branches], votes[1, : node.branches]
+    clear(low)
+    clear(whole)
+    for entry in entries:
+        if sample.branches[entry & ROW_BITS] >= 0:
+            whole[sample.branches[entry & ROW_BITS]] += sample.rows[entry & ROW_BITS, 1]
+    agreed = 0.0
+    for place in range(len(entries)):
+        row = entries[place] & ROW_BITS
+        if sample.branches[row] >= 0:
+            low[sample.branches[row]] += sample.rows[row, 1]
+        if place + 1 < len(entries) and (entries[place] ^ entries[place + 1]) <= ROW_BITS:
+            continue
+        below = above = heaviest
+        for branch in range(node.branches):
+            if low[branch] > low[below]:
+                below = branch
+            if whole[branch] - low[branch] > whole[above] - low[above]:
+                above = branch
+        if len(level_branches):
+            level_branches[entries[place] >> RANK_SHIFT] = below
+            agreed += low[below]
+            found.high = heaviest
+            clear(low)
+        elif below != above and place + 1 < len(entries) and low[below] + whole[above] - low[above] > agreed:
+            agreed = low[below] + whole[above] - low[above]
+            found.cut, found.low, found.high = place + 1, below, above
+    if agreed > whole[heaviest] + TIE * node.weight:
+        found.gain = agreed - whole[heaviest]

@@ -1,0 +1,148 @@
+"""The best cut through a sequence of entries."""
+
+from typing import Any
+
+import numpy as np
+
+from treerules.core.jit import step
+from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
+from treerules.learn.kernels.layout import ENTROPY, GINI, RANK_SHIFT, ROW_BITS, SQUARED, Settings
+
+Cut = tuple[float, int, float, int]
+"""The gain, the entries and the weight that go low, and how many cuts were tried."""
+
+
+@step
+def best_cut(
+    settings: Settings,
+    entries: Any,
+    rows: Any,
+    table: Any,
+    whole: Any,
+    tallies: Any,
+    node: Any,
+    lightest: float,
+    tie: float,
+    order_sums: Any,
+) -> Cut:
+    """Cuts lie between different ranks and leave enough on each side. The first wins a tie."""
+    if order_sums is not None:
+        return _by_median(settings, entries, rows, whole[0], order_sums, node, lightest, tie)
+    if settings.criterion == SQUARED or (settings.criterion == GINI and settings.classes == 2):
+        if not settings.threshold_penalty:
+            return _by_mean(settings, entries, rows, whole, node.value, lightest, tie)
+    return _by_classes(settings, entries, rows, table, whole, tallies, lightest, tie)
+
+
+@step
+def _by_mean(
+    settings: Settings, entries: Any, rows: Any, whole: Any, centre: float, lightest: float, tie: float
+) -> Cut:
+    """Squared error, and so Gini on two classes, which is twice the squared error of 0 and 1."""
+    total = whole[0]
+    mean = centre + whole[-1] / total
+    scale = total * (2.0 if settings.classes else 1.0)
+    best, bar, best_place, best_weight = -np.inf, -1.0, 0, 0.0
+    weight = excess = 0.0
+    following = entries[0]
+    for place in range(1, len(entries) - settings.min_leaf + 1):
+        entry, following = following, entries[np.uint64(place)]
+        row_weight = rows[entry & ROW_BITS, 1]
+        weight += row_weight
+        excess += row_weight * (rows[entry & ROW_BITS, 0] - mean)
+        spread = weight * (total - weight)
+        # Seldom true, and tested without a division.
+        if (excess * excess > bar * spread) & ((entry ^ following) > ROW_BITS):
+            if place >= settings.min_leaf and min(weight, total - weight) >= lightest:
+                best, best_place, best_weight = scale * excess * excess / spread, place, weight
+                bar = (best + tie) / scale
+    return best, best_place, best_weight, 0
+
+
+@step
+def _by_classes(
+    settings: Settings,
+    entries: Any,
+    rows: Any,
+    table: Any,
+    whole: Any,
+    tallies: Any,
+    lightest: float,
+    tie: float,
+) -> Cut:
+    low, high, terms = tallies[0], tallies[1], tallies[2]
+    total, entropy = whole[0], settings.criterion == ENTROPY
+    # With few distinct values, scoring each cut afresh costs less than updating the score for each row.
+    afresh = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT)) * len(whole) < len(
+        entries
+    )
+    clear(low)
+    low_sum = high_sum = 0.0
+    for slot in range(1, len(whole)):
+        terms[slot] = x_log_x(whole[slot], table) if entropy else whole[slot] * whole[slot]
+        high_sum += terms[slot]
+    best, best_place, best_weight, tried = -np.inf, 0, 0.0, 0
+    weight = 0.0
+    following = entries[0]
+    for place in range(1, len(entries) - settings.min_leaf + 1):
+        entry, following = following, entries[np.uint64(place)]
+        slot, row_weight = np.uint32(rows[entry & ROW_BITS, 0] + 1), rows[entry & ROW_BITS, 1]
+        weight += row_weight
+        count = low[slot] + row_weight
+        low[slot] = count
+        if afresh:
+            pass
+        elif entropy:
+            term = x_log_x(count, table) + x_log_x(whole[slot] - count, table)
+            high_sum += term - terms[slot]
+            terms[slot] = term
+        else:
+            low_sum += row_weight * (2 * count - row_weight)
+            high_sum -= row_weight * (2 * (whole[slot] - count) + row_weight)
+        if (
+            (entry ^ following) <= ROW_BITS
+            or place < settings.min_leaf
+            or min(weight, total - weight) < lightest
+        ):
+            continue
+        tried += 1
+        if afresh:
+            low[0] = weight
+            combine(high, whole, -1.0, low)
+            score = purity(settings, low, table) + purity(settings, high, table)
+        elif entropy:
+            score = high_sum - (x_log_x(weight, table) + x_log_x(total - weight, table))
+        else:
+            score = low_sum / weight + high_sum / (total - weight)
+        if score > best + tie:
+            best, best_place, best_weight = score, place, weight
+    return best - purity(settings, whole, table), best_place, best_weight, tried
+
+
+@step
+def _by_median(
+    settings: Settings,
+    entries: Any,
+    rows: Any,
+    total: float,
+    order_sums: Any,
+    node: Any,
+    lightest: float,
+    tie: float,
+) -> Cut:
+    low, high = order_sums[0, : node.end - node.start + 1], order_sums[1, : node.end - node.start + 1]
+    load(low, entries[:0], rows, node)
+    load(high, entries, rows, node)
+    before = absolute_loss(high, rows, node)
+    best, best_place, best_weight = -np.inf, 0, 0.0
+    for place in range(1, len(entries) - settings.min_leaf + 1):
+        row = np.int64(entries[place - 1] & ROW_BITS)
+        insert(low, row - node.start, rows[row, 1], rows[row, 0] - node.value)
+        insert(high, row - node.start, -rows[row, 1], rows[row, 0] - node.value)
+        weight = low[0, 0]
+        between_ranks = (entries[place - 1] ^ entries[place]) > ROW_BITS
+        if between_ranks and place >= settings.min_leaf and min(weight, total - weight) >= lightest:
+            gain = before - absolute_loss(low, rows, node) - absolute_loss(high, rows, node)
+            if gain > best + tie:
+                best, best_place, best_weight = gain, place, weight
+    return best, best_place, best_weight, 0

@@ -1,0 +1,111 @@
+"""The learners, each a configuration of the one grower followed by one way of pruning."""
+
+import numpy as np
+
+from treerules.core.errors import DataError
+from treerules.core.progress import log, progress
+from treerules.core.rules import Block
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.table import Floats
+from treerules.core.tree import extract
+from treerules.learn import pruning
+from treerules.learn.decisions import Decisions
+from treerules.learn.grower import Grower
+from treerules.learn.grown import Grown, Rows
+from treerules.learn.options import Options
+from treerules.learn.presort import Presorted
+from treerules.learn.training import Training
+from treerules.tables import read
+from treerules.tables.targets import target_feature, true_outcomes
+
+
+def learn(training: Training, options: Options) -> tuple[RuleSet, float | None]:
+    """The rules for resolved options, and for a forest its out-of-bag score."""
+    grower = make_grower(training, options)
+    blend, notes, score = options.missing == "blend", training.notes, None
+    if options.algorithm == "forest":
+        from treerules.learn.forest import grow_forest
+
+        trees, score = grow_forest(grower, options)
+        combine = Combine(str(options.combine))
+        if score is not None:
+            notes += (f"Out-of-bag {'accuracy' if training.target.classes else 'R²'}: {score:.4f}.",)
+            log.info(notes[-1])
+    else:
+        grown = grow_pruned(grower, options)
+        trees = [
+            Decisions(grown, grower.data, str(options.missing), blend, options.algorithm != "id3").tree()
+        ]
+        combine = Combine.MEAN if blend else Combine.FIRST
+    rules = extract(
+        trees,
+        target=training.target,
+        features=training.features,
+        combine=combine,
+        ties=grower.tie_order,
+        blend=blend,
+        notes=notes,
+    )
+    return rules, score
+
+
+def make_grower(training: Training, options: Options) -> Grower:
+    tie_order = options.tie_order(training)
+    if options.criterion == "absolute_error":  # the kernel finds medians by position
+        training = training.take(np.argsort(training.outcomes, kind="stable"))
+    return Grower(Presorted(training), options.settings(training), tie_order, options.algorithm == "c45")
+
+
+def grow_pruned(grower: Grower, options: Options) -> Grown:
+    def grow(weights: Floats | None = None, parallel: bool = True) -> Grown:
+        tree = grower.grow(weights, parallel=parallel)
+        return pruning.best_first(tree, options.max_leaves) if options.max_leaves else tree
+
+    if options.prune == "cv":
+        return pruning.cross_validated(
+            grower, lambda weights: grow(weights, False), options.folds, options.seed
+        )
+    with progress("Growing"):
+        if options.prune in ("pre", "reduced_error"):
+            rows, chosen, weights = _validation(grower.data, options)
+            tree = grow(weights)
+            errors = tree.try_rows(grower.settings.criterion, rows, chosen)[0]
+            return (pruning.before_splitting if options.prune == "pre" else pruning.reduced_error)(
+                tree, errors
+            )
+        tree = grow()
+        if options.prune == "alpha":
+            return pruning.at_alpha(tree, options.alpha or 0.0)
+        if options.prune == "pessimistic":
+            return pruning.pessimistic(tree, grower.settings.unit)
+        if options.prune == "error_based":
+            return pruning.error_based(
+                tree, grower, options.confidence or 0.25, options.subtree_raising is not False
+            )
+        return tree
+
+
+def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Floats | None]:
+    """Rows, which of them to validate on, and the weights to grow with."""
+    if options.holdout is not None:
+        count = round(options.holdout * data.rows)
+        if not 0 < count < data.rows:
+            raise DataError(
+                f"A holdout of {options.holdout} leaves no rows on one side. Change it, or use prune cv."
+            )
+        held_out = data.deal(options.seed)[((np.arange(count) + 0.5) * data.rows / count).astype(np.intp)]
+        weights = data.weights.copy()
+        weights[held_out] = 0
+        return Rows(data.matrix, data.outcomes, data.weights), held_out, weights
+    training = data.training
+    schema = RuleSet(training.target, training.features, (Block(()),))
+    wanted = target_feature(schema)
+    table = read(options.validation, [*training.features, wanted])
+    outcomes = np.array(true_outcomes(schema, table.columns[wanted.name]))
+    known = np.flatnonzero(~np.isnan(outcomes))
+    if not len(known):
+        raise DataError(f"{table.name} has no row with a {wanted.name} to validate on.")
+    weights = np.ones(table.rows)
+    if training.class_factors is not None:
+        weights[known] = training.class_factors[outcomes[known].astype(np.intp)]
+    return Rows(data.matrix_of(table), outcomes, weights), known, None

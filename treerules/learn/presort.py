@@ -1,0 +1,130 @@
+"""Training data as the grower reads it: every column as numbers, sorted once."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.core.jit import in_threads
+from treerules.core.schema import Feature, Kind
+from treerules.core.table import Column, Floats, Integers, Table
+from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT
+from treerules.learn.kernels.sorting import pack, rank
+from treerules.learn.training import Training
+
+CELLS_WORTH_A_THREAD = 50_000
+
+
+class Encoding(NamedTuple):
+    feature: Feature
+    levels: tuple[Any, ...]
+    """The value behind each code; empty where values stand for themselves."""
+    nominal: bool
+
+    def numbers(self, column: Column) -> Floats:
+        """Values or codes, with NaN for missing and -1 for a level that training never saw."""
+        if column.kind is Kind.TEXT:
+            return column.recoded(
+                {level: code for code, level in enumerate(self.levels)}, -1, np.nan, np.float64
+            )
+        if not self.levels:
+            return column.values
+        levels = np.array(self.levels)
+        codes = np.searchsorted(levels, column.values).clip(max=len(levels) - 1)
+        return np.where(levels[codes] == column.values, codes, np.where(column.missing, np.nan, -1))
+
+
+class Presorted:
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.rows = training.table.rows
+        self.outcomes = np.array(training.outcomes)
+        self.weights = np.ones(self.rows) if training.weights is None else np.array(training.weights)
+        columns = list(training.table.columns.values())
+        self.encodings = list(map(_encoding, training.features, columns))
+        self.values = [
+            encoding.numbers(column) for encoding, column in zip(self.encodings, columns, strict=True)
+        ]
+        self.level_counts = [len(encoding.levels) * encoding.nominal for encoding in self.encodings]
+
+    @property
+    def is_large(self) -> bool:
+        return self.rows * len(self.values) > CELLS_WORTH_A_THREAD
+
+    def sort(self, spare: int = 0) -> NDArray[np.uint64]:
+        """Fresh entries for all rows, with `spare` unused places after each column."""
+        entries = np.empty((len(self.values), self.rows + spare), np.uint64)
+
+        def sort_column(column: int) -> None:
+            sorter = _sort_codes if self.encodings[column].nominal else _sort_numbers
+            sorter(self.values[column], entries[column, : self.rows])
+
+        in_threads(sort_column, range(len(self.values)), self.is_large)
+        return entries
+
+    @cached_property
+    def entries(self) -> NDArray[np.uint64]:
+        """The entries that folds and bootstrap samples are filtered from."""
+        return self.sort()
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """Rows by columns, for sending rows through a tree."""
+        return _by_row(self.values)
+
+    def matrix_of(self, table: Table) -> Floats:
+        return _by_row(
+            [encoding.numbers(table.columns[encoding.feature.name]) for encoding in self.encodings]
+        )
+
+    @cached_property
+    def canonical_order(self) -> Integers:
+        """The rows in an order set by their content, so that random draws ignore the file's order."""
+        digest = np.zeros(self.rows, np.uint64)
+        for values in (*self.values, self.outcomes, self.weights):
+            digest ^= values.view(np.uint64)
+            digest *= np.uint64(0x9E3779B97F4A7C15)
+            digest ^= digest >> np.uint64(29)
+        return np.argsort(digest)
+
+    def deal(self, seed: int) -> Integers:
+        """The rows shuffled, then sorted by outcome: every kth of them makes a stratified sample."""
+        shuffled = np.random.default_rng(seed).permutation(self.canonical_order)
+        return shuffled[np.argsort(self.outcomes[shuffled], kind="stable")]
+
+
+def _encoding(feature: Feature, column: Column) -> Encoding:
+    if column.kind is Kind.TEXT:
+        return Encoding(feature, column.levels, bool(column.levels) and not column.ordered)
+    if column.categorical and not column.ordered and column.kind is Kind.NUMBER:
+        levels = tuple(np.unique(column.values[~column.missing]).tolist())
+        return Encoding(feature, levels, bool(levels))
+    return Encoding(feature, (), False)
+
+
+def _by_row(columns: list[Floats]) -> Floats:
+    matrix = np.empty((len(columns[0]), len(columns)))
+    block = 4096  # a part small enough to be transposed within the cache
+    for start in range(0, len(matrix), block):
+        matrix[start : start + block] = np.array([values[start : start + block] for values in columns]).T
+    return matrix
+
+
+def _sort_codes(codes: Floats, entries: NDArray[np.uint64]) -> None:
+    entries[:] = np.where(np.isnan(codes), float(MISSING_RANK), codes)
+    entries <<= RANK_SHIFT
+    entries |= np.arange(len(codes), dtype=np.uint64)
+    entries.sort()
+
+
+def _sort_numbers(column: Floats, entries: NDArray[np.uint64]) -> None:
+    """Sorting integers that carry their row is several times faster than an argsort."""
+    values = np.ascontiguousarray(column).view()
+    values.flags.writeable = False  # one array type for the kernels, whoever owns the memory
+    row_bits = np.uint64((1 << len(values).bit_length()) - 1)
+    pack(values.view(np.uint64), row_bits, entries)
+    entries.sort()
+    if not rank(values, row_bits, entries):
+        ranks = np.unique(values, return_inverse=True)[1]
+        _sort_codes(np.where(np.isnan(values), np.nan, ranks), entries)

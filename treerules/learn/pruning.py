@@ -1,0 +1,146 @@
+"""Pruning: functions from a grown tree to a smaller one. Each works with any criterion."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from treerules.core.jit import in_threads
+from treerules.core.progress import progress
+from treerules.core.table import Floats, Integers
+from treerules.learn.grower import Grower
+from treerules.learn.grown import Grown, Rows
+from treerules.learn.kernels.error_based import Confidence, Lists, prune_by_error
+from treerules.learn.kernels.layout import TIE
+from treerules.learn.kernels.weakest_link import weakest_links
+
+
+def alpha_ranges(tree: Grown) -> tuple[Floats, Floats]:
+    """For each node, from which alpha it is a leaf of the cheapest subtree, and from which it is gone."""
+    size = len(tree.nodes)
+    alphas, ceilings = np.empty(size), np.empty(size)
+    weakest_links(tree.nodes, alphas, ceilings, np.empty((size, 2)), np.empty((size, 3), np.int64))
+    return alphas, ceilings
+
+
+def alpha_sequence(tree: Grown) -> Floats:
+    """The alphas at which the cheapest subtree shrinks, rising."""
+    alphas, ceilings = alpha_ranges(tree)
+    return np.unique(alphas[(tree.nodes["branches"] > 0) & (alphas < ceilings)])
+
+
+def at_alpha(tree: Grown, alpha: float) -> Grown:
+    """The smallest subtree that minimises loss + alpha * leaves."""
+    return tree.cut(alpha_ranges(tree)[0] <= alpha + TIE * (alpha + 1e-3 * tree.nodes["loss"]))
+
+
+def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int | None, seed: int) -> Grown:
+    """The tree of the weakest-link sequence that errs least on held-out folds; the smaller wins a tie."""
+    data = grower.data
+    # Small tables need many folds to steady the choice; large ones need few.
+    count = min(folds or (10 if data.rows <= 20_000 else 5 if data.rows <= 200_000 else 3), data.rows)
+    rows, dealt = Rows(data.matrix, data.outcomes, data.weights), data.deal(seed)
+    assert len(data.entries)  # sorted here, before the threads need them
+
+    with progress("Growing and cross-validating", count + 1) as advance:
+
+        def run(held_out: Integers) -> tuple[Grown, Floats]:
+            weights = data.weights.copy()
+            weights[held_out] = 0
+            tree = grow(weights)
+            errors = tree.try_rows(grower.settings.criterion, rows, held_out)[0]
+            advance(1)
+            return tree, errors
+
+        held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
+        (whole, _), *trials = in_threads(run, [dealt[:0], *held])
+    steps = np.concatenate([[0.0], alpha_sequence(whole)])
+    typical = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
+    changes = np.zeros(len(typical) + 1)
+    for tree, errors in trials:
+        scaled = typical * (tree.nodes["weight"][0] / whole.nodes["weight"][0])
+        first, end = (np.searchsorted(scaled, limit) for limit in alpha_ranges(tree))
+        changes += np.bincount(first, errors * (first < end), len(changes))
+        changes -= np.bincount(end, errors * (first < end), len(changes))
+    totals = np.cumsum(changes)[:-1]
+    return at_alpha(whole, steps[np.flatnonzero(totals <= totals.min() + TIE * totals.max())[-1]])
+
+
+def before_splitting(tree: Grown, errors: Floats) -> Grown:
+    """Keep a split only if its children, as leaves, err less on the validation rows than it does."""
+    return tree.cut(tree.over_children(errors) >= errors * (1 - TIE))
+
+
+def reduced_error(tree: Grown, errors: Floats) -> Grown:
+    """From the leaves up, cut a subtree if a leaf errs less on the validation rows."""
+    best, leaves = errors.tolist(), np.zeros(len(errors), bool)
+    for node, children in reversed(_splits(tree)):
+        below = sum(best[children])
+        leaves[node] = best[node] < below * (1 - TIE)
+        best[node] = min(best[node], below)
+    return tree.cut(leaves)
+
+
+def pessimistic(tree: Grown, unit: float) -> Grown:
+    """Quinlan's 1987 rule: with half an error added per leaf, a subtree must win by a standard error."""
+    rows = tree.nodes["weight"] / unit
+    as_leaf = np.where(rows > 0, rows - tree.counts.max(axis=1) / unit + 0.5, 0)
+    totals = as_leaf.tolist()
+    for node, children in reversed(_splits(tree)):
+        totals[node] = sum(totals[children])
+    as_tree = np.array(totals)
+    deviation = np.sqrt(as_tree * np.maximum(rows - as_tree, 0) / np.maximum(rows, TIE))
+    return tree.cut(as_leaf <= as_tree + deviation)
+
+
+def error_based(tree: Grown, grower: Grower, factor: float, raising: bool) -> Grown:
+    data, size = grower.data, len(tree.nodes)
+    confidence = Confidence(float(factor), NormalDist().inv_cdf(1 - factor), grower.settings.unit)
+    room = 32 * data.rows  # reserved, but only touched as far as the tree needs
+    while True:
+        pruned = replace(tree, nodes=tree.nodes.copy(), counts=tree.counts.copy())
+        lists = Lists(np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64))
+        lists.rows[: data.rows], lists.shares[: data.rows] = np.arange(data.rows), 1
+        rows = data.matrix, data.outcomes, data.weights
+        per_node = np.empty((size, 3), np.int64), np.empty(size), np.zeros_like(tree.counts)
+        trail = np.empty(size, np.int64), np.empty(size)
+        if prune_by_error(
+            grower.settings,
+            pruned.routes,
+            pruned.counts,
+            confidence,
+            raising,
+            *rows,
+            lists,
+            *per_node,
+            *trail,
+        ):
+            pruned.label(grower.tie_order)
+            return pruned
+        room *= 2
+
+
+def best_first(tree: Grown, max_leaves: int) -> Grown:
+    """The tree that always splitting the leaf with the most gain reaches within a number of leaves."""
+    nodes = tree.nodes
+    gains, sizes = nodes["loss"] - tree.over_children(nodes["loss"]), nodes["branches"]
+    leaves, count, frontier = np.ones(len(nodes), bool), 1, [(0.0, 0)]
+    while frontier:
+        _, node = heapq.heappop(frontier)
+        if sizes[node] and count + sizes[node] - 1 <= max_leaves:
+            leaves[node], count = False, count + sizes[node] - 1
+            for child in range(nodes["first_child"][node], nodes["first_child"][node] + sizes[node]):
+                heapq.heappush(frontier, (-gains[child], child))
+    return tree.cut(leaves)
+
+
+def _splits(tree: Grown) -> list[tuple[int, slice]]:
+    """Each inner node with its children, parents first."""
+    inner = np.flatnonzero(tree.nodes["branches"])
+    spans = tree.nodes[["first_child", "branches"]][inner].tolist()
+    return [
+        (node, slice(first, first + count))
+        for node, (first, count) in zip(inner.tolist(), spans, strict=True)
+    ]
