@@ -18,7 +18,7 @@ from treerules.learn.kernels.layout import (
     Scratch,
     Settings,
 )
-from treerules.learn.kernels.search import count_present
+from treerules.learn.kernels.search import count_present, is_constant
 
 _RANK_BITS = ~ROW_BITS
 
@@ -147,8 +147,11 @@ def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column
     """Divide one column's stretch among the children, keeping its order."""
     entries, spare, moved = sample.entries[column], scratch.entries, sample.moved
     own = entries[node.start : node.end]
-    if children[-1].end == node.end and (own[0] ^ own[-1]) <= ROW_BITS:
-        return  # constant here and below, so only its ranks are ever read
+    if is_constant(own):  # here and below, so only its rank is ever read
+        swollen, blank = entries[node.start : children[-1].end], own[0] | ROW_BITS
+        for place in range(len(swollen)):
+            swollen[place] = blank
+        return
     if children[1].end == node.end == children[-1].end:
         middle = np.uint32(children[0].end)
         low = high = np.uint64(0)
