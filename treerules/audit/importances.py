@@ -1,11 +1,13 @@
 """`importances`: how much of the model's separation of the rows each feature does."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from treerules.audit.means import node_means
 from treerules.core.errors import OptionError, choose
 from treerules.core.outline import Outline, outline
 from treerules.core.rules import Rule
@@ -51,22 +53,12 @@ def has_figures(rules: RuleSet) -> bool:
 
 
 def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
-    nodes = shape.nodes
-    leaves = [node.leaf for node in nodes if node.leaf]
-    at_leaf = np.array([node.leaf is not None for node in nodes])
-    answers = np.array([_answer(rules, leaf) for leaf in leaves])
-    masses, sums = np.zeros(len(nodes)), np.zeros((len(nodes), answers.shape[1]))
-    masses[at_leaf] = [leaf.support and leaf.support.mass for leaf in leaves]
-    sums[at_leaf] = masses[at_leaf, None] * answers
-    parents = np.array([node.parent for node in nodes[1:]], np.intp)
-    for child in range(len(nodes) - 1, 0, -1):
-        masses[nodes[child].parent] += masses[child]
-        sums[nodes[child].parent] += sums[child]
-    means = sums / np.where(masses > 0, masses, 1)[:, None]
-    of_classes = answers.shape[1] > 1 and rules.combine is not Combine.SUM and answers.min() >= 0
+    masses, means, parents = node_means(shape, partial(_answer, rules))
+    parents = parents[1:]
+    of_classes = means.shape[1] > 1 and rules.combine is not Combine.SUM and means.min() >= 0
     distance = _divergence if criterion == "entropy" and of_classes else _squared_distance
     # The decrease in impurity at a split is the weighted distance of its branches from their parent.
-    decreases = np.bincount(parents, masses[1:] * distance(means[1:], means[parents]), len(nodes))
+    decreases = np.bincount(parents, masses[1:] * distance(means[1:], means[parents]), len(masses))
     gains: dict[str, float] = defaultdict(float)
     for node in np.flatnonzero(decreases > 0).tolist():
         names = shape.deciding_features(node)

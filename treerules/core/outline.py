@@ -6,7 +6,7 @@ need the decisions as they were written.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from operator import or_
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class Outline(NamedTuple):
     """Whether the rules overlap, so that each decision is one whole rule and the next follows its failure."""
     by_id: dict[int | None, int]
     """The node of each rule."""
+    known_paths: dict[int, tuple[Condition, ...]]
 
     def trail(self, node: int) -> Iterator[int]:
         """A node and its ancestors."""
@@ -47,12 +48,13 @@ class Outline(NamedTuple):
         """What holds for every row at a node, with the bounds on each feature merged."""
         if self.is_list:
             return self.nodes[node].conditions
-        path: tuple[Condition, ...] = ()
-        for step in reversed(list(self.trail(node))):
+        for step in reversed(list(takewhile(lambda step: step not in self.known_paths, self.trail(node)))):
+            path = self.known_paths[self.nodes[step].parent]
             for condition in self.nodes[step].conditions:
                 merged = narrowed(path, condition)
                 path = (*path, condition) if merged is None else merged
-        return path
+            self.known_paths[step] = path
+        return self.known_paths[node]
 
     def deciding_features(self, node: int) -> list[str]:
         """The features that an inner node asks about. Surrogates only stand in for them."""
@@ -103,7 +105,7 @@ def _outline(block: Block, in_ensemble: bool) -> Outline:
         elif len(rules) > 1:
             node = branch(node, rest, None)
         pending.append((node, rules[-1]))
-    return Outline(nodes, is_list, by_id)
+    return Outline(nodes, is_list, by_id, {0: ()})
 
 
 def _one_feature(first: Sequence[Condition], second: Sequence[Condition]) -> bool:

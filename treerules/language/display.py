@@ -15,6 +15,14 @@ def figure(value: float, signed: bool = False) -> str:
     return f"{value + 0.0:{sign}.4g}"
 
 
+def beside(value: float, largest: float, signed: bool = False) -> str:
+    """A number to the decimals that the largest among its neighbours needs, so that they line up."""
+    if not 1e-6 < largest < 1e15:
+        return figure(value, signed)
+    decimals = max(0, 3 - math.floor(math.log10(largest)))
+    return f"{value:{'+' if signed else ''}z,.{decimals}f}"
+
+
 def amount(rows: float) -> str:
     """A number of rows, which blending and weights make fractional."""
     return f"{rows:,.0f}" if rows >= 100 else f"{rows:.1f}".removesuffix(".0")
@@ -41,7 +49,9 @@ def cell(value: Label | float | None) -> str:
 
 def share(part: float) -> str:
     """A percentage to one decimal, which says 100% or 0% only when it is so."""
-    return f"{part:.0%}" if part in (0, 1) else f"{min(max(part, 0.001), 0.999):.1%}"
+    if part in (0, 1):
+        return f"{part:.0%}"
+    return "<0.1%" if part < 0.0005 else ">99.9%" if part >= 0.9995 else f"{part:.1%}"
 
 
 def answer(outcome: Label | float | tuple[float, ...], quoted: bool = False) -> str:
