@@ -1,3 +1,48 @@
-from typing import Any
+"""The command that scores a table."""
 
-COMMANDS: list[Any] = []
+from typing import Annotated
+
+import typer
+
+import treerules
+from treerules.cli.shared import DataPath, Decimal, Encoding, Output, RulesPath, Separator, check_export
+from treerules.core.errors import OptionError
+from treerules.core.files import STANDARD_STREAM, TableFile
+
+
+def predict(
+    rules: RulesPath,
+    data: DataPath,
+    output: Output = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a probability_<class> column for each class.")
+    ] = False,
+    rule: Annotated[bool, typer.Option("--rule", help="Add the id of the rule that fired.")] = False,
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="Put no apostrophe before text that looks like a formula.")
+    ] = False,
+    encoding: Encoding = None,
+    sep: Separator = None,
+    decimal: Decimal = None,
+) -> None:
+    """Write a prediction for each row of a table: as CSV, or with -o also as .tsv or .parquet."""
+    from treerules.tables.scoring import predict_file
+
+    if rules == data == STANDARD_STREAM:
+        raise OptionError("Only one of RULES and DATA can be standard input.")
+    check_export("text", output, inputs=[rules, data])
+    predict_file(
+        treerules.load(rules),
+        TableFile(data, encoding, sep, decimal),
+        output,
+        keep=keep or (),
+        probabilities=probabilities,
+        rule=rule,
+        verbatim=verbatim,
+    )
+
+
+COMMANDS = [predict]

@@ -7,5 +7,5 @@ TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 """In lower case, for a column that the rules say is boolean."""
 
-FORMULA = r"^\s*(=.*\w|[-+@].*(\w\(|\||![A-Za-z$]|([^eE\W]|[A-Za-z][eE])\s*[+*/^&=]\s*\w))"
+FORMULA = r"(?s)^\s*(=.*\w|[-+@].*(\w\(|\||![A-Za-z$]|([^eE\W]|[A-Za-z][eE])\s*[+*/^&=]\s*\w))"
 """Text that a spreadsheet would run, unlike `-1`, `+`, `-ve`, `@name` or `+44 20 7946`."""

@@ -1,82 +1,179 @@
-"""Frames and arrays as typed columns. Their values are taken as they are, never tidied."""
+"""Frames, arrays and records as tables."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from pandas.api import types
 
-from treerules.core.errors import DataError, suggestion
-from treerules.core.schema import Feature, Kind
+from treerules.core.errors import DataError
+from treerules.core.schema import Feature
 from treerules.core.table import Column, Table
+from treerules.tables.columns import as_kind
+from treerules.tables.columns import to_column as to_column
+from treerules.tables.limits import MAX_COLUMNS
+from treerules.tables.names import duplicated, positions
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_TIMES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
+
+class _Frame(NamedTuple):
+    header: list[str]
+    rows: int
+    values: Callable[[int], Any]
+    """The column at a position. Columns that nobody asks for cost nothing."""
 
 
-def from_frame(data: Any, features: Sequence[Feature] | None, names: Sequence[str], title: str) -> Table:
+def from_frame(
+    data: Any,
+    features: Sequence[Feature] | None,
+    names: Sequence[str] = (),
+    title: str = "The table",
+    first_row: int = 1,
+) -> Table:
+    title = data.name if isinstance(data, Table) else title
+    frame = _frame(data, names, strict=features is not None)
+
+    def column(place: int) -> Column:
+        values = frame.values(place)
+        return values if isinstance(values, Column) else to_column(values)
+
+    if features is not None:
+        places = positions([feature.name for feature in features], frame.header, title, names)
+        columns = {
+            feature.name: as_kind(column(place), feature.kind, feature.name, title, first_row)
+            for feature, place in zip(features, places, strict=True)
+        }
+        return Table(columns, frame.rows, title)
+    if len(frame.header) > MAX_COLUMNS:
+        raise DataError(f"{title} is past the limit of {MAX_COLUMNS:,} columns.")
+    columns = {name: column(place) for place, name in enumerate(frame.header)}
+    for name, found in columns.items():
+        if found.problem and not isinstance(data, Table):
+            columns[name] = replace(found, problem=f"{title}, column {name!r}: {found.problem}")
+    return Table(marking_duplicates(columns, frame.header, title), frame.rows, title)
+
+
+def marking_duplicates(columns: dict[str, Column], header: Sequence[str], title: str) -> dict[str, Column]:
+    counts = Counter(header)
+    return {
+        name: replace(column, problem=duplicated(name, title)) if counts[name] > 1 else column
+        for name, column in columns.items()
+    }
+
+
+def _frame(data: Any, names: Sequence[str], strict: bool) -> _Frame:
     if isinstance(data, Table):
-        sources: dict[str, Any] = data.columns
-        rows, title = data.rows, data.name
-    else:
-        frame = _frame(data, names)
-        sources, rows = {str(name): series for name, series in frame.items()}, len(frame)
-    columns = {}
-    for name, kind in (
-        [(f.name, f.kind) for f in features] if features is not None else [(n, None) for n in sources]
-    ):
-        if name not in sources:
-            raise DataError(f"{title} has no column {name!r}.{suggestion(name, sources)}")
-        column = sources[name] if isinstance(sources[name], Column) else to_column(sources[name])
-        columns[name] = column if kind is None else _as_kind(column, kind, name)
-    return Table(columns, rows, title)
-
-
-def to_column(values: Any) -> Column:
-    series = values if isinstance(values, pd.Series) else pd.Series(values)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        levels, codes = to_column(series.cat.categories.to_series()), series.cat.codes.to_numpy()
-        if levels.kind is Kind.TEXT:
-            return Column(
-                Kind.TEXT,
-                np.append(levels.values, np.int32(-1))[codes],
-                levels.levels,
-                bool(series.cat.ordered),
-            )
-        return Column(
-            levels.kind,
-            np.append(levels.values, np.nan)[codes],
-            ordered=bool(series.cat.ordered),
-            categorical=True,
-        )
-    inferred = types.infer_dtype(series, skipna=True)
-    if inferred == "string":
-        codes, uniques = pd.factorize(series)
-        return Column(Kind.TEXT, codes.astype(np.int32), tuple(uniques))
-    if inferred == "boolean" or inferred in _NUMBERS:
-        numbers = (
-            series.to_numpy() if series.dtype == np.float64 else series.to_numpy(np.float64, na_value=np.nan)
-        )
-        return Column(Kind.BOOLEAN if inferred == "boolean" else Kind.NUMBER, numbers)
-    reason = "it holds dates or times" if inferred in _TIMES else f"it holds {inferred} values"
-    return Column(Kind.NUMBER, np.where(series.isna(), np.nan, 0.0), unusable=reason)
-
-
-def _frame(data: Any, names: Sequence[str]) -> pd.DataFrame:
+        return _Frame(list(data.columns), data.rows, list(data.columns.values()).__getitem__)
     if isinstance(data, np.ndarray):
-        return pd.DataFrame(data, columns=list(names) or [f"x{i}" for i in range(data.shape[1])], copy=False)
-    return data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
+        return _from_array(data, names)
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if hasattr(data, "iloc"):
+        return _from_pandas(data, names)
+    if hasattr(data, "collect_schema") and hasattr(data, "lazy"):  # Polars
+        frame = data.collect() if hasattr(type(data), "collect") else data
+        return _Frame(frame.columns, frame.height, frame.to_series)
+    if hasattr(data, "column_names") and hasattr(data, "column"):  # Arrow
+        return _Frame(data.column_names, data.num_rows, data.column)
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array__"):
+        import pyarrow as pa
+
+        return _frame(pa.table(data), names, strict)
+    if hasattr(data, "toarray"):  # a sparse matrix, whose absent cells are zero
+        return _from_array(data.toarray(), names)
+    if isinstance(data, Sequence) and not isinstance(data, bytes):
+        if hasattr(data, "_asdict"):
+            return _from_mapping(data._asdict())
+        if all(isinstance(record, Mapping) or hasattr(record, "_asdict") for record in data):
+            return _from_records(data, names, strict)
+        if len({len(row) if isinstance(row, list | tuple | np.ndarray) else -1 for row in data}) > 1:
+            raise DataError("The rows differ in length. Give every row one value for each column.")
+        return _from_array(np.array(data, object), names)
+    if hasattr(data, "__array__"):
+        return _from_array(np.asarray(data), names)
+    raise DataError(
+        f"A {type(data).__name__} is not a table. Give a path, a frame, an array, a dict or a list of dicts."
+    )
 
 
-def _as_kind(column: Column, kind: Kind, name: str) -> Column:
-    if kind is Kind.ANY or (not column.unusable and kind.has_cuts == column.kind.has_cuts):
-        return column
-    if column.missing.all():
-        rows = len(column.values)
-        return (
-            Column(Kind.NUMBER, np.full(rows, np.nan))
-            if kind.has_cuts
-            else Column(kind, np.full(rows, -1, np.int32))
+def _from_pandas(data: Any, names: Sequence[str]) -> _Frame:
+    if data.ndim == 1:  # a row of a frame, or else a column
+        if len(data) and all(isinstance(label, str) for label in data.index) and data.name not in names:
+            return _from_mapping(data.to_dict())
+        return _Frame(
+            [data.name] if isinstance(data.name, str) else _array_header(1, names), len(data), lambda _: data
         )
-    raise DataError(f"The rules expect {kind} in column {name!r}.")
+    labels = data.columns.tolist()
+    unnamed = (
+        names and labels == list(range(len(labels))) and all(re.fullmatch(r"x\d+", name) for name in names)
+    )
+    header = _array_header(len(labels), names) if unnamed else list(map(str, labels))
+    # Going through a Series would take most of the time that scoring a few rows does.
+    values = getattr(data, "_get_column_array", None) or (lambda place: data.iloc[:, place])
+    return _Frame(header, len(data), values)
+
+
+def _from_array(array: Any, names: Sequence[str]) -> _Frame:
+    if array.dtype.names:
+        fields = list(array.dtype.names)
+        return _Frame(fields, array.size, lambda place: array[fields[place]].ravel())
+    array = np.asarray(array) if isinstance(array, np.matrix) else array
+    if array.ndim == 1:
+        array = array[None] if len(names) > 1 else array[:, None]
+    if array.ndim != 2:
+        raise DataError(f"The array has {array.ndim} dimensions, but a table has two: rows and columns.")
+    return _Frame(_array_header(array.shape[1], names), len(array), lambda place: array[:, place])
+
+
+def _array_header(width: int, names: Sequence[str]) -> list[str]:
+    numbered = [f"x{place}" for place in range(width)]
+    if set(names) <= set(numbered):
+        if len(names) == width and list(names) != numbered:
+            raise DataError(
+                f"The rules list their features as {', '.join(names[:5])}, so the order of an array's "
+                "columns is in doubt. Give a table with named columns."
+            )
+        return numbered
+    if len(names) != width:
+        raise DataError(
+            f"The array has {width:,} columns, but the rules have {len(names):,} features. "
+            "Give one column for each, in their order, or a table with named columns."
+        )
+    return list(names)
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> _Frame:
+    """Columns by name, or one record."""
+    header, values = list(map(str, data)), list(data.values())
+    lengths = {_length(column) for column in values}
+    if None in lengths:
+        return _Frame(header, 1, lambda place: [values[place]])
+    if len(lengths) > 1:
+        raise DataError("The columns differ in length. Give every column one value for each row.")
+    if any(getattr(column, "ndim", 1) != 1 for column in values):
+        raise DataError("A column has more than one dimension. Give each its own name.")
+    values = [list(column.values()) if isinstance(column, Mapping) else column for column in values]
+    return _Frame(header, (lengths.pop() or 0) if lengths else 1, values.__getitem__)
+
+
+def _length(value: Any) -> int | None:
+    single = isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+    return None if single else len(value)
+
+
+def _from_records(data: Sequence[Any], names: Sequence[str], strict: bool) -> _Frame:
+    """With `strict`, a record that lacks a key has no value to predict from; otherwise it is missing."""
+    records = [record if isinstance(record, Mapping) else record._asdict() for record in data]
+    keys = list(records[0] if records else names)
+    keys += sorted(set().union(*records).difference(keys), key=str)
+
+    def values(place: int) -> list[Any]:
+        key = keys[place]
+        try:
+            return [record[key] for record in records] if strict else [record.get(key) for record in records]
+        except KeyError:
+            row = next(row for row, record in enumerate(records, 1) if key not in record)
+            raise DataError(f"Record {row:,} has no {key!r}. Give None for a missing value.") from None
+
+    return _Frame(list(map(str, keys)), len(records), values)

@@ -1,0 +1,38 @@
+"""Arrow arrays from Python values. Arrow's own constructors import pandas, which is slow to load."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def from_strings(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode("utf-8", "backslashreplace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+def scalar(text: str) -> pa.Scalar:
+    return from_strings([text])[0]
+
+
+def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    def bits(flags: NDArray[Any]) -> pa.Buffer:
+        return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+    data = bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    buffers = [None if valid is None else bits(valid), data]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """A view where it can be; a null among floats is NaN."""
+    return array.to_numpy(zero_copy_only=False)
+
+
+def in_one_piece(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(values, pa.ChunkedArray):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()

@@ -1,0 +1,213 @@
+"""One column of a frame as a typed column. Its values are taken as they are, never tidied."""
+
+import datetime
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.core.errors import DataError
+from treerules.core.schema import Kind
+from treerules.core.table import Column, Flags
+
+_HOLDS_TIMES = "it holds dates or times"
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+_FEWEST_CELLS_FOR_ARROW = 5000
+
+
+def to_column(values: Any) -> Column:
+    """A list, or a one-dimensional NumPy, pandas, Polars or Arrow array."""
+    if type(values) is np.ndarray:
+        return _from_numpy(values)
+    library = type(values).__module__.partition(".")[0]
+    if isinstance(values, np.ma.MaskedArray):
+        return _from_objects(values.tolist())
+    if library == "pyarrow":
+        return _from_arrow(values)
+    if library == "polars":
+        return _from_objects(values.to_list()) if values.dtype.is_object() else _from_arrow(values.to_arrow())
+    if hasattr(values, "isna"):
+        return _from_pandas(getattr(values, "array", values))
+    return _from_numpy(np.asarray(values)) if hasattr(values, "__array__") else _from_objects(list(values))
+
+
+def as_kind(column: Column, kind: Kind, name: str, title: str, first_row: int = 1) -> Column:
+    """The column as a feature of that kind needs it."""
+    if kind is Kind.ANY:
+        return column
+    if column.unusable or column.problem or kind.has_cuts != column.kind.has_cuts:
+        wrong = ~column.missing
+        if not wrong.any():
+            rows = len(wrong)
+            return (
+                Column(Kind.NUMBER, np.full(rows, np.nan))
+                if kind.has_cuts
+                else Column(kind, np.full(rows, -1, np.int32))
+            )
+    elif kind is Kind.BOOLEAN and column.kind is not Kind.BOOLEAN:
+        wrong = (column.values != 0) & (column.values != 1) & ~column.missing
+        if not wrong.any():
+            return replace(column, kind=Kind.BOOLEAN)
+    else:
+        return column
+    expected = "text" if kind is Kind.TEXT else "true or false" if kind is Kind.BOOLEAN else "a number"
+    if column.problem or column.unusable:
+        reason = column.problem or f"{column.unusable}."
+        raise DataError(f"{title}, column {name!r}: the rules expect {expected}, but {reason}")
+    row = int(wrong.argmax())
+    raise DataError(
+        f"{title}, row {first_row + row:,}, column {name!r}: the rules expect {expected}, "
+        f"not {column.value(row)!r}. Convert the column to that type."
+    )
+
+
+def joined(parts: Sequence[Column]) -> Column:
+    """Consecutive parts of one column."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.kind.has_cuts != parts[0].kind.has_cuts for part in parts):  # only tested for missing
+        return Column(Kind.NUMBER, np.where(np.concatenate([part.missing for part in parts]), np.nan, 0.0))
+    if parts[0].kind is not Kind.TEXT:
+        return replace(parts[0], values=np.concatenate([part.values for part in parts]))
+    levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+    codes = {level: code for code, level in enumerate(levels)}
+    values = np.concatenate([part.recoded(codes, -1, -1, np.int32) for part in parts])
+    return replace(parts[0], values=values, levels=levels)
+
+
+def from_codes(codes: NDArray[Any], texts: Sequence[str | None]) -> Column:
+    """Text from positions in `texts`, where None is missing and the same text may stand twice."""
+    levels: dict[str, int] = {}
+    merged = [-1 if text is None else levels.setdefault(text, len(levels)) for text in texts]
+    return Column(Kind.TEXT, np.array([*merged, -1], np.int32).take(codes), tuple(levels))
+
+
+def _from_numpy(values: NDArray[Any]) -> Column:
+    code = values.dtype.kind
+    if code in "fiub":
+        return Column(Kind.BOOLEAN if code == "b" else Kind.NUMBER, values.astype(np.float64, copy=False))
+    if code in "mM":
+        return _unusable(np.isnat(values), _HOLDS_TIMES)
+    return _from_objects(values.tolist())
+
+
+def _from_pandas(values: Any) -> Column:
+    pandas, dtype = sys.modules["pandas"], values.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return _categories(values.codes, to_column(values.categories), bool(values.ordered))
+    if isinstance(values, pandas.arrays.ArrowExtensionArray):
+        return _from_arrow(values.__arrow_array__())
+    if dtype.kind in "mM" or isinstance(dtype, pandas.PeriodDtype):
+        return _unusable(values.isna(), _HOLDS_TIMES)
+    if hasattr(values, "__arrow_array__") and dtype.kind in "fiub":  # nullable
+        return Column(
+            Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER, values.to_numpy(np.float64, na_value=np.nan)
+        )
+    return _from_numpy(np.asarray(values))
+
+
+def _from_arrow(values: Any) -> Column:
+    import pyarrow as pa
+
+    from treerules.tables.arrow import from_numpy, in_one_piece, to_numpy
+
+    types, given = pa.types, values.type
+    if types.is_string(given) or types.is_large_string(given) or types.is_string_view(given):
+        values = (
+            values.cast(pa.large_string()) if types.is_string_view(given) else values
+        ).dictionary_encode()
+    values = in_one_piece(values)
+    if types.is_dictionary(values.type):
+        codes = values.indices.cast(pa.int32()).fill_null(from_numpy(np.array([-1], np.int32))[0])
+        if types.is_dictionary(given):
+            return _categories(to_numpy(codes), _from_arrow(values.dictionary), given.ordered)
+        return Column(Kind.TEXT, to_numpy(codes), tuple(values.dictionary.to_pylist()))
+    if types.is_decimal(given):
+        values = values.cast(pa.string())  # Arrow rounds text correctly, and decimals not always
+    elif not any(
+        test(given) for test in (types.is_floating, types.is_integer, types.is_boolean, types.is_null)
+    ):
+        reason = _HOLDS_TIMES if types.is_temporal(given) else f"it holds {given} values"
+        return _unusable(to_numpy(values.is_null()), reason)
+    kind = Kind.BOOLEAN if types.is_boolean(given) else Kind.NUMBER
+    return Column(kind, to_numpy(values.cast(pa.float64(), safe=False)))
+
+
+def _categories(codes: NDArray[Any], categories: Column, ordered: bool) -> Column:
+    missing = np.int32(-1) if categories.kind is Kind.TEXT else np.nan
+    values = np.append(categories.values, missing).take(codes)
+    return replace(categories, values=values, ordered=ordered, categorical=categories.kind is not Kind.TEXT)
+
+
+def _from_objects(cells: list[Any]) -> Column:
+    if len(cells) >= _FEWEST_CELLS_FOR_ARROW and (text := _arrow_text(cells)) is not None:
+        return _from_arrow(text)
+    types = set(map(type, cells))
+    if types <= {float, int, type(None)}:
+        try:
+            return Column(Kind.NUMBER, np.array(cells, np.float64))
+        except OverflowError:
+            return _unusable(
+                np.array([cell is None for cell in cells]), "it holds a number too large for a float"
+            )
+    sorts = {kind: _sort(kind) for kind in types}
+    present = [
+        None
+        if sorts[type(cell)] == "missing" or (sorts[type(cell)] in ("number", "time") and cell != cell)
+        else cell
+        for cell in cells
+    ]
+    found = {sorts[type(cell)] for cell in present if cell is not None}
+    if found == {"text"}:
+        return from_codes(
+            np.arange(len(cells)), [None if cell is None else str.__str__(cell) for cell in present]
+        )
+    if found <= {"number", "boolean"}:
+        numbers = np.array([np.nan if cell is None else float(cell) for cell in present], np.float64)
+        return Column(Kind.BOOLEAN if found == {"boolean"} else Kind.NUMBER, numbers)
+    missing = np.array([cell is None for cell in present])
+    if len(found) == 1:
+        return _unusable(missing, _HOLDS_TIMES if found == {"time"} else f"it holds {found.pop()} values")
+    examples: dict[str, str] = {}
+    for row, cell in enumerate(present, 1):
+        if cell is not None and sorts[type(cell)] not in examples:
+            examples[sorts[type(cell)]] = f"{cell!r:.40} in row {row:,}"
+    problem = f"it mixes types: {' and '.join(examples.values())}. Convert it to one type."
+    return replace(_unusable(missing, "it mixes types"), problem=problem)
+
+
+def _arrow_text(cells: list[Any]) -> Any:
+    """The cells as Arrow strings, if that is what they are; Arrow finds the distinct ones faster."""
+    if not any(isinstance(cell, str) for cell in cells[:_FEWEST_CELLS_FOR_ARROW]):
+        return None
+    import pyarrow as pa
+
+    try:
+        array = pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return array if pa.types.is_string(array.type) else None
+
+
+def _sort(kind: type) -> str:
+    if kind.__name__ in _MISSING_TYPES:
+        return "missing"
+    for name, bases in (
+        ("text", str),
+        ("boolean", (bool, np.bool_)),
+        ("time", _TIMES),
+        ("number", (Real, Decimal)),
+    ):
+        if issubclass(kind, bases):
+            return name
+    return kind.__name__
+
+
+def _unusable(missing: Flags, reason: str) -> Column:
+    return Column(Kind.NUMBER, np.where(missing, np.nan, 0.0), unusable=reason)

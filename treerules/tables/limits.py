@@ -1,0 +1,6 @@
+"""Sizes past which a table is refused. docs/tables.md lists them for users."""
+
+MAX_COLUMNS = 100_000
+MAX_ROW_BYTES = 32 << 20
+MAX_WORKBOOK_BYTES = 2 << 30  # unpacked; a workbook cannot be streamed
+MAX_CELLS = 2_000_000_000  # held in memory at once

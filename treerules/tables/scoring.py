@@ -1,0 +1,117 @@
+"""From a table's file to a file of predictions, in constant memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import PurePath
+
+import numpy as np
+import pyarrow as pa
+
+from treerules.core.errors import OptionError
+from treerules.core.files import TableFile, replacing
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.table import Table
+from treerules.tables import needed_features, read_for
+from treerules.tables.arrow import from_numpy, from_strings
+from treerules.tables.files import Part, parts
+from treerules.tables.output import TextWriter, write_parquet
+
+_NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".gz", ".bz2", ".xz", ".zst", ".zip", ".feather"}
+_BYTES_READ_AHEAD = 128 << 20
+_OUTPUT_CELLS_AT_ONCE = 1 << 21
+
+
+def predict_file(
+    rules: RuleSet,
+    data: TableFile,
+    output: str | None,
+    *,
+    keep: Sequence[str] = (),
+    probabilities: bool = False,
+    rule: bool = False,
+    verbatim: bool = False,
+) -> None:
+    """Write the kept columns, `prediction`, and on request `probability_<class>` and `rule`."""
+    extension = PurePath(output or "").suffix.lower()
+    if extension in _NOT_WRITTEN:
+        raise OptionError(
+            f"Predictions cannot be written as {extension}. Name the file .csv, .tsv or .parquet."
+        )
+    names = [*keep, "prediction"]
+    if probabilities:
+        rules.require_probabilities()
+        names += [f"probability_{str(c).lower() if isinstance(c, bool) else c}" for c in rules.classes]
+    if rule:
+        names += [f"rule_{n}" for n in range(1, len(rules.lists) + 1)] if len(rules.lists) > 1 else ["rule"]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise OptionError(f"The output would have two columns named {name!r}. Drop one from --keep.")
+    step = max(1, _OUTPUT_CELLS_AT_ONCE // (len(names) + rules.score_count))
+
+    def tables(source: Iterator[Part]) -> Iterator[pa.Table]:
+        for table, kept in _while_loading(rules, source):
+            for start in range(0, max(table.rows, 1), step):
+                answers = _answers(rules, table.take(slice(start, start + step)), probabilities, rule)
+                yield pa.Table.from_arrays([*(cells.slice(start, step) for cells in kept), *answers], names)
+
+    with (
+        replacing(output) as file,
+        closing(parts(data, needed_features(rules), list(rules.schema), keep)) as source,
+    ):
+        if extension in (".parquet", ".pq"):
+            write_parquet(file, tables(source))
+        else:
+            TextWriter(file, "\t" if extension == ".tsv" else ",", verbatim).write(tables(source))
+
+
+def _while_loading(rules: RuleSet, source: Iterator[Part]) -> Iterator[Part]:
+    """The same parts. Loading the evaluator takes as long as parsing a million rows, so do both at once."""
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(
+            lambda: _answers(rules, read_for(rules, dict.fromkeys(rules.schema)), False, False)
+        )
+        ahead, size = [], 0
+        for part in source:
+            ahead.append(part)
+            size += 8 * part.table.rows * (1 + len(part.table.columns)) + sum(
+                cells.nbytes for cells in part.kept
+            )
+            if loading.done() or size > _BYTES_READ_AHEAD:
+                break
+        loading.result()
+    while ahead:
+        yield ahead.pop(0)
+    yield from source
+
+
+def _answers(rules: RuleSet, table: Table, probabilities: bool, rule: bool) -> list[pa.Array]:
+    from treerules.core import evaluate
+
+    scored = rules.combine is not Combine.FIRST
+    totals = evaluate.scores(rules, table) if probabilities or scored or not rules.is_classifier else None
+    if totals is not None and not rules.is_classifier:
+        columns = [from_numpy(evaluate.linked(rules, totals)[:, 0])]
+    else:
+        winners = (
+            evaluate.winners(rules, totals)
+            if scored and totals is not None
+            else evaluate.class_positions(rules, table)
+        )
+        columns = [
+            pa.DictionaryArray.from_arrays(
+                from_numpy(winners), rules.derived("arrow labels", lambda: _labels(rules))
+            )
+        ]
+    if probabilities and totals is not None:
+        columns += map(from_numpy, evaluate.as_probabilities(rules, totals).T)
+    if rule:
+        columns += (from_numpy(ids, ids != evaluate.BLENDED) for ids in evaluate.rule_ids(rules, table).T)
+    return columns
+
+
+def _labels(rules: RuleSet) -> pa.Array:
+    if isinstance(rules.classes[0], str):
+        return from_strings([str(label) for label in rules.classes])
+    return from_numpy(np.array(rules.classes))

@@ -1,0 +1,140 @@
+"""Opening a table's file, whose first bytes say what it is."""
+
+import csv
+import io
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from treerules.core.errors import DataError, TreeRulesError
+from treerules.core.files import STANDARD_STREAM, TableFile, display_name
+from treerules.core.progress import log, progress
+from treerules.tables.limits import MAX_WORKBOOK_BYTES
+from treerules.tables.streams import unpacked
+
+_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_FEWEST_ROWS_OF_A_TABLE = 10  # an earlier sheet with fewer is taken for notes
+
+
+class Source(NamedTuple):
+    form: TableFile
+    title: str
+    parquet: bool
+    content: Callable[[], IO[bytes]]
+    """The bytes, from their start."""
+    report: Callable[[float | None], None]
+    """Show the share that has been read; by default, what the position in the file implies."""
+
+
+@contextmanager
+def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
+    """With `twice`, the content can be read again even from a pipe."""
+    title = display_name(form.path)
+    try:
+        with ExitStack() as stack:
+            piped = os.fspath(form.path) == STANDARD_STREAM
+            path = sys.stdin.fileno() if piped else os.path.expanduser(form.path)
+            file: Any = stack.enter_context(open(path, "rb", closefd=not piped))
+            magic = file.peek(4)[:4]
+            if not file.seekable() and (twice or magic in (_PARQUET, _ZIP, _OLD_EXCEL)):
+                spool = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, spool)
+                spool.seek(0)
+                file = spool
+            if magic in (_ZIP, _OLD_EXCEL) and (sheet := _sheet(file, title)) is not None:
+                file, magic, form = io.BufferedReader(sheet), b"", form._replace(encoding="utf-8", sep=",")
+            start = size = shown = 0
+            if file.seekable():
+                start = 0 if magic == _ZIP else file.tell()
+                size = file.seek(0, os.SEEK_END)
+            advance = stack.enter_context(progress(f"Reading {title}", 1.0 if size else None))
+
+            def content() -> IO[bytes]:
+                if size:
+                    file.seek(start)
+                return _only_member(file, title) if magic == _ZIP else unpacked(file)
+
+            def report(share: float | None) -> None:
+                nonlocal shown
+                done = (file.tell() / size if size else 0) if share is None else share
+                advance(max(done - shown, 0))
+                shown = max(done, shown)
+
+            yield Source(form, title, magic == _PARQUET, content, report)
+    except TreeRulesError:
+        raise
+    except OSError as error:
+        raise DataError(f"Cannot read {title}: {error.strerror or error}.") from None
+    except UnicodeError as error:
+        raise DataError(f"Cannot decode {title}: {error}. Save it as UTF-8, or give --encoding.") from None
+    except _damage() as error:
+        raise DataError(f"{title} is damaged or cut short: {str(error)[:200]}") from None
+
+
+def _damage() -> tuple[type[Exception], ...]:
+    import lzma
+
+    return EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException
+
+
+def _only_member(file: IO[bytes], title: str) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    members = [
+        name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")
+    ]
+    if len(members) != 1:
+        raise DataError(f"{title} holds {len(members)} files. Unpack it, and name the one that is the table.")
+    try:
+        return archive.open(members[0])
+    except RuntimeError as error:  # a password, or an unknown way of packing
+        raise DataError(f"Cannot read {title}: {error}. Unpack it first.") from None
+
+
+def _sheet(file: IO[bytes], title: str) -> io.BytesIO | None:
+    """A workbook's table as CSV, so that it is tidied like any text file. None for another archive."""
+    if zipfile.is_zipfile(file):
+        parts = zipfile.ZipFile(file).infolist()
+        if not _WORKBOOK_PARTS & {part.filename for part in parts}:
+            return None
+        if sum(part.file_size for part in parts) > MAX_WORKBOOK_BYTES:
+            raise DataError(
+                f"{title} unpacks past the limit of {MAX_WORKBOOK_BYTES >> 30} GiB. Save it as CSV."
+            )
+    try:
+        import python_calamine as calamine
+    except ImportError:
+        raise DataError(f"{title} is a workbook. To read those: pip install 'treerules[excel]'") from None
+    file.seek(0)
+    try:
+        book = calamine.load_workbook(file)
+        shown = [
+            sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
+        ]
+        sheet = None
+        for candidate in (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown):
+            if sheet is None or candidate.width * candidate.height > sheet.width * sheet.height:
+                sheet = candidate
+            if sheet.width > 1 and sheet.height > _FEWEST_ROWS_OF_A_TABLE:
+                break
+        rows = [] if sheet is None else sheet.to_python(skip_empty_area=False)
+    except calamine.CalamineError as error:
+        raise DataError(f"{title} is damaged, locked or no workbook: {error}.") from None
+    if sheet is not None and len(shown) > 1:
+        log.info(f"{title}: read the sheet {sheet.name!r}.")
+    text = io.StringIO()
+    csv.writer(text).writerows([_as_typed(cell) for cell in row] for row in rows)
+    return io.BytesIO(text.getvalue().encode())
+
+
+def _as_typed(cell: Any) -> Any:
+    """A workbook holds the category 7 as 7.0."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
