@@ -1,0 +1,60 @@
+"""Scores on rows that a search did not see."""
+
+import math
+
+import numpy as np
+
+from treerules.core.table import Floats, Integers
+from treerules.passes.compact.job import Job, answers_of
+
+_FOLDS = 5
+_ENOUGH_ROWS = 1000
+
+
+def folds(job: Job, rng: np.random.Generator) -> list[Integers]:
+    """Fifths of the rows, each with its share of every class: as many as make a steady figure."""
+    outcomes = job.training.outcomes
+    if len(outcomes) < _FOLDS:
+        return []
+    shuffled = rng.permutation(len(outcomes))
+    ranked = shuffled[np.argsort(outcomes[shuffled], kind="stable")]
+    count = min(_FOLDS, math.ceil(_ENOUGH_ROWS * _FOLDS / len(outcomes)))
+    return [ranked[(fold + 2) % _FOLDS :: _FOLDS] for fold in range(count)]
+
+
+def figures(unseen: Job, answers: Floats) -> dict[str, float]:
+    """How well the answers match the truth and the original, where the job has them."""
+    training, weights = unseen.training, unseen.weights
+    found = {}
+    if not unseen.imitates:
+        if training.target.classes:
+            found["accuracy"] = float(np.average(answers == training.outcomes, weights=weights))
+        else:
+            found["rmse"] = math.sqrt(np.average((answers - training.outcomes) ** 2, weights=weights))
+            found["r2"] = _explained(training.outcomes, answers, weights)
+    if unseen.original is not None:
+        said = answers_of(unseen.original, training.table)
+        found["agreement"] = (
+            float(np.average(answers == said, weights=weights))
+            if training.target.classes
+            else _explained(said, answers, weights)
+        )
+    return found
+
+
+def note(job: Job, found: dict[str, float], rows: int) -> str:
+    if not rows:
+        return "There are too few rows to hold any out, so there is no held-out score."
+    agreement = "agreement with the original" + ("" if job.training.target.classes else " (R2)")
+    names = {"accuracy": "accuracy", "rmse": "RMSE", "r2": "R2", "agreement": agreement}
+    scores = ", ".join(
+        f"{names[name]} {value:{'.4g' if name == 'rmse' else '.3f'}}" for name, value in found.items()
+    )
+    weighted = "" if job.training.weights is None else " weighted"
+    return f"Held-out {scores}, from searching again without each of {rows:,}{weighted} rows."
+
+
+def _explained(truth: Floats, answers: Floats, weights: Floats) -> float:
+    error = np.average((answers - truth) ** 2, weights=weights)
+    variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / variance) if np.ptp(truth) else float(np.allclose(answers, truth))

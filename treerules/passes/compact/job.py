@@ -1,0 +1,96 @@
+"""What is to be compacted, and under which limits."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from treerules.core.errors import DataError, OptionError
+from treerules.core.evaluate import class_positions, predictions
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Feature, Kind
+from treerules.core.table import Floats, Table
+from treerules.learn.training import Training, class_factors
+from treerules.tables import read_for, read_labelled
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_rules: int | None = None
+    """The default counts, as in `RuleSet.size`."""
+    max_conditions: int | None = None
+    penalty: float | None = None
+    """Multiplies the usual price of a condition."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least in (("max_rules", 1), ("max_conditions", 0), ("seed", 0)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+                raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 < self.penalty < math.inf):
+            raise OptionError(f"penalty must be a number above zero, not {self.penalty!r}. The default is 1.")
+
+
+@dataclass(frozen=True)
+class Job:
+    training: Training
+    features: tuple[Feature, ...]
+    original: RuleSet | None = None
+    imitates: bool = False
+    """Whether the outcomes are the original's answers, and not the truth."""
+
+    @property
+    def weights(self) -> Floats:
+        given = self.training.weights
+        return np.ones(self.training.table.rows) if given is None else given
+
+    def take(self, rows: Any) -> "Job":
+        return replace(self, training=self.training.take(rows))
+
+
+def answers_of(rules: RuleSet, table: Table) -> Floats:
+    """Regression values, or positions in the classes."""
+    return (class_positions if rules.is_classifier else predictions)(rules, table).astype(np.float64)
+
+
+def job_for(
+    rules: RuleSet, data: Any, target: str | None, class_weight: str | Mapping[Any, float] | None
+) -> Job:
+    if target is None:
+        table = read_for(rules, data)
+        outcomes = answers_of(rules, table)
+    elif isinstance(target, str):
+        table, outcomes = read_labelled(rules, data, target)
+    else:
+        raise OptionError("`target` is the name of the column that holds the true answers.")
+    if any(feature.name == target for feature in rules.used_features):
+        raise OptionError(f"The rules read {target!r} as a feature, so it cannot be the target.")
+    if table.rows == 0:
+        raise DataError(f"{table.name} has no rows to compact on.")
+
+    usable = outcomes >= 0 if rules.is_classifier else np.isfinite(outcomes)
+    reason = "none of the rules' classes" if rules.is_classifier else "infinite"
+    if not usable.any():
+        raise DataError(f"In every row of {table.name}, the target is missing or {reason}. Check --target.")
+    notes = []
+    if count := np.count_nonzero(~usable):
+        notes.append(
+            f"Left out {count:,} row{'' if count == 1 else 's'} where the target is missing or {reason}."
+        )
+        table, outcomes = table.take(usable), outcomes[usable]
+
+    goal = replace(rules.target, name=target or rules.target.name)
+    weights = None
+    if class_weight is not None:
+        weights = class_factors(goal, outcomes, None, class_weight)[outcomes.astype(np.intp)]
+    # New thresholds lie between the table's values, so the rounding to float32 has no more to say.
+    features = tuple(
+        replace(feature, kind=Kind.NUMBER) if feature.kind is Kind.FLOAT32 else feature
+        for feature in rules.used_features
+    )
+    table = replace(table, columns={feature.name: table.columns[feature.name] for feature in features})
+    return Job(Training(table, goal, outcomes, weights, tuple(notes)), features, rules, target is None)

@@ -1,0 +1,169 @@
+"""What the search learns from: real and made-up rows, with the cost of every answer on each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treerules.core.table import Flags, Floats, Table
+from treerules.passes.compact import teacher
+from treerules.passes.compact.bins import Binning, binnings, encoded
+from treerules.passes.compact.job import Job, answers_of
+from treerules.passes.compact.kernel import Array, Rows
+from treerules.passes.compact.teacher import Forest, neighbours, with_made_up_rows
+
+_MOST_REAL_ROWS = 100_000
+_MOST_CELLS = 20_000_000  # rows times columns, and rows times answers
+_USUAL_ROWS = 20_000
+_MOST_MADE_UP_PER_ROW = 60
+_MOST_MADE_UP_ROWS = 32_000
+_TRUTH_SHARE = 0.2
+_SHARPEN = 1.0
+_REGRESSION_ANSWERS = 48
+_CLEAR_SIGNAL = 3  # standard errors
+
+
+@dataclass(frozen=True)
+class Lesson:
+    table: Table
+    columns: list[Binning]
+    rows: Rows
+    answers: Floats
+    """What each of the search's answers stands for: a class's position, or a value."""
+    real_rows: int
+    worth: Array
+    """[class, row]: what it is worth to give the row that class; no rows for regression."""
+    learnable: Flags
+    """For each class, whether the table gives any way to tell it from the rest."""
+    boosts: Floats
+    """How many times its weight each class counts in the costs."""
+
+    def boosted(self, factors: Floats) -> "Lesson":
+        """With each class counting so many times more."""
+        cost = _class_cost(self.worth * factors[:, None].astype(np.float32))
+        return replace(self, rows=self.rows._replace(cost=cost, ideal=cost.argmin(axis=0)), boosts=factors)
+
+
+def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
+    classes = len(job.training.target.classes)
+    most_rows = _MOST_CELLS // max(len(job.features), classes or _REGRESSION_ANSWERS)
+    job = _sampled(job, min(_MOST_REAL_ROWS, max(most_rows, 2000)), rng)
+    real, outcomes = job.training.table.rows, job.training.outcomes
+    columns = binnings(job.training.table, job.features, _emphasis(job))
+    job, factors = _without_class_weights(job)
+    is_set = np.array([binning.cuts is None for binning in columns])
+
+    made_up = min(max(_USUAL_ROWS - real, 2 * real), _MOST_MADE_UP_PER_ROW * real, _MOST_MADE_UP_ROWS)
+    made_up = max(min(made_up, most_rows - real), 64)
+    made_up += -(real + made_up) % 64  # bitsets are whole words
+    forest = Forest(job, is_set, rng)
+    if teacher.MODE:
+        near = forest.neighbours(encoded(job.training.table, columns))
+    else:
+        near = neighbours(job, encoded(job.training.table, columns), is_set, min(real, made_up, 8000), rng)
+    table, parents = with_made_up_rows(job.training.table, near, made_up, rng)
+    codes = encoded(table, columns)
+
+    if job.original is not None and job.imitates:
+        said = answers_of(job.original, table)
+        taught = _as_shares(said, classes) if classes else np.nan_to_num(said, posinf=0, neginf=0)[:, None]
+        learnable = (
+            np.bincount(outcomes.astype(np.intp), minlength=classes) > 0 if classes else np.zeros(0, bool)
+        )
+    else:
+        taught = forest.answers(codes)
+        learnable = _learnable(taught[:real], _as_shares(outcomes, classes)) if classes else np.zeros(0, bool)
+    if classes:
+        taught = taught**_SHARPEN
+        taught /= taught.sum(axis=1, keepdims=True)
+    weights = job.weights[np.concatenate([np.arange(real), parents])]
+    weights /= weights.sum()
+    truth = _TRUTH_SHARE * job.weights / job.weights.sum()
+
+    order = rng.permutation(table.rows)  # so that any stretch of rows is a fair sample
+    if classes:
+        answers = np.arange(classes, dtype=np.float64)
+        worth = taught * ((1 - _TRUTH_SHARE) * weights)[:, None].astype(np.float32)
+        worth[np.arange(real), outcomes.astype(np.intp)] += truth
+        worth = np.ascontiguousarray(
+            worth[order].T * (factors / (worth.sum(axis=0) @ factors))[:, None], np.float32
+        )
+        cost = _class_cost(worth)
+    else:
+        weights *= 1 - _TRUTH_SHARE
+        goals = taught[:, 0] * weights
+        goals[:real] += truth * outcomes
+        weights[:real] += truth
+        answers, cost = _value_cost((goals / weights)[order], weights[order])
+        worth = np.empty((0, table.rows), np.float32)
+    rows = _searchable(codes[:, order], columns, is_set, cost)
+    return Lesson(table.take(order), columns, rows, answers, real, worth, learnable, np.ones(classes))
+
+
+def _emphasis(job: Job) -> Floats:
+    """Shares of the rows that favour rare classes and far-out values, which need rows and bins of their own."""
+    outcomes, weights = job.training.outcomes, job.weights
+    if job.training.target.classes:
+        positions = outcomes.astype(np.intp)
+        rarity = weights / np.bincount(positions, weights)[positions]
+    else:
+        rarity = weights * np.abs(outcomes - np.average(outcomes, weights=weights))
+    return weights / weights.sum() + rarity / (rarity.sum() or 1)
+
+
+def _sampled(job: Job, most: int, rng: np.random.Generator) -> Job:
+    """About `most` rows at most, shuffled, and weighted to stand for all."""
+    rows = job.training.table.rows
+    if rows <= most:
+        return job.take(rng.permutation(rows))
+    chances = np.minimum(_emphasis(job) * most / 2, 1)
+    picked = rng.permutation(np.flatnonzero(rng.random(rows) < chances))
+    return replace(job, training=replace(job.training, weights=job.weights / chances).take(picked))
+
+
+def _without_class_weights(job: Job) -> tuple[Job, Floats]:
+    """The job with each class's mean weight divided out, and those means. Pure leaves would ignore them."""
+    if not job.training.target.classes:
+        return job, np.ones(0)
+    positions, classes = job.training.outcomes.astype(np.intp), len(job.training.target.classes)
+    counts = np.bincount(positions, minlength=classes)
+    means = np.where(
+        counts, np.bincount(positions, job.weights, classes) / counts.clip(1), job.weights.mean()
+    )
+    return replace(job, training=replace(job.training, weights=job.weights / means[positions])), means
+
+
+def _as_shares(positions: Floats, classes: int) -> Array:
+    return (positions[:, None] == np.arange(classes)).astype(np.float32)
+
+
+def _learnable(said: Array, truth: Array) -> Flags:
+    """Whether a class's share, from trees that did not see the row, goes with the row being of it."""
+    said, truth = said - said.mean(axis=0), truth - truth.mean(axis=0)
+    return (said * truth).mean(axis=0) * np.sqrt(len(said)) > _CLEAR_SIGNAL * said.std(axis=0) * truth.std(
+        axis=0
+    )
+
+
+def _class_cost(worth: Array) -> Array:
+    return worth.sum(axis=0) - worth
+
+
+def _value_cost(goals: Floats, weights: Floats) -> tuple[Floats, Array]:
+    """Regression as a choice among a few dozen values. One answer for all rows costs a half."""
+    mean = np.average(goals, weights=weights)
+    spread = np.sqrt(2 * np.average((goals - mean) ** 2, weights=weights)) or 1
+    steps = np.linspace(0, 1, _REGRESSION_ANSWERS // 2)
+    answers = np.unique([np.quantile(goals, steps), goals.min() + steps * np.ptp(goals)])
+    errors = ((answers - mean) / spread).astype(np.float32)[:, None] - ((goals - mean) / spread).astype(
+        np.float32
+    )
+    return answers, errors**2 * weights.astype(np.float32)
+
+
+def _searchable(codes: Array, columns: list[Binning], is_set: Array, cost: Array) -> Rows:
+    bins = np.array([binning.bins for binning in columns], np.int64)
+    from_bin = np.zeros((len(codes), bins.max() + 1, codes.shape[1] // 64), np.int64)
+    for place, count in enumerate(bins):
+        flags = np.ascontiguousarray(codes[place]) >= np.arange(count, dtype=np.uint8)[:, None]
+        from_bin[place, :count] = np.packbits(flags, axis=1, bitorder="little").view("<i8")
+    return Rows(np.ascontiguousarray(codes.T), bins, is_set, from_bin, cost, cost.argmin(axis=0))

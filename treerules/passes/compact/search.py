@@ -1,0 +1,219 @@
+"""Annealing over whole lists: disturb the list, let sweeps mend it, and keep or drop the result."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.core.progress import Advance
+from treerules.passes.compact.job import Limits
+from treerules.passes.compact.kernel import COLUMNS_AT_ONCE, LONGEST_RULE, Draft, Rows, Scratch, sweep
+from treerules.passes.compact.lesson import Lesson
+
+MOST_RULES = 1000
+
+_GROWTH_PRICE = 0.02
+_FREE_CONDITIONS = 4
+_LEAST_PRICE = 0.4  # in rows of the table
+_HEAT = 0.5
+_BIRTHS = 0.5
+_MOST_ROUNDS = 150
+_EFFORT_PER_ROW = 20_000
+_LEAST_RECALL = 0.1
+_MOST_BOOSTS = 16
+_ANY_SIZE = MOST_RULES * LONGEST_RULE
+
+
+class Found(NamedTuple):
+    draft: Draft
+    loss: float
+
+    @property
+    def conditions(self) -> int:
+        return int(self.draft.size[1])
+
+
+class Search:
+    """Lowers `2 sqrt(loss) + _GROWTH_PRICE log(conditions)`, and no condition comes below a least price.
+
+    So a list twice as long must cut the error by a set part of its standard deviation, on any table.
+    """
+
+    def __init__(self, lesson: Lesson, limits: Limits, rng: np.random.Generator) -> None:
+        self.lesson, self.rng = lesson, rng
+        self.growth_price = (limits.penalty or 1) * _GROWTH_PRICE
+        self.least_price = (limits.penalty or 1) * _LEAST_PRICE / lesson.real_rows
+        self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
+        given = limits.max_conditions
+        self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))
+        self.work = _scratch(lesson.rows, rng)
+        self.surcharges = np.zeros(2)
+        """On a rule and on a condition: what keeps a freely growing list near its caps."""
+
+    def run(self, effort: float, advance: Advance) -> Draft:
+        """The best list found. `advance` is given a total of 1."""
+        draft = self._annealed(_default_only(self.lesson.rows), effort, advance)
+        plain = self.lesson
+        mass = plain.worth.sum(axis=1, dtype=np.float64)
+        for _ in range(_MOST_BOOSTS if len(mass) else 0):
+            self._measured(draft)
+            said = draft.answer[self.work.owner]
+            recalled = np.bincount(said, plain.worth[said, np.arange(len(said))], len(mass))
+            neglected = (
+                plain.learnable & (recalled < _LEAST_RECALL * mass) & (mass * self.lesson.boosts < mass.max())
+            )
+            if not neglected.any() or min(self.most_rules, self.most_conditions + 1) < plain.learnable.sum():
+                break
+            self.lesson = plain.boosted(self.lesson.boosts * (1 + neglected))
+            draft = self._annealed(draft, effort / 6, lambda amount: advance(0))
+        return draft
+
+    def _annealed(self, start: Draft, effort: float, advance: Advance) -> Draft:
+        current = best = self._measured(start)
+        done = 0.0
+        while done < 1:
+            self.work.effort[0] = 0
+            price = self._price(current)
+            found = self._round(current, price, _HEAT * (1 - done))
+            tolerance = 0.3 * price * (1 - done) * math.sqrt(1 + current.conditions)
+            if self._excess(found, current) < tolerance * self.rng.exponential():
+                current = found
+            if self._excess(found, best) < 0:
+                best = found
+            # Steps, never seconds, say when to stop, so that the result does not depend on the machine.
+            budget = _EFFORT_PER_ROW * len(self.work.loss) * math.sqrt(1 + best.conditions / 10)
+            share = min(max(1 / _MOST_ROUNDS, self.work.effort[0] / budget) / effort, 1 - done + 1e-9)
+            done += share
+            advance(share)
+        return best.draft
+
+    def _round(self, current: Found, price: float, heat: float) -> Found:
+        draft = Draft(*(part.copy() for part in current.draft))
+        births = _BIRTHS * (1 + 4 / draft.size[0])
+        if draft.size[0] > 1 and self.rng.random() < 0.5:
+            _disturb(draft, self.lesson.rows, self.rng)
+        self._grow(draft, price, heat, births)
+        found = self._found(draft)
+        for _ in range(3):
+            before, found = found, self._sweep(draft, price, births=0.3 * births)
+            behind = self._excess(found, current)
+            if behind < 0 or self._excess(before, found) < behind / 2:
+                break
+        return found
+
+    def _grow(self, draft: Draft, price: float, heat: float, births: float) -> None:
+        """Sweep with room to spare, so that new rules can outbid old ones; then shrink to fit the caps."""
+        caps = np.array([self.most_rules, self.most_conditions])
+        rule_price, condition_price = self.surcharges + [0, price]
+        self._sweep(draft, condition_price, rule_price, heat * condition_price, births, spare=2)
+        over = draft.size > caps
+        extra = self.surcharges = np.where(over, 1.3 * self.surcharges + 0.3 * price, 0.8 * self.surcharges)
+        while (over := draft.size > caps).any():
+            self._sweep(draft, price + extra[1], extra[0], spare=2)
+            extra = np.where(over, 1.5 * extra + 0.5 * price, extra)
+
+    def _sweep(
+        self,
+        draft: Draft,
+        price: float,
+        rule_price: float = 0,
+        heat: float = 0,
+        births: float = 0,
+        spare: int = 1,
+    ) -> Found:
+        most_rules = min(spare * self.most_rules, MOST_RULES)
+        prices = map(float, (price, rule_price, heat, births))
+        sweep(self.lesson.rows, draft, self.work, *prices, most_rules, spare * self.most_conditions)
+        draft.settled[:] = False
+        return self._found(draft)
+
+    def _measured(self, draft: Draft) -> Found:
+        draft.settled[:] = True
+        return self._sweep(draft, 0)
+
+    def _found(self, draft: Draft) -> Found:
+        return Found(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0))
+
+    def _price(self, found: Found) -> float:
+        """What one more condition must save."""
+        return (
+            self.growth_price * math.sqrt(found.loss) / (found.conditions + _FREE_CONDITIONS)
+            + self.least_price
+        )
+
+    def _excess(self, one: Found, other: Found) -> float:
+        """How much worse one list is than another, in units of loss."""
+        growth = math.log((one.conditions + _FREE_CONDITIONS) / (other.conditions + _FREE_CONDITIONS))
+        scale = (math.sqrt(one.loss) + math.sqrt(other.loss)) / 2
+        longer = one.conditions - other.conditions
+        return one.loss - other.loss + self.growth_price * scale * growth + self.least_price * longer
+
+
+def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
+    """Make a change that no sweep would, since it only pays once other rules have answered it."""
+    order, default = draft.order, draft.size[0] - 1
+    position = rng.integers(default)
+    slot = order[position]
+    part = rng.integers(draft.length[slot])
+    match rng.integers(4):
+        case 0:  # drop a few rules
+            for _ in range(min(default, rng.integers(1, 4))):
+                position = rng.integers(draft.size[0] - 1)
+                draft.size[:] -= 1, draft.length[order[position]]
+                order[position:] = np.roll(order[position:], -1)
+        case 1:  # turn away at once the rows that fail a condition, which later rules then need not test
+            new, column = order[default + 1], draft.column[slot, part]
+            draft.column[new, 0], draft.length[new], draft.settled[new] = column, 1, True
+            draft.mask[new, 0] = draft.mask[slot, part] ^ ((1 << int(rows.bins[column])) - 1)
+            later = default if rng.random() < 0.5 else rng.integers(position, default) + 1
+            draft.answer[new] = draft.answer[order[later]]
+            order[position : default + 2] = np.roll(order[position : default + 2], 1)
+            draft.size[:] += 1
+        case 2:  # change the default
+            draft.answer[order[default]], draft.settled[order[default]] = draft.answer[slot], True
+        case _:  # widen a rule and put it first
+            if (last := draft.length[slot] - 1) > 0:
+                draft.column[slot, part], draft.mask[slot, part] = (
+                    draft.column[slot, last],
+                    draft.mask[slot, last],
+                )
+                draft.length[slot] -= 1
+                draft.size[1] -= 1
+            order[: position + 1] = np.roll(order[: position + 1], 1)
+            draft.settled[slot] = True
+
+
+_SLOTS = MOST_RULES + 2
+
+
+def _default_only(rows: Rows) -> Draft:
+    return Draft(
+        size=np.array([1, 0], np.int64),
+        order=np.arange(_SLOTS, dtype=np.int64),
+        answer=np.full(_SLOTS, rows.cost.sum(axis=1).argmin(), np.int64),
+        length=np.zeros(_SLOTS, np.int64),
+        column=np.zeros((_SLOTS, LONGEST_RULE), np.int64),
+        mask=np.zeros((_SLOTS, LONGEST_RULE), np.int64),
+        settled=np.zeros(_SLOTS, bool),
+    )
+
+
+def _scratch(rows: Rows, rng: np.random.Generator) -> Scratch:
+    count, columns = rows.codes.shape
+    words = count // 64
+    return Scratch(
+        random=rng.integers(2**63, size=1, dtype=np.uint64),
+        effort=np.zeros(1, np.int64),
+        position=np.zeros(_SLOTS, np.int64),
+        covers=np.zeros((words, _SLOTS), np.int64),
+        owner=np.zeros(count, np.uint16),
+        loss=np.zeros(count, np.float32),
+        reach=np.zeros(words, np.int64),
+        passing=np.zeros((LONGEST_RULE, words), np.int64),
+        chosen=np.zeros(words, np.int64),
+        rows=np.zeros(count + 1, np.uint32),
+        gains=np.zeros(count + 1, np.float32),
+        columns=np.arange(columns, dtype=np.uint32),
+        histogram=np.zeros((min(columns, COLUMNS_AT_ONCE), 65), np.float32),
+        totals=np.zeros(_SLOTS),
+    )
