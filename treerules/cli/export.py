@@ -13,6 +13,7 @@ from treerules.cli.shared import (
     Output,
     RulesPath,
     Separator,
+    check_export,
     output_format,
     write_rules,
 )
@@ -42,6 +43,9 @@ Renames = Annotated[
         "FEATURE=COLUMN", "SQL: read a feature from a column of another name. Repeat for more.", "--column"
     ),
 ]
+MaxBytes = Annotated[
+    int | None, _option("N", "SQL: the longest statement your server takes, if not the default.", min=1)
+]
 
 
 def export(
@@ -56,7 +60,7 @@ def export(
     ] = None,
     columns: Renames = None,
     keep: Annotated[
-        list[str] | None, _option("COLUMN", "SQL: a column to pass through, or * for all. Repeat for more.")
+        list[str] | None, _option("COLUMN", "SQL: a column to pass through. Repeat for more.")
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="SQL: add a probability for each class.")
@@ -67,9 +71,7 @@ def export(
         str | None,
         _option("OUTPUT", "SQL: write one bare expression: prediction, probability_CLASS or rule."),
     ] = None,
-    max_bytes: Annotated[
-        int | None, _option("N", "SQL: the longest statement your server takes, if not the default.", min=1)
-    ] = None,
+    max_bytes: MaxBytes = None,
     numpy: Annotated[bool, typer.Option("--numpy", help="Python: score whole batches with NumPy.")] = False,
     max_depth: Annotated[int | None, _option("N", "Pictures: draw this many levels.")] = None,
     tree: Annotated[int | None, _option("N", "Pictures: which tree of an ensemble to draw.")] = None,
@@ -88,6 +90,7 @@ def export(
 ) -> None:
     """Write rules as SQL, Python, a picture, a report or text."""
     to = output_format(to, output)
+    check_export(to, output, [data] if to == "text" else [rules, data])
     loaded = treerules.load(rules)
     write_rules(
         loaded,

@@ -1,3 +1,69 @@
-from typing import Any
+"""The command that runs exports and compares them with the rules."""
 
-COMMANDS: list[Any] = []
+import json
+from typing import Annotated
+
+import typer
+
+import treerules
+from treerules.cli.export import MaxBytes, Renames, renamed_columns
+from treerules.cli.shared import AsJson, Decimal, Encoding, RulesPath, Separator
+from treerules.core.files import TableFile, write
+
+
+def verify(
+    rules: RulesPath,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Run these exported .sql or .py files, not fresh exports."),
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also run on the rows of this table.")
+    ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="TREERULES_DATABASE",
+            help="Check this engine: postgresql://, mysql://, sqlite://, duckdb:// or chdb://.",
+        ),
+    ] = None,
+    dialect: Annotated[
+        str | None,
+        typer.Option(metavar="ENGINE", help="The engine that a .sql file is for, if it does not say."),
+    ] = None,
+    columns: Renames = None,
+    expression: Annotated[
+        str, typer.Option(metavar="OUTPUT", help="What a .sql file gives, if it is a bare expression.")
+    ] = "prediction",
+    max_rows: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Make at most this many rows.")
+    ] = None,
+    max_bytes: MaxBytes = None,
+    as_json: AsJson = False,
+    encoding: Encoding = None,
+    sep: Separator = None,
+    decimal: Decimal = None,
+) -> None:
+    """Run the exports on rows made to break them, and report any that disagree.
+
+    By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
+    """
+    loaded = treerules.load(rules)
+    result = treerules.verify(
+        loaded,
+        None if data is None else TableFile(data, encoding, sep, decimal),
+        database=database,
+        dialect=dialect,
+        files=files or (),
+        columns=renamed_columns(columns, list(loaded.schema)),
+        expression=expression,
+        max_rows=max_rows,
+        max_bytes=max_bytes,
+    )
+    write(None, f"{json.dumps(result.to_dict(), ensure_ascii=False, indent=2) if as_json else result}\n")
+    if not result.ok:
+        raise typer.Exit(1)
+
+
+COMMANDS = [verify]

@@ -26,6 +26,8 @@ class Dialect(NamedTuple):
     log_one_plus: str = "LN(1 + {0})"
 
     # Comparing
+    holds_nan: bool = True
+    holds_infinity: bool = True
     column: str = "{0}"
     """A numeric column, as it is compared."""
     threshold: str = "{0}"
@@ -80,6 +82,7 @@ DIALECTS = {
         quotes="``",  # an unknown name in double quotes would be read as a string
         greatest="MAX",
         least="MIN",
+        holds_nan=False,
         # The cast makes a TEXT column compare as numbers. What is no number sorts last, like a NaN.
         threshold="CAST({0} AS REAL)",
         as_double="(CASE WHEN {0} <= CAST(9e999 AS REAL) THEN CAST({0} AS REAL) END)",
@@ -110,6 +113,8 @@ DIALECTS = {
     "mysql": Dialect(
         "MySQL and MariaDB",
         literals.mysql_text,
+        holds_nan=False,
+        holds_infinity=False,
         quotes="``",
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
         fence="LIMIT 18446744073709551615",
@@ -180,6 +185,8 @@ DIALECTS = {
         literals.joined_text("NCHAR({0})", " + ", "N"),
         booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),
         quotes="[]",
+        holds_nan=False,
+        holds_infinity=False,
         log_one_plus="LOG(1 + {0})",
         as_double="CAST({0} AS FLOAT)",
         exact_text="(CAST({0} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",

@@ -73,7 +73,12 @@ def write_select(
     _check_shape(chain, dialect)
     sources = [source.replace("\n", KEPT_NEWLINE), *(step.name for step in chain[:-1])]
     selects = [(step.name, _select_list(step), read) for step, read in zip(chain, sources, strict=True)]
-    return _finished(render("sql.j2", view=view, selects=selects, fence=dialect.fence), dialect)
+    return _finished(
+        render(
+            "sql.j2", title=dialect.title, size=rules.size, view=view, selects=selects, fence=dialect.fence
+        ),
+        dialect,
+    )
 
 
 def _prepared(column: str, kind: Kind, dialect: Dialect) -> Operand:

@@ -1,0 +1,134 @@
+"""The exports under test. Each gives its answers for some rows, in every form that it has."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from treerules.audit.verify.databases import ROW, Database
+from treerules.audit.verify.rows import Answers, Rows
+from treerules.audit.verify.sql_files import SqlFile
+from treerules.core.errors import ExportError
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Kind
+from treerules.core.table import Column
+from treerules.emit.sql.names import folded
+from treerules.emit.sql.outputs import probability_names, rule_names
+from treerules.exports.sql import to_sql
+
+
+class Export(Protocol):
+    title: str
+
+    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+        """Parts of the rows, each with the answers of every form. Rows that cannot be run are left out."""
+
+
+class PythonExport:
+    def __init__(self, rules: RuleSet, source: str, title: str = "Python") -> None:
+        self.rules, self.source, self.title = rules, source, title
+
+    @cached_property
+    def _module(self) -> dict[str, Any]:
+        module = {"__name__": "exported"}
+        exec(compile(self.source, self.title, "exec"), module)
+        return module
+
+    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+        rules, module = self.rules, self._module
+        batched = "np" in module
+        given: Any = (
+            {ROW: rows.numbers, **{n: rows.cells(n) for n in rows.table.columns}}
+            if batched
+            else rows.records()
+        )
+
+        def call(function: str, keys: list[Any]) -> list[Any]:
+            """For each key of the function's answer, the values of all rows."""
+            found = module[function](given) if batched else list(map(module[function], given))
+            if not keys:
+                return [found]
+            return [found[key] if batched else [answer[key] for answer in found] for key in keys]
+
+        explained, fired = call("explain", ["prediction", "rule"])
+        ids = np.array(fired, object).reshape(rows.table.rows, len(rules.lists))
+        answers = {"prediction": call("predict", [])[0]}
+        if rules.has_probabilities:
+            answers.update(zip(probability_names(rules), call("predict_proba", rules.classes), strict=True))
+        yield rows, [answers, {"prediction": explained, **dict(zip(rule_names(rules), ids.T, strict=True))}]
+
+
+class SqlExport:
+    def __init__(
+        self,
+        rules: RuleSet,
+        database: Database,
+        queries: list[Callable[[str], str]],
+        title: str,
+        columns: Mapping[str, str],
+        kept: list[str],
+    ) -> None:
+        self.database, self.queries, self.title = database, queries, title
+        self.columns, self.kept = columns, kept
+        # PostgreSQL cuts long names short.
+        self.outputs = {
+            folded(name, database.dialect): name
+            for name in probability_names(rules)
+            if database.dialect.name_bytes
+        }
+
+    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+        database = self.database
+        rows = database.storable(rows)
+        for start in range(0, rows.table.rows, database.rows_at_once):
+            part = rows.take(slice(start, start + database.rows_at_once))
+            with database.holding(self._as_read(part)) as relation:
+                found = [self._run(query(relation), part.table.rows) for query in self.queries]
+            yield part, found
+
+    def _as_read(self, rows: Rows) -> Rows:
+        """Under the columns' names, and with an empty column for each that is only passed through."""
+        rows, dialect = rows.renamed(self.columns), self.database.dialect
+        present = {folded(name, dialect) for name in rows.table.columns}
+        empty = Column(Kind.TEXT, np.full(rows.table.rows, -1, np.int32))
+        extra = {name: empty for name in self.kept if folded(name, dialect) not in present}
+        return rows._replace(table=replace(rows.table, columns={**rows.table.columns, **extra}))
+
+    def _run(self, sql: str, count: int) -> Answers:
+        names, found = self.database.query(sql)
+        found.sort(key=lambda cells: cells[0])
+        if [cells[0] for cells in found] != list(range(count)):
+            raise ExportError(f"It gave {len(found):,} rows for {count:,}.")
+        outputs = list(zip(names, zip(*found, strict=True), strict=True))[1 + len(self.kept) :]
+        return {self.outputs.get(name, name): values for name, values in outputs}
+
+
+def fresh_sql(
+    rules: RuleSet, database: Database, columns: Mapping[str, str], max_bytes: int | None
+) -> SqlExport:
+    """Each choice of outputs is a query of another shape, so all are run, as far as they fit the engine."""
+    options: dict[str, Any] = {"dialect": database.dialect_name, "columns": columns, "max_bytes": max_bytes}
+    forms: list[dict[str, Any]] = [
+        {"probabilities": rules.has_probabilities, "rule": True},
+        {"expression": True},
+    ]
+    if rules.has_probabilities:
+        forms.append({"probabilities": True})
+    texts = [to_sql(rules, **options)]
+    for form in forms:
+        with suppress(ExportError):
+            texts.append(to_sql(rules, **options, **form))
+    queries = [SqlFile(text, "The export", database.dialect, "prediction").reading for text in texts]
+    return SqlExport(rules, database, list(queries), database.title, columns, [])
+
+
+def saved_sql(
+    rules: RuleSet, sql: str, name: str, database: Database, columns: Mapping[str, str], expression: str
+) -> SqlExport:
+    statement = SqlFile(sql, name, database.dialect, expression)
+    return SqlExport(
+        rules, database, [statement.reading], f"{name} on {database.title}", columns, statement.kept
+    )

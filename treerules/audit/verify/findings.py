@@ -1,0 +1,139 @@
+"""What verify reports: how much of the model the rows reached, and where an export answered otherwise."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treerules.audit.verify.rows import Answers, Rows
+from treerules.core.evaluate import BLENDED
+from treerules.core.ruleset import RuleSet
+from treerules.emit.templates import render
+from treerules.language.literals import write_name, write_value
+
+MOST_MISMATCHES_KEPT = 1000
+_MISMATCHES_SHOWN = 10
+
+
+class Mismatch(NamedTuple):
+    table: str
+    row: int
+    """Counted from 1."""
+    values: dict[str, Any]
+    output: str
+    """The first output that differs."""
+    expected: Any
+    found: Any
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{write_name(name)} = {_shown(value)}" for name, value in self.values.items())
+        return (
+            f"row {self.row:,} of {self.table}: {self.output} is {_shown(self.found)}, "
+            f"but the rules give {_shown(self.expected)}\n    {values}"
+        )
+
+
+@dataclass
+class Check:
+    """One export's result."""
+
+    export: str
+    rows: int = 0
+    mismatch_count: int = 0
+    mismatches: list[Mismatch] = field(default_factory=list)
+    """The first MOST_MISMATCHES_KEPT."""
+    error: str | None = None
+    """Why the export did not run."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.mismatch_count and self.error is None
+
+    def compare(self, rules: RuleSet, rows: Rows, expected: Answers, forms: list[Answers]) -> None:
+        wrong: dict[int, tuple[str, Any, Any]] = {}
+        for answers in forms:
+            for output, found in answers.items():
+                if output not in expected:
+                    raise ValueError(f"It has the output {output!r}, which these rules do not give.")
+                for row in _differing(rules, output, expected[output], found):
+                    wrong.setdefault(row, (output, _plain(expected[output][row]), _plain(found[row])))
+        self.rows += rows.table.rows
+        self.mismatch_count += len(wrong)
+        kept = sorted(wrong)[: MOST_MISMATCHES_KEPT - len(self.mismatches)]
+        for row, values in zip(kept, rows.take(np.array(kept, np.intp)).records(), strict=True):
+            self.mismatches.append(Mismatch(rows.table.name, int(rows.numbers[row]), values, *wrong[row]))
+
+
+class Covered(NamedTuple):
+    reached: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if every export ran and agreed on every row."""
+
+    checks: list[Check]
+    coverage: dict[str, Covered]
+    probe_rows: int
+    data_rows: int
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+    @property
+    def mismatches(self) -> list[Mismatch]:
+        return [mismatch for check in self.checks for mismatch in check.mismatches]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return render("verify.j2", result=self, shown=_MISMATCHES_SHOWN).rstrip()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that JSON can hold."""
+
+        def entry(mismatch: Mismatch) -> dict[str, Any]:
+            values = {name: _for_json(value) for name, value in mismatch.values.items()}
+            return {**{key: _for_json(value) for key, value in mismatch._asdict().items()}, "values": values}
+
+        return {
+            "ok": self.ok,
+            **vars(self),
+            "coverage": {name: covered._asdict() for name, covered in self.coverage.items()},
+            "checks": [
+                {**vars(check), "mismatches": list(map(entry, check.mismatches))} for check in self.checks
+            ],
+        }
+
+
+def _differing(rules: RuleSet, output: str, expected: Any, found: Any) -> list[int]:
+    if len(found) != len(expected):
+        raise ValueError(f"It gave {len(found):,} answers for {len(expected):,} rows.")
+    if output.startswith("rule"):
+        agree = expected == np.array([BLENDED if cell is None else cell for cell in found])
+    elif output == "prediction" and rules.is_classifier:
+        agree = expected.astype(object) == np.array(found, object)
+    else:
+        # Libraries differ in the last bits of exp and log, and terms that cancel leave such bits behind.
+        size = np.abs(expected[np.isfinite(expected)])
+        slack = 1e-12 * (float(np.median(size)) if output == "prediction" and len(size) else 1)
+        agree = np.isclose(np.array(found, np.float64), expected, rtol=1e-9, atol=slack)
+    return np.flatnonzero(~agree).tolist()
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _shown(value: Any) -> str:
+    return "NULL" if value is None else write_value(value)
+
+
+def _for_json(value: Any) -> Any:
+    finite = not isinstance(value, float) or math.isfinite(value)
+    return value if finite and isinstance(value, str | int | float | None) else str(value)
