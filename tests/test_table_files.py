@@ -263,7 +263,7 @@ def test_a_row_that_is_missing_only_what_the_rules_read_is_kept(saved):
         ("z,y,x\n1,a,1\n2,b,1\nTotal,,2\n", "row 4 looks like a row of totals"),
         ("x,y\n1,ééééééééé\n2,".encode() + b"\xff\n", "row 3 has bytes that are not text"),
         ("x,y\n1,ééééééééé\n1,a\n2,3,".encode() + b"\xff\n", "row 4 has 3 cells"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(one_column(range(99)).encode())[:-12], "damaged or cut short"),
         (VARIANTS["parquet"][:-20], "damaged or cut short"),
         (VARIANTS["excel"][:-200], "damaged"),
         ("x,y\n1,a\n".encode("utf-16")[:-1], "Cannot decode"),

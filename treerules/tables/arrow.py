@@ -1,4 +1,4 @@
-"""Arrow arrays from Python values. Arrow's own constructors import pandas, which is slow to load."""
+"""To and from Arrow arrays. Arrow's own conversions import pandas, which is slow to load."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,8 +28,12 @@ def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> 
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
-    """A view where it can be; a null among floats is NaN."""
-    return array.to_numpy(zero_copy_only=False)
+    """Numbers or flags, as a view where it can be. Only floats may hold nulls, which become NaN."""
+    if array.type == pa.bool_():
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    if array.null_count:
+        array = array.fill_null(from_numpy(np.array([np.nan]))[0])
+    return np.from_dlpack(array)
 
 
 def in_one_piece(values: pa.Array | pa.ChunkedArray) -> pa.Array:

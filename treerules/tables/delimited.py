@@ -24,6 +24,7 @@ from treerules.tables.streams import Transcoder, UnendingRowError, whole_rows
 NUMBERS, CATEGORIES, STRINGS = pa.float64(), pa.dictionary(pa.int32(), pa.string()), pa.string()
 
 _MOST_THREADS = 8
+_CACHED_BYTES = 1 << 20
 _RAGGED = re.compile(r"Expected (\d+) columns, got (\d+): (.*)")
 _TOTAL = "(?i:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|合计|总计|合計):?"
 
@@ -56,7 +57,7 @@ class Delimited:
         self.title, self._form, self._quiet = title, form, quiet
         self._transcoder = Transcoder(file, form.encoding, title)
         blocks = iter(self._transcoder)
-        first = next(blocks, b"") + next(blocks, b"")
+        first = next(blocks, b"")
         self.layout = layout = find_layout(first, form.sep, title)
         if layout.header_end == len(first) and next(blocks, b""):
             raise DataError(f"{title} has a header past the limit of {len(first) >> 20} MiB.")
@@ -110,7 +111,7 @@ class Delimited:
             try:
                 for block in self._blocks:
                     waiting.append(pool.submit(self._parse, block, types))
-                    if len(waiting) > threads:
+                    if len(waiting) > threads + 2:
                         yield waiting.popleft().result()
             except UnendingRowError:
                 yield from (future.result() for future in waiting)
@@ -120,7 +121,7 @@ class Delimited:
     def _parse(self, block: bytes, types: Mapping[int, pa.DataType]) -> _Parsed:
         block = self._unpadded(block) if self.layout.padded else block
         try:
-            columns = self._read(block, types)
+            columns = self._read(block, types, max(_CACHED_BYTES, len(types) << 12))
         except pa.ArrowInvalid as error:
             block = self._unpadded(block) if _RAGGED.search(str(error)) else block
             try:
@@ -143,10 +144,13 @@ class Delimited:
         blank = rf"(?<![^\r\n])[{sep} \t\x1a]++(?![^\r\n])"
         return re.sub(f"{quoted}|{blank}".encode(), lambda match: match[1] or b"", bytes(block)) or b"\n"
 
-    def _read(self, block: bytes, types: Mapping[int, pa.DataType], **options: Any) -> dict[int, pa.Array]:
+    def _read(
+        self, block: bytes, types: Mapping[int, pa.DataType], step: int = 0, **options: Any
+    ) -> dict[int, pa.Array]:
+        """A `step` that fits the processor's cache is faster, but fails on a row longer than itself."""
         table = csv.read_csv(
             pa.BufferReader(block),
-            csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self._names),
+            csv.ReadOptions(use_threads=False, block_size=step or len(block) + 1, column_names=self._names),
             csv.ParseOptions(delimiter=self.layout.sep, newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
                 include_columns=[self._names[place] for place in types],
@@ -163,7 +167,7 @@ class Delimited:
             expected, found, text = ragged.groups()
             complaint = (
                 f" has {found} cell{'' if found == '1' else 's'} where the header has {expected}: "
-                f"{text[:60]!r}. Correct the row, and put quotes around any cell with {self.layout.sep!r} in it."
+                f"{text[:60]!r}. Correct the row, and quote any cell with {self.layout.sep!r} in it."
             )
         elif "UTF8" in message:
             complaint = " has bytes that are not text in the file's encoding. Save it as UTF-8."

@@ -2,24 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import PurePath
 
 import numpy as np
 import pyarrow as pa
 
+from treerules.core import evaluate
 from treerules.core.errors import OptionError
 from treerules.core.files import TableFile, replacing
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.table import Table
-from treerules.tables import needed_features, read_for
+from treerules.tables import needed_features
 from treerules.tables.arrow import from_numpy, from_strings
 from treerules.tables.files import Part, parts
 from treerules.tables.output import TextWriter, write_parquet
 
 _NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".gz", ".bz2", ".xz", ".zst", ".zip", ".feather"}
-_BYTES_READ_AHEAD = 128 << 20
 _OUTPUT_CELLS_AT_ONCE = 1 << 21
 
 
@@ -51,7 +50,7 @@ def predict_file(
     step = max(1, _OUTPUT_CELLS_AT_ONCE // (len(names) + rules.score_count))
 
     def tables(source: Iterator[Part]) -> Iterator[pa.Table]:
-        for table, kept in _while_loading(rules, source):
+        for table, kept in source:
             for start in range(0, max(table.rows, 1), step):
                 answers = _answers(rules, table.take(slice(start, start + step)), probabilities, rule)
                 yield pa.Table.from_arrays([*(cells.slice(start, step) for cells in kept), *answers], names)
@@ -66,29 +65,7 @@ def predict_file(
             TextWriter(file, "\t" if extension == ".tsv" else ",", verbatim).write(tables(source))
 
 
-def _while_loading(rules: RuleSet, source: Iterator[Part]) -> Iterator[Part]:
-    """The same parts. Loading the evaluator takes as long as parsing a million rows, so do both at once."""
-    with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(
-            lambda: _answers(rules, read_for(rules, dict.fromkeys(rules.schema)), False, False)
-        )
-        ahead, size = [], 0
-        for part in source:
-            ahead.append(part)
-            size += 8 * part.table.rows * (1 + len(part.table.columns)) + sum(
-                cells.nbytes for cells in part.kept
-            )
-            if loading.done() or size > _BYTES_READ_AHEAD:
-                break
-        loading.result()
-    while ahead:
-        yield ahead.pop(0)
-    yield from source
-
-
 def _answers(rules: RuleSet, table: Table, probabilities: bool, rule: bool) -> list[pa.Array]:
-    from treerules.core import evaluate
-
     scored = rules.combine is not Combine.FIRST
     totals = evaluate.scores(rules, table) if probabilities or scored or not rules.is_classifier else None
     if totals is not None and not rules.is_classifier:

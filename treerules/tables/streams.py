@@ -10,7 +10,7 @@ from typing import IO, Any
 from treerules.core.errors import DataError, OptionError
 from treerules.tables.limits import MAX_ROW_BYTES
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -23,6 +23,7 @@ _LEGACY_ENCODINGS = ["cp1252", "gb18030", "cp932"]
 _WIDE_ENCODINGS = ["utf_16_le", "utf_16_be"]
 _DOUBLE_BYTE = re.compile(rb"[\x80-\xff]{2}|[\x81-\x9f]")  # no common Chinese or Japanese word lacks these
 _LINES_FOR_DETECTION = 500
+_ROOM_FOR_A_LINE = 1 << 16
 
 
 def unpacked(file: Any) -> IO[bytes]:
@@ -50,7 +51,7 @@ def unpacked(file: Any) -> IO[bytes]:
 class Transcoder:
     """Yields a file as UTF-8. Bytes that do not decode pass through, and fail only in a column in use."""
 
-    def __init__(self, file: IO[bytes], encoding: str | None, title: str) -> None:
+    def __init__(self, file: Any, encoding: str | None, title: str) -> None:
         self.file, self.title = file, title
         self.encoding = encoding
         """None for as long as the file has been ASCII."""
@@ -63,12 +64,11 @@ class Transcoder:
 
     def __iter__(self) -> Iterator[bytes]:
         decoder, first = None, True
-        while block := self.file.read(BLOCK_BYTES):
+        while block := self._next_lines():
             if first and self.encoding is None:
-                self.encoding = self._wide_encoding(block)
+                self.encoding = self._wide_encoding(bytes(block[:4096]))
             if self.encoding is None and not block.isascii():
-                block += self.file.readline(BLOCK_BYTES)
-                self.encoding = self._narrow_encoding(block)
+                self.encoding = self._narrow_encoding(bytes(block))
             if self.encoding is not None and not codecs.lookup(self.encoding).name.startswith("utf-8"):
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)("surrogateescape")
                 block = decoder.decode(block).encode("utf-8", "surrogateescape")
@@ -77,10 +77,18 @@ class Transcoder:
         if decoder:
             yield decoder.decode(b"", True).encode("utf-8", "surrogateescape")
 
+    def _next_lines(self) -> Any:
+        """Filled in place and to the end of a line, so that most blocks are never copied."""
+        block = bytearray(BLOCK_BYTES + _ROOM_FOR_A_LINE)
+        with memoryview(block) as view:
+            length = self.file.readinto(view[:BLOCK_BYTES])
+        block[length:] = self.file.readline(BLOCK_BYTES) if length == BLOCK_BYTES else b""
+        return block
+
     def _wide_encoding(self, block: bytes) -> str | None:
         marked = next((name for mark, name in _BYTE_ORDER_MARKS.items() if block.startswith(mark)), None)
         if marked is None and b"\0" in block[:16]:
-            return self._detected(block[:4096], _WIDE_ENCODINGS)
+            return self._detected(block, _WIDE_ENCODINGS)
         return marked
 
     def _narrow_encoding(self, block: bytes) -> str:
@@ -109,11 +117,11 @@ def whole_rows(blocks: Iterator[bytes], sep: str) -> Iterator[bytes]:
     """The same bytes, cut between rows, so that each block can be parsed on its own core."""
     rest = b""
     for block in blocks:
-        block = rest + block
+        block = rest + block if rest else block
         end = _after_last_line(block, len(block))
         while (quote := _unclosed_quote(block, end, sep)) is not None:
             end = _after_last_line(block, quote + 1)
-        rest = block[end:]
+        rest = bytes(block[end:])
         if end:
             yield memoryview(block)[:end]  # type: ignore[misc]
         if len(rest) > MAX_ROW_BYTES:
