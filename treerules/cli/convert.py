@@ -55,6 +55,8 @@ def convert(
 ) -> None:
     """Convert a scikit-learn, XGBoost or LightGBM model to rules."""
     to = shared.output_format(to, output)
+    options: dict[str, Any] = {"flat": flat, "dialect": dialect, "table": table}
+    shared.check_export(to, output, inputs=[model, data] if data else [model], **options)
     rules = treerules.convert(
         model,
         features=None if features is None else _names(features),
@@ -65,7 +67,7 @@ def convert(
         missing=missing,
         allow_pickle=allow_pickle,
     )
-    shared.write_rules(rules, to, output, flat=flat, dialect=dialect, table=table)
+    shared.write_rules(rules, to, output, **options)
     if output is not None:
         log.info("\n".join(rules.notes))
 

@@ -6,19 +6,19 @@ raw column, each split is moved back along that trace, and the result is checked
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from treerules.core.conditions import is_always, is_never
 from treerules.core.errors import ConversionError, OptionError
 from treerules.core.files import STANDARD_STREAM, TableFile
 from treerules.core.memory import bulk_allocation
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Label
-from treerules.importers import files, lightgbm, pipelines, scikit, xgboost
+from treerules.importers import doubts, files, lightgbm, pipelines, scikit, xgboost
 from treerules.importers.assemble import assemble, class_labels, fold_tests
-from treerules.importers.columns import Sample, column_names, entry_inputs, not_a_dummy, read_sample
+from treerules.importers.columns import Sample, column_names, entry_inputs, read_sample
 from treerules.importers.foreign import ForeignModel
+from treerules.importers.inputs import Input
 
 
 @dataclass(frozen=True)
@@ -77,22 +77,30 @@ def _convert(model: Any, options: _Options) -> RuleSet:
     if not transformers and isinstance(getattr(estimator, "rules_", None), RuleSet):
         return estimator.rules_
     foreign = _read(estimator, options.missing)
+    if foreign.library == "XGBoost" and foreign.names is None and not transformers and options.missing != 0:
+        foreign.notes = [
+            *foreign.notes,
+            "To XGBoost, a cell left out of a sparse matrix is missing, not zero.",
+        ]
     own_names, width = pipelines.entry(transformers) if transformers else (foreign.names, foreign.width)
     names = column_names(own_names, width, options.features, options.sample, options.target)
-    entries = inputs = entry_inputs(names, options.dummies, options.sample)
-    for name, transformer in transformers:
-        inputs = pipelines.transformed(name, transformer, inputs)
-    if len(inputs) != foreign.width:
-        raise ConversionError(f"The model reads {foreign.width} columns, but is given {len(inputs)}.")
-    inputs = foreign.prepare(inputs)
+
+    def traced(entries: list[Input]) -> list[Input]:
+        inputs = entries
+        for name, transformer in transformers:
+            inputs = pipelines.transformed(name, transformer, inputs)
+        if len(inputs) != foreign.width:
+            raise ConversionError(f"The model reads {foreign.width} columns, but is given {len(inputs)}.")
+        return foreign.prepare(inputs)
+
+    entries = entry_inputs(names, options.dummies, options.sample)
+    inputs = traced(entries)
     folded = fold_tests(foreign, inputs)
     if options.sample is None:
-        # A split on a true dummy tells 0 from 1.
-        dummy_names = {id(one.steps[0]): name for name, one in zip(names, entries, strict=True) if one.steps}
-        for place, tests in folded.items():
-            name = dummy_names.get(id(inputs[place].steps[0])) if inputs[place].steps else None
-            if name and any(is_always(test) or is_never(test) for test in tests.values()):
-                raise not_a_dummy(name, inputs[place].column.name)
+        doubts.require_true_dummies(names, entries, inputs, folded)
+        if transformers and foreign.library == "XGBoost":
+            singles = [replace(one, dtype="float32") for one in entry_inputs(names, options.dummies, None)]
+            doubts.require_float64_scaling(inputs, traced(singles), folded)
     labels = class_labels(foreign.classes, options.classes)
     columns = list(dict.fromkeys(one.column for one in entries))
     rules = assemble(foreign, inputs, folded, columns, labels, options.target)
@@ -107,12 +115,14 @@ def _convert(model: Any, options: _Options) -> RuleSet:
 def _read(model: Any, missing: float | None) -> ForeignModel:
     foreign = model if isinstance(model, ForeignModel) else None
     foreign = foreign or scikit.read(model) or xgboost.read(model, missing) or lightgbm.read(model)
+    if isinstance(model, type):
+        raise ConversionError(f"{model.__name__} is a class. Convert a fitted {model.__name__}() instead.")
     if foreign is None:
         raise ConversionError(
-            f"A {type(model).__name__} cannot be converted. treerules converts the decision trees, forests "
+            f"The {type(model).__name__} cannot be converted. treerules converts the decision trees, forests "
             "and gradient boosting of scikit-learn, XGBoost and LightGBM, alone or at the end of a pipeline."
         )
-    if missing is not None and not foreign.title.startswith("XGBoost"):
+    if missing is not None and foreign.library != "XGBoost":
         raise OptionError("Only XGBoost models take the option missing.")
     return foreign
 

@@ -4,15 +4,13 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from treerules.core.errors import ConversionError, TreeRulesError
 from treerules.core.files import FilePath, display_name, read_bytes
 from treerules.importers import lightgbm, ubjson, xgboost
 from treerules.importers.foreign import ForeignModel
-
-# A pickle, and the compressions that joblib puts around one: zlib, gzip, bzip2, xz, lzma and lz4.
-_PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18")
 
 # What the models that convert are made of, beyond the types that skops trusts by itself.
 _TRUSTED_TYPES = {
@@ -26,7 +24,6 @@ _TRUSTED_TYPES = {
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.metrics._scorer._PassthroughScorer",
     "xgboost.core.Booster",
     *(
         f"xgboost.sklearn.XGB{name}"
@@ -35,6 +32,11 @@ _TRUSTED_TYPES = {
     "lightgbm.basic.Booster",
     *(f"lightgbm.sklearn.LGBM{name}" for name in ("Classifier", "Regressor", "Ranker")),
 }
+# A search keeps its scorer and its folds.
+_TRUSTED_MODULES = (
+    "sklearn.model_selection._split",
+    *(f"sklearn.metrics._{name}" for name in ("scorer", "classification", "regression", "ranking")),
+)
 
 
 def open_model(path: FilePath, allow_pickle: bool, missing: float | None) -> Any:
@@ -42,8 +44,6 @@ def open_model(path: FilePath, allow_pickle: bool, missing: float | None) -> Any
     content = read_bytes(path)
     if content.startswith(b"PK"):
         return _from_skops(content, allow_pickle)
-    if content.startswith(_PICKLE_STARTS):
-        return _from_pickle(content, allow_pickle)
     if content.startswith(b"{L"):
         return xgboost.read_document(ubjson.loads(content), missing)
     start = content.removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -53,10 +53,7 @@ def open_model(path: FilePath, allow_pickle: bool, missing: float | None) -> Any
         return _from_json(json.loads(start), missing)
     if start.startswith((b"treerules", b"if ")):
         raise ConversionError("This is a rule file already. Open it with tr.load, or `treerules export`.")
-    raise ConversionError(
-        "This is no model file that treerules reads. Save the model with save_model() in XGBoost or "
-        "LightGBM, or with skops, joblib or pickle."
-    )
+    return _from_pickle(content, allow_pickle)
 
 
 @contextmanager
@@ -94,8 +91,8 @@ def _from_json(document: Any, missing: float | None) -> ForeignModel:
 def _from_pickle(content: bytes, allow_pickle: bool) -> Any:
     if not allow_pickle:
         raise ConversionError(
-            "This looks like a pickle, which runs code when it is opened. If you trust its author, "
-            "add --allow-pickle (allow_pickle=True in Python)."
+            "This is no XGBoost, LightGBM or skops file. If it is a pickle or a joblib file, opening it "
+            "runs code: if you trust its author, add --allow-pickle (allow_pickle=True in Python)."
         )
     import joblib
 
@@ -106,10 +103,19 @@ def _from_skops(content: bytes, trust_all: bool) -> Any:
     import skops.io
 
     needed = skops.io.get_untrusted_types(data=content)
-    unknown = sorted(set(needed) - _TRUSTED_TYPES)
+    unknown = [name for name in needed if not _is_trusted(name)]
     if unknown and not trust_all:
         raise ConversionError(
             f"Opening this skops file would run {', '.join(unknown)}. If you trust its author, "
             "add --allow-pickle (allow_pickle=True in Python)."
         )
     return skops.io.loads(content, trusted=needed)
+
+
+def _is_trusted(name: str) -> bool:
+    module, _, member = name.rpartition(".")
+    # Looked up, since a module also holds whatever it imported.
+    return name in _TRUSTED_TYPES or (
+        module in _TRUSTED_MODULES
+        and getattr(getattr(import_module(module), member, None), "__module__", None) == module
+    )

@@ -43,7 +43,9 @@ def estimator_answers(model: Any, frame: Any) -> Answers:
 
 @dataclass
 class ForeignModel:
-    title: str
+    library: str
+    variety: str
+    """The class or the objective."""
     width: int
     names: Sequence[str] | None
     trees: list[Nodes]
@@ -61,6 +63,10 @@ class ForeignModel:
     answers: Callable[[Any, Any], Answers] = estimator_answers
     tolerance: float = 1e-9
     """How far its scores may be from ours, as a share of the sum of the terms' magnitudes."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.library} {self.variety}"
 
 
 def known_class(model: Any, package: str, names: Collection[str]) -> str | None:

@@ -54,7 +54,12 @@ class Input:
     steps: tuple[Step, ...] = ()
     dtype: Any = None
     """Its NumPy type, where known."""
-    sparse: bool = False
+    sparse_since: int | None = None
+    """If it is held in a sparse matrix, how many of its steps came before that."""
+
+    @property
+    def sparse(self) -> bool:
+        return self.sparse_since is not None
 
     @property
     def is_encoded(self) -> bool:
@@ -71,7 +76,13 @@ class Input:
         return Feature(self.column.name, Kind.NUMBER if numeric else Kind.TEXT)
 
     def then(self, step: Step) -> "Input":
-        return Input(self.column, (*self.steps, step), self.dtype, self.sparse)
+        return Input(self.column, (*self.steps, step), self.dtype, self.sparse_since)
+
+    def stored(self, sparse: bool) -> "Input":
+        """In a sparse or a dense matrix."""
+        return (
+            self if sparse == self.sparse else replace(self, sparse_since=len(self.steps) if sparse else None)
+        )
 
     def as_number(self) -> "Input":
         self.settle(Kind.NUMBER)

@@ -54,7 +54,8 @@ def read(model: Any) -> ForeignModel | None:
 def read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
     """A saved model. A wrapper knows its `classes`, which are empty for regression."""
     body, end, tail = text.partition("\nend of trees")
-    if not end or ("\nparameters:" in tail) != ("\nend of parameters" in tail):
+    # The names of categories come last, so a file that has lost its end could pass for one without any.
+    if not (end and ("\npandas_categorical:" in tail or tail.rstrip().endswith("end of parameters"))):
         raise ValueError("it is cut short")
     header, *trees = map(_fields, body.split("\nTree="))
     scores, width = int(header["num_tree_per_iteration"]), int(header["max_feature_idx"]) + 1
@@ -71,7 +72,8 @@ def read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
         )
     names = header["feature_names"].split(" ")
     return ForeignModel(
-        title=f"LightGBM {objective}",
+        library="LightGBM",
+        variety=objective,
         width=width,
         names=None if names == [f"Column_{place}" for place in range(width)] else names,
         trees=list(map(_nodes, trees)),

@@ -87,13 +87,13 @@ def _by_column(transformer: Any, inputs: list[Input]) -> list[Input]:
     for name, part, _ in transformer.transformers_:
         chosen = [inputs[place] for place in transformer._transformer_to_input_indices[name]]
         outputs += _branch(transformer, name, part, chosen)
-    return [replace(one, sparse=transformer.sparse_output_) for one in outputs]
+    return [one.stored(transformer.sparse_output_) for one in outputs]
 
 
 def _side_by_side(union: Any, inputs: list[Input]) -> list[Input]:
     outputs = [one for name, part in union.transformer_list for one in _branch(union, name, part, inputs)]
     sparse = any(one.sparse for one in outputs)
-    return [replace(one, sparse=sparse) for one in outputs]
+    return [one.stored(sparse) for one in outputs]
 
 
 def _branch(parent: Any, name: str, part: Any, inputs: list[Input]) -> list[Input]:
@@ -128,7 +128,7 @@ def _one_hot(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
                 step = _encoding({frequent: 0.0 for (frequent,) in groups[:-1]}, 1.0)
             else:
                 step = _encoding(dict.fromkeys(group, 1.0), 0.0)
-            yield replace(one.then(step), dtype=encoder.dtype, sparse=encoder.sparse_output)
+            yield replace(one.then(step), dtype=encoder.dtype).stored(encoder.sparse_output)
 
 
 def _ordinal(encoder: Any, inputs: list[Input]) -> Iterator[Input]:

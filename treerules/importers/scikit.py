@@ -40,7 +40,8 @@ def read(model: Any) -> ForeignModel | None:
     if getattr(model, "n_outputs_", 1) > 1:
         raise several_outputs(name)
     return ForeignModel(
-        title=f"scikit-learn {name}",
+        library="scikit-learn",
+        variety=name,
         width=model.n_features_in_,
         names=getattr(model, "feature_names_in_", None),
         classes=list(getattr(model, "classes_", ())),

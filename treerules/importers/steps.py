@@ -5,7 +5,7 @@ They take many conditions at a time, so that one search finds all the thresholds
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,7 +105,20 @@ class Encode:
         return conditions
 
 
-Step = Monotone | Replace | Encode
+@dataclass(frozen=True)
+class SkippingZeros:
+    """Zero becomes missing, and stays so whatever some further steps do to the other values."""
+
+    steps: Sequence["Step"]
+
+    def back(self, tests: list[Any], source: Feature) -> list[Simple]:
+        moved, zero = tests, one_of(source, [0.0])
+        for step in reversed(self.steps):
+            moved = step.back(moved, source)
+        return [including(back, zero, test.missing) for back, test in zip(moved, tests, strict=True)]
+
+
+Step = Monotone | Replace | Encode | SkippingZeros
 
 
 def including(test: Simple, values: Simple, included: bool) -> Any:

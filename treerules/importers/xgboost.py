@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -25,7 +26,7 @@ from treerules.importers.foreign import (
     several_outputs,
 )
 from treerules.importers.inputs import Input
-from treerules.importers.steps import TO_FLOAT32, Replace, among_codes, including
+from treerules.importers.steps import TO_FLOAT32, Replace, SkippingZeros, among_codes, including
 
 _OBJECTIVES = {
     Link.IDENTITY: (
@@ -62,7 +63,9 @@ def read(model: Any, missing: float | None) -> ForeignModel | None:
             "Convert model.get_booster() for rules that give what its predict() gives."
         )
     if missing is not None and missing != model.missing:
-        raise ConversionError(f"The model has its own missing={model.missing}. Leave the option out.")
+        raise ConversionError(
+            f"The model has its own missing={model.missing}. For another, convert model.get_booster()."
+        )
     document = json.loads(model.get_booster().save_raw("json"))
     foreign = _read(document, "classifier" if kind == "XGBClassifier" else "regressor", model.missing)
     foreign.answers = _wrapper_answers
@@ -100,7 +103,8 @@ def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignM
     if any(kind == "c" and known is None for kind, known in zip(types, categories, strict=True)):
         notes.append("The model stores no names for its categories, so the rules read their codes.")
     return ForeignModel(
-        title=f"XGBoost {objective}",
+        library="XGBoost",
+        variety=objective,
         width=width,
         names=learner.get("feature_names") or None,
         trees=[
@@ -180,8 +184,9 @@ def _prepare(
         if kind == "i" and not one.steps:
             one.column.kind = one.column.kind or Kind.BOOLEAN
         one = one.as_number() if known is None else one.pandas_coded(known)
-        if one.sparse:  # the cells that a sparse matrix leaves out are missing, not zero
-            one = one.then(Replace(0.0, None))
+        if one.sparse_since is not None:  # the cells that a sparse matrix leaves out are missing, not zero
+            before, after = one.steps[: one.sparse_since], one.steps[one.sparse_since :]
+            one = replace(one, steps=(*before, SkippingZeros(after)))
         one = one.then(TO_FLOAT32)
         if missing is not None and not math.isnan(missing):
             one = one.then(Replace(Kind.FLOAT32.rounded(missing), None))
@@ -215,7 +220,9 @@ def _nodes(tree: Any, weight: float) -> Nodes:
     ):
         if left == -1:
             nodes.append(
-                Rule((), weight * value, Support(weight=float(cover)) if 0 <= cover < math.inf else None)
+                Rule(
+                    (), weight * value + 0.0, Support(weight=float(cover)) if 0 <= cover < math.inf else None
+                )
             )
         elif node in codes:
             listed = including(among_codes(codes[node], not missing_left), _NEGATIVE, False)
