@@ -163,7 +163,9 @@ class _RuleSums:
 
     def stored_accuracy(self) -> float | None:
         claims = [claim for claim in self.claims if claim.rows != 0]
-        if len(self.rules.lists) > 1 or any(None in (claim.rows, claim.confidence) for claim in claims):
+        if len(self.rules.lists) > 1 or any(
+            claim.weighted or None in (claim.rows, claim.confidence) for claim in claims
+        ):
             return None
         hits = sum((claim.rows or 0) * (claim.confidence or 0) for claim in claims)
         return _ratio(hits, sum(claim.rows or 0 for claim in claims))
@@ -188,7 +190,9 @@ class _RuleSums:
                 precision = first / labelled
                 own = {"precision": precision, "interval": wilson(precision, labelled)}
                 own["lift"] = _ratio(precision, class_shares[claim.label])
-                drift["precision"] = _apart(precision, labelled, claim.confidence, claim.rows)
+                drift["precision"] = not claim.weighted and _apart(
+                    precision, labelled, claim.confidence, claim.rows
+                )
             elif labelled:
                 shift = first / labelled
                 own = {"mean": claim.outcome + shift, "mae": absolute / labelled}

@@ -111,4 +111,6 @@ def wilson(share: float, rows: float) -> Interval:
     """Wilson's 95% interval, which stays honest for few rows and for shares near 0 or 1."""
     pull = Z95**2 / rows
     middle, half = share + pull / 2, math.sqrt(max(0, pull * share * (1 - share) + pull**2 / 4))
-    return max(0.0, (middle - half) / (1 + pull)), min(1.0, (middle + half) / (1 + pull))
+    return (middle - half) / (1 + pull) if share > 0 else 0.0, (middle + half) / (
+        1 + pull
+    ) if share < 1 else 1.0

@@ -93,7 +93,7 @@ def error_grids(found: Evaluation) -> list[Grid]:
         for name, line, rate in zip(names, found.confusion, rates, strict=True)
     ]
     headings = [Heading("true \\ predicted", "text"), *(Heading(top, "number") for top in tops)]
-    return [Grid("Confusion matrix", [*headings, *rate_headings], rows)]
+    return [Grid("Confusion matrix", [*headings, *rate_headings], rows, is_matrix=True)]
 
 
 def gap_grid(found: Evaluation) -> Grid | None:
@@ -119,7 +119,7 @@ def figure_columns() -> list[Column]:
     """A rule's figures on the table, each with the stored one beside it."""
 
     def interval(rule: RuleFigures) -> str:
-        return " to ".join(map(figure if rule.precision is None else percent, rule.interval or ()))
+        return " to ".join(map(figure if rule.precision is None else "{:.0%}".format, rule.interval or ()))
 
     return [
         ("rows", "number", lambda rule: amount(rule.rows)),

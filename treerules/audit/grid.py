@@ -21,6 +21,8 @@ class Grid(NamedTuple):
     title: str
     headings: list[Heading]
     rows: list[list[str]]
+    is_matrix: bool = False
+    """Whether the cells after the first column have a diagonal worth marking."""
 
     def __str__(self) -> str:
         names = [heading.name for heading in self.headings]

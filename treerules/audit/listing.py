@@ -1,6 +1,7 @@
 """Every rule that gives an answer, with all the conditions that lead to it."""
 
 from functools import cache
+from math import isclose
 from typing import Any, NamedTuple
 
 from treerules.core.conditions import Condition
@@ -28,6 +29,8 @@ class Claim(NamedTuple):
     """The position of the outcome in `classes`, if it is a class."""
     rows: float | None
     confidence: float | None
+    weighted: bool = False
+    """Whether the confidence comes from weights, so that a count of rows cannot be held against it."""
 
 
 class Listing:
@@ -81,9 +84,9 @@ class Listing:
             label, shares = max(rules.tie_order, key=outcome.__getitem__), shares or outcome
         else:
             label = self._labels[outcome]
-        return Claim(
-            rules.target.classes[label], label, rows, shares[label] if shares and rows != 0 else None
-        )
+        confidence = shares[label] if shares and rows != 0 else None
+        weighted = bool(support and rows and not isclose(support.mass or 0, rows, rel_tol=1e-4))
+        return Claim(rules.target.classes[label], label, rows, confidence, weighted)
 
 
 def listing(rules: RuleSet) -> Listing:

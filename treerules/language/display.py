@@ -44,7 +44,7 @@ def cell(value: Label | float | None) -> str:
     """A row's value, exactly and as a rule would spell it."""
     if value is None:
         return "missing"
-    return number_text(value) if isinstance(value, float) else write_value(value)
+    return number_text(value + 0.0) if isinstance(value, float) else write_value(value)
 
 
 def share(part: float) -> str:

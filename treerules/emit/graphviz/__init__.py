@@ -61,8 +61,6 @@ class Edge(NamedTuple):
     width: float
     colour: str
     lit: bool | None
-    length: int
-    """In ranks. Many branches need more room, so that none runs behind another's condition."""
     level: bool
     """Whether its two boxes stand side by side, as a rule of a list and its answer do."""
 
@@ -99,7 +97,9 @@ class Picture:
             captions=self._captions(),
             legend=[legend[i : i + _LEGEND_COLUMNS] for i in range(0, len(legend), _LEGEND_COLUMNS)],
             rule_width=_width(conditions),
-            answer_width=max(_BAR_WIDTH, round(1.15 * _width(answers)) if self.shape.is_list else 0),
+            answer_width=max(_BAR_WIDTH, round(1.15 * _width(answers))),
+            # Many branches need more room, so that none runs behind another's condition.
+            edge_length=min(max(map(len, self.shown.values()), default=0), _LONGEST_EDGE),
             boxes=self.boxes,
             edges=self.edges,
         )
@@ -195,8 +195,7 @@ class Picture:
     def _add_edge(
         self, tail: int, head: str, words: list[Phrase], size: Tally, lit: bool | None, level: bool
     ) -> None:
-        length = min(len(self.shown[tail]), _LONGEST_EDGE)
-        self.edges.append(Edge(f"n{tail}", head, words, *self._line(size, lit), lit, length, level))
+        self.edges.append(Edge(f"n{tail}", head, words, *self._line(size, lit), lit, level))
 
     def _line(self, size: Tally, lit: bool | None) -> tuple[float, str]:
         width = round(1.2 + _WIDEST_EDGE * size.mass / self.heaviest, 1)

@@ -119,4 +119,6 @@ def _gauge(colour: str, part: float) -> Bar:
 
 
 def _rows(size: Tally) -> str:
-    return "" if size.rows is None else counted(size.rows, "row")
+    if size.rows is None:
+        return f"weight {amount(size.mass)}" if size.mass and size.answer else ""
+    return counted(size.rows, "row")

@@ -8,7 +8,8 @@ from treerules.core.outline import Outline
 from treerules.core.rules import Rule
 from treerules.core.ruleset import Combine, RuleSet
 
-DEFAULT_ENDS = 24
+_DRAWN_WHOLE = 32
+_DEFAULT_ENDS = 24
 """Leaves and folded branches that still read well on one page."""
 _DEFAULT_DEPTH = 8
 _PAGE_SHAPE = 1.5
@@ -62,16 +63,17 @@ def opened(
     A highlighted path is always drawn to its end.
     """
     shown: dict[int, list[int]] = {}
-    room = DEFAULT_ENDS - 1
+    whole = sizes[0].rules <= _DRAWN_WHOLE
+    room = sizes[0].rules if whole else _DEFAULT_ENDS - 1
     pending = [(False, 0.0, 0, 0)]
     while pending:
         _, _, depth, node = heapq.heappop(pending)
         children = shape.nodes[node].children
-        if max_depth is None and len(children) > DEFAULT_ENDS:
+        if max_depth is None and not whole and len(children) > _DEFAULT_ENDS:
             ranked = sorted(children, key=lambda child: (child not in path, -sizes[child].mass))
-            children = sorted(ranked[: DEFAULT_ENDS - 1])
+            children = sorted(ranked[: _DEFAULT_ENDS - 1])
         # A tree that is folded anyway also keeps to the depth of a page.
-        shallow = depth < _DEFAULT_DEPTH or shape.is_list or sizes[0].rules <= DEFAULT_ENDS
+        shallow = depth < _DEFAULT_DEPTH or shape.is_list or whole
         fits = shallow and len(children) - 1 <= room if max_depth is None else depth < max_depth
         if children and (fits or node in path):
             shown[node] = children

@@ -30,7 +30,7 @@ def phrases(condition: Condition, schema: dict[str, Feature], on_edge: bool) -> 
     found = [_phrase(first, schema[first.feature], on_edge)]
     for test in others:
         phrase = _phrase(test, schema[test.feature], False)
-        found.append(Phrase("", [], f"else {phrase.name} {' '.join(phrase.lines)}"))
+        found.append(Phrase("", [], f"if missing: {phrase.name} {' '.join(phrase.lines)}"))
     return [*found, Phrase("", [], "or all missing")] if condition.missing else found
 
 
