@@ -11,6 +11,7 @@ import pandas as pd
 from treerules.core.jit import in_threads
 from treerules.core.progress import Advance, log, progress
 from treerules.core.ruleset import RuleSet
+from treerules.exports import as_rules
 from treerules.learn.training import Training
 from treerules.passes.compact import heldout
 from treerules.passes.compact.finish import finished
@@ -36,9 +37,9 @@ def short_list(
 
 
 def compact(
-    rules: RuleSet,
+    rules: Any,
     data: Any,
-    target: str | None = None,
+    target: Any = None,
     *,
     max_rules: int | None = None,
     max_conditions: int | None = None,
@@ -48,11 +49,13 @@ def compact(
 ) -> RuleSet:
     """One short first-match list in place of any model. It may change decisions.
 
-    The list predicts the column `target` of `data` or, without one, imitates the model. It reads only
-    columns that the model reads, and has no more conditions. A `penalty` above 1 gives a shorter list,
-    and one below 1 a longer. The result's notes hold its scores on rows that the search did not see.
+    The list predicts `target`, a column of `data` or one value per row; without one, it imitates the model.
+    It reads only columns that the model reads, and has no more conditions. A `penalty` above 1 gives a
+    shorter list, and one below 1 a longer.
+    The result's notes hold its scores on rows that the search did not see.
     """
     limits = Limits(max_rules, max_conditions, penalty, seed)
+    rules = as_rules(rules)
     job = job_for(rules, data, target, class_weight)
     for note in job.training.notes:
         log.info(note)
@@ -62,9 +65,9 @@ def compact(
 
 
 def compact_curve(
-    rules: RuleSet,
+    rules: Any,
     data: Any,
-    target: str | None = None,
+    target: Any = None,
     *,
     sizes: Iterable[int] | None = None,
     max_rules: int | None = None,
@@ -80,7 +83,7 @@ def compact_curve(
     limits = Limits(max_rules, None, _CURVE_PENALTY if penalty is None else penalty, seed)
     caps = [2**power for power in range(14)] if sizes is None else sizes
     ladder = [replace(limits, max_conditions=cap) for cap in caps]
-    trials = _Trials(job_for(rules, data, target, class_weight), seed)
+    trials = _Trials(job_for(as_rules(rules), data, target, class_weight), seed)
     rows = []
     for rung in ladder:
         result, figures, _ = trials.run(rung, f"Searching for up to {rung.max_conditions:,} conditions")

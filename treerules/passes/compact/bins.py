@@ -28,7 +28,9 @@ class Binning(NamedTuple):
         return 2 + len(self.levels if self.cuts is None else self.cuts)
 
     def codes(self, table: Table) -> Array:
-        column = table.columns[self.feature.name]
+        column = table.columns.get(self.feature.name)
+        if column is None:
+            return np.zeros(table.rows, np.uint8)
         if self.cuts is not None:
             codes = np.searchsorted(self.cuts, column.values) + 1
         elif column.kind is Kind.TEXT:
@@ -69,7 +71,8 @@ def binnings(table: Table, features: Sequence[Feature], emphasis: Floats) -> lis
             levels = [column.levels[int(code)] for code in common] if column.levels else common.tolist()
             starts = range(0, max(len(levels), 1), _MOST_LEVELS)
             found += [Binning(feature, None, tuple(levels[start : start + _MOST_LEVELS])) for start in starts]
-    return found
+    # A model without conditions reads no column; the search still needs one, which then tells nothing.
+    return found or [Binning(Feature("", Kind.ANY))]
 
 
 def encoded(table: Table, columns: Sequence[Binning]) -> Array:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from treerules.core.table import Floats, Integers
-from treerules.passes.compact.job import Job, answers_of
+from treerules.passes.compact.job import Job, answers_of, spread
 
 _FOLDS = 5
 _ENOUGH_ROWS = 1000
@@ -30,7 +30,7 @@ def figures(unseen: Job, answers: Floats) -> dict[str, float]:
         if training.target.classes:
             found["accuracy"] = float(np.average(answers == training.outcomes, weights=weights))
         else:
-            found["rmse"] = math.sqrt(np.average((answers - training.outcomes) ** 2, weights=weights))
+            found["rmse"] = _rmse(training.outcomes, answers, weights)
             found["r2"] = _explained(training.outcomes, answers, weights)
     if unseen.original is not None:
         said = answers_of(unseen.original, training.table)
@@ -54,7 +54,14 @@ def note(job: Job, found: dict[str, float], rows: int) -> str:
     return f"Held-out {scores}, from searching again without each of {rows:,}{weighted} rows."
 
 
+def _rmse(truth: Floats, answers: Floats | float, weights: Floats) -> float:
+    unit = spread(truth)
+    return unit * math.sqrt(np.average(((answers - truth) / unit) ** 2, weights=weights))
+
+
 def _explained(truth: Floats, answers: Floats, weights: Floats) -> float:
-    error = np.average((answers - truth) ** 2, weights=weights)
-    variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
-    return float(1 - error / variance) if np.ptp(truth) else float(np.allclose(answers, truth))
+    if not np.ptp(truth):
+        return float(np.allclose(answers, truth))
+    return (
+        1 - (_rmse(truth, answers, weights) / _rmse(truth, np.average(truth, weights=weights), weights)) ** 2
+    )

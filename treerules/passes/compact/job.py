@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treerules.core.errors import DataError, OptionError
 from treerules.core.evaluate import class_positions, predictions
@@ -14,7 +15,8 @@ from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
 from treerules.learn.training import Training, class_factors
-from treerules.tables import read_for, read_labelled
+from treerules.tables import read, read_for, read_labelled
+from treerules.tables.targets import target_feature, true_outcomes
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,21 @@ class Job:
         given = self.training.weights
         return np.ones(self.training.table.rows) if given is None else given
 
+    def as_scores(self, outcomes: Floats) -> NDArray[np.float32]:
+        """A row for each outcome: a 1 under its class, or its value on a scale that float32 holds well."""
+        if classes := len(self.training.target.classes):
+            return (outcomes[:, None] == np.arange(classes)).astype(np.float32)
+        known = self.training.outcomes
+        within = np.nan_to_num(outcomes).clip(known.min(), known.max())
+        return ((within - np.median(known)) / spread(known)).astype(np.float32)[:, None]
+
     def take(self, rows: Any) -> "Job":
         return replace(self, training=self.training.take(rows))
+
+
+def spread(values: Floats) -> float:
+    """A typical distance from the middle, above zero. Unlike a variance, it cannot overflow."""
+    return float((np.abs(values - np.median(values)) / len(values)).sum()) or 1.0
 
 
 def answers_of(rules: RuleSet, table: Table) -> Floats:
@@ -57,18 +72,23 @@ def answers_of(rules: RuleSet, table: Table) -> Floats:
     return (class_positions if rules.is_classifier else predictions)(rules, table).astype(np.float64)
 
 
-def job_for(
-    rules: RuleSet, data: Any, target: str | None, class_weight: str | Mapping[Any, float] | None
-) -> Job:
+def job_for(rules: RuleSet, data: Any, target: Any, class_weight: str | Mapping[Any, float] | None) -> Job:
     if target is None:
         table = read_for(rules, data)
         outcomes = answers_of(rules, table)
     elif isinstance(target, str):
+        if any(feature.name == target for feature in rules.used_features):
+            raise OptionError(f"The rules read {target!r} as a feature, so it cannot be the target.")
         table, outcomes = read_labelled(rules, data, target)
     else:
-        raise OptionError("`target` is the name of the column that holds the true answers.")
-    if any(feature.name == target for feature in rules.used_features):
-        raise OptionError(f"The rules read {target!r} as a feature, so it cannot be the target.")
+        table = read_for(rules, data)
+        if np.shape(target) != (table.rows,):
+            raise DataError(
+                f"The target must be a column's name, or one value for each of {table.rows:,} rows."
+            )
+        outcomes = true_outcomes(
+            rules, read({"target": target}, [target_feature(rules, "target")]).columns["target"]
+        )
     if table.rows == 0:
         raise DataError(f"{table.name} has no rows to compact on.")
 
@@ -83,7 +103,7 @@ def job_for(
         )
         table, outcomes = table.take(usable), outcomes[usable]
 
-    goal = replace(rules.target, name=target or rules.target.name)
+    goal = replace(rules.target, name=target) if isinstance(target, str) else rules.target
     weights = None
     if class_weight is not None:
         weights = class_factors(goal, outcomes, None, class_weight)[outcomes.astype(np.intp)]

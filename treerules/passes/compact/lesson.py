@@ -27,8 +27,6 @@ class Lesson:
     table: Table
     columns: list[Binning]
     rows: Rows
-    answers: Floats
-    """What each of the search's answers stands for: a class's position, or a value."""
     real_rows: int
     worth: Array
     """[class, row]: what it is worth to give the row that class; no rows for regression."""
@@ -45,58 +43,51 @@ class Lesson:
 
 def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
     classes = len(job.training.target.classes)
-    most_rows = _MOST_CELLS // max(len(job.features), classes or _REGRESSION_ANSWERS)
-    job = _sampled(job, min(_MOST_REAL_ROWS, max(most_rows, 2000)), rng)
-    real, outcomes = job.training.table.rows, job.training.outcomes
+    most_rows = max(_MOST_CELLS // max(len(job.features), classes or _REGRESSION_ANSWERS), 2000)
+    job = _sampled(job, min(_MOST_REAL_ROWS, most_rows), rng)
+    real = job.training.table.rows
     columns = binnings(job.training.table, job.features, _emphasis(job))
+    is_set = np.array([binning.cuts is None for binning in columns], bool)
     job, factors = _without_class_weights(job)
-    is_set = np.array([binning.cuts is None for binning in columns])
+    forest = Forest(job, is_set, rng)
 
     made_up = min(max(_USUAL_ROWS - real, 2 * real), _MOST_MADE_UP_PER_ROW * real, _MOST_MADE_UP_ROWS)
     made_up = max(min(made_up, most_rows - real), 64)
     made_up += -(real + made_up) % 64  # bitsets are whole words
-    forest = Forest(job, is_set, rng)
     if teacher.MODE:
         near = forest.neighbours(encoded(job.training.table, columns))
     else:
         near = neighbours(job, encoded(job.training.table, columns), is_set, min(real, made_up, 8000), rng)
     table, parents = with_made_up_rows(job.training.table, near, made_up, rng)
     codes = encoded(table, columns)
-
     if job.original is not None and job.imitates:
-        said = answers_of(job.original, table)
-        taught = _as_shares(said, classes) if classes else np.nan_to_num(said, posinf=0, neginf=0)[:, None]
-        learnable = (
-            np.bincount(outcomes.astype(np.intp), minlength=classes) > 0 if classes else np.zeros(0, bool)
-        )
+        taught = job.as_scores(answers_of(job.original, table))
     else:
         taught = forest.answers(codes)
-        learnable = _learnable(taught[:real], _as_shares(outcomes, classes)) if classes else np.zeros(0, bool)
+    truth = job.as_scores(job.training.outcomes)
+    learnable = truth.any(axis=0) if job.imitates else _learnable(taught[:real], truth)
     if classes:
         taught = taught**_SHARPEN
         taught /= taught.sum(axis=1, keepdims=True)
+
+    # Every row speaks with the teacher's voice, and the real ones with their own as well.
     weights = job.weights[np.concatenate([np.arange(real), parents])]
-    weights /= weights.sum()
-    truth = _TRUTH_SHARE * job.weights / job.weights.sum()
+    weights *= (1 - _TRUTH_SHARE) / weights.sum()
+    own_weights = job.weights * (_TRUTH_SHARE / job.weights.sum())
+    scores = taught * weights[:, None]
+    scores[:real] += truth * own_weights[:, None]
+    weights[:real] += own_weights
 
     order = rng.permutation(table.rows)  # so that any stretch of rows is a fair sample
     if classes:
-        answers = np.arange(classes, dtype=np.float64)
-        worth = taught * ((1 - _TRUTH_SHARE) * weights)[:, None].astype(np.float32)
-        worth[np.arange(real), outcomes.astype(np.intp)] += truth
-        worth = np.ascontiguousarray(
-            worth[order].T * (factors / (worth.sum(axis=0) @ factors))[:, None], np.float32
-        )
+        scores *= factors / (scores.sum(axis=0) @ factors)
+        worth = np.ascontiguousarray(scores[order].T, np.float32)
         cost = _class_cost(worth)
     else:
-        weights *= 1 - _TRUTH_SHARE
-        goals = taught[:, 0] * weights
-        goals[:real] += truth * outcomes
-        weights[:real] += truth
-        answers, cost = _value_cost((goals / weights)[order], weights[order])
         worth = np.empty((0, table.rows), np.float32)
+        cost = _value_cost((scores[:, 0] / weights)[order], weights[order])
     rows = _searchable(codes[:, order], columns, is_set, cost)
-    return Lesson(table.take(order), columns, rows, answers, real, worth, learnable, np.ones(classes))
+    return Lesson(table.take(order), columns, rows, real, worth, learnable, np.ones(classes))
 
 
 def _emphasis(job: Job) -> Floats:
@@ -106,7 +97,7 @@ def _emphasis(job: Job) -> Floats:
         positions = outcomes.astype(np.intp)
         rarity = weights / np.bincount(positions, weights)[positions]
     else:
-        rarity = weights * np.abs(outcomes - np.average(outcomes, weights=weights))
+        rarity = weights * np.abs(job.as_scores(outcomes)[:, 0])
     return weights / weights.sum() + rarity / (rarity.sum() or 1)
 
 
@@ -132,10 +123,6 @@ def _without_class_weights(job: Job) -> tuple[Job, Floats]:
     return replace(job, training=replace(job.training, weights=job.weights / means[positions])), means
 
 
-def _as_shares(positions: Floats, classes: int) -> Array:
-    return (positions[:, None] == np.arange(classes)).astype(np.float32)
-
-
 def _learnable(said: Array, truth: Array) -> Flags:
     """Whether a class's share, from trees that did not see the row, goes with the row being of it."""
     said, truth = said - said.mean(axis=0), truth - truth.mean(axis=0)
@@ -148,7 +135,7 @@ def _class_cost(worth: Array) -> Array:
     return worth.sum(axis=0) - worth
 
 
-def _value_cost(goals: Floats, weights: Floats) -> tuple[Floats, Array]:
+def _value_cost(goals: Floats, weights: Floats) -> Array:
     """Regression as a choice among a few dozen values. One answer for all rows costs a half."""
     mean = np.average(goals, weights=weights)
     spread = np.sqrt(2 * np.average((goals - mean) ** 2, weights=weights)) or 1
@@ -157,7 +144,7 @@ def _value_cost(goals: Floats, weights: Floats) -> tuple[Floats, Array]:
     errors = ((answers - mean) / spread).astype(np.float32)[:, None] - ((goals - mean) / spread).astype(
         np.float32
     )
-    return answers, errors**2 * weights.astype(np.float32)
+    return errors**2 * weights.astype(np.float32)
 
 
 def _searchable(codes: Array, columns: list[Binning], is_set: Array, cost: Array) -> Rows:

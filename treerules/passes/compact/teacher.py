@@ -32,7 +32,10 @@ class Forest:
         if job.training.target.classes:
             self.outputs, self.values = outcomes.astype(np.uint32), np.ones(len(outcomes))
         else:
-            self.outputs, self.values = np.zeros(len(outcomes), np.uint32), outcomes.copy()
+            self.outputs, self.values = (
+                np.zeros(len(outcomes), np.uint32),
+                job.as_scores(outcomes)[:, 0].astype(np.float64),
+            )
         self.weights = self.weights.copy()
 
     def _vote(self, codes: Array, taught: Array, asked: Array, votes: Array) -> None:
@@ -99,7 +102,7 @@ def _relevance(job: Job, codes: Array, is_set: Array) -> Floats:
     if job.training.target.classes:
         outputs, values = outcomes.astype(np.intp), np.ones(rows)
     else:
-        outputs, values = np.zeros(rows, np.intp), outcomes - outcomes.mean()
+        outputs, values = np.zeros(rows, np.intp), job.as_scores(outcomes)[:, 0].astype(np.float64)
     width = outputs.max() + 1
     unexplained = (np.bincount(outputs, values) ** 2).sum() / rows
     variance = ((values**2).sum() - unexplained) / rows
