@@ -1,5 +1,7 @@
 """What the cells of a text table mean. The table reader and the exported Python script share these."""
 
+import unicodedata
+
 MISSING_WORDS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", ".")
 """In lower case. They are missing among numbers and booleans; among text only the empty cell is."""
 
@@ -9,3 +11,8 @@ FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 
 FORMULA = r"(?s)^\s*(=.*\w|[-+@].*(\w\(|\||![A-Za-z$]|([^eE\W]|[A-Za-z][eE])\s*[+*/^&=]\s*\w))"
 """Text that a spreadsheet would run, unlike `-1`, `+`, `-ve`, `@name` or `+44 20 7946`."""
+
+
+def tidy(text: str) -> str:
+    """Without spaces or invisible marks around it, and with its accents composed."""
+    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff\u200b").strip())

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from treerules.core.cells import MISSING_WORDS
+from treerules.core.cells import MISSING_WORDS, tidy
 from treerules.core.errors import DataError
 from treerules.core.progress import log
 from treerules.core.schema import Kind
@@ -16,7 +16,7 @@ from treerules.core.table import Column, Integers
 from treerules.tables.arrow import to_numpy
 from treerules.tables.columns import from_codes
 from treerules.tables.numbers import Notation, has_leading_zero, looks_numeric, unit_of
-from treerules.tables.words import BOOLEANS, Spellings, is_true_or_false, likeness, tidy
+from treerules.tables.words import BOOLEANS, Spellings, is_true_or_false, likeness
 
 # Up to this many distinct numbers can stand among words as categories, as in 1, 2, 3, "4 or more".
 _MOST_NUMBERED_CATEGORIES = 20

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from treerules.core.cells import tidy
 from treerules.core.errors import DataError, OptionError
 from treerules.tables.limits import MAX_COLUMNS
-from treerules.tables.words import tidy
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 500

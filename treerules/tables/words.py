@@ -3,20 +3,13 @@
 import unicodedata
 from collections.abc import Sequence
 
-from treerules.core.cells import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS
-
-_INVISIBLE = "\0\ufeff\u200b"
+from treerules.core.cells import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, tidy
 
 BOOLEANS = {
     **dict.fromkeys(MISSING_WORDS, float("nan")),
     **dict.fromkeys(TRUE_WORDS, 1.0),
     **dict.fromkeys(FALSE_WORDS, 0.0),
 }
-
-
-def tidy(text: str) -> str:
-    """Without spaces around it, and with its accents composed."""
-    return unicodedata.normalize("NFC", text.strip().strip(_INVISIBLE).strip())
 
 
 def likeness(text: str) -> str:

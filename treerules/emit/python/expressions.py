@@ -10,18 +10,27 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from treerules.core.conditions import Condition, Fallback, Levels, Ranges, Simple, missing_like
+from treerules.core.conditions import (
+    Condition,
+    Fallback,
+    Levels,
+    Ranges,
+    Simple,
+    is_always,
+    is_never,
+    missing_like,
+)
 from treerules.core.schema import Feature, Kind
 from treerules.core.spelling import bound, points
 from treerules.language.literals import write_value
 
-_RESERVED = {*keyword.kwlist, *dir(builtins), "row", "math", "struct", "sys", "csv", "l", "I", "O"}
+_RESERVED = {*keyword.kwlist, *dir(builtins), "row", "math", "struct", "sys", "csv", "json", "l", "I", "O"}
 _LONGEST_NAME = 40
 
 
 def literal(value: Any) -> str:
     if isinstance(value, str):
-        return write_value(value)
+        return repr(str(value)) if '"' in value else write_value(value)
     if isinstance(value, tuple):
         return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
     return repr(value).replace("inf", "1e999")
@@ -66,7 +75,9 @@ class Expressions:
 
     def _condition(self, condition: Condition) -> str:
         if isinstance(condition, Fallback):
-            return " or ".join(f"({self.test(case)})" for case in condition.cases())
+            cases = [case for case in condition.cases() if not is_never(case[-1])]
+            choices = (self.test([test for test in case if not is_always(test)]) for case in cases)
+            return " or ".join(f"({choice})" for choice in choices) or "False"
         name, kind = self.variables[condition.feature], self.schema[condition.feature].kind
         everything = condition.on_present()
         if everything == condition.missing:

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from treerules.core import cells
+from treerules.core.conditions import Levels, simple_parts
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.emit.python.expressions import literal
 from treerules.emit.templates import render
+from treerules.language.literals import write_value
 
 _LINE_WIDTH = 88
 
@@ -23,7 +25,7 @@ def render_module(template: str, rules: RuleSet, **values: Any) -> str:
         listed=listed,
         cells=cells,
         # Escaped as a string is, since it stands in the docstring.
-        target=literal(rules.target.name or "a target")[1:-1],
+        target=write_value(rules.target.name or "a target")[1:-1],
         size=f"{trees}{rules.size}",
         columns=[f"{literal(name)}: {literal(str(kind))}" for name, kind in kinds.items()],
         kinds=set(kinds.values()),
@@ -31,6 +33,8 @@ def render_module(template: str, rules: RuleSet, **values: Any) -> str:
         text_labels=any(isinstance(label, str) for label in rules.classes),
         formulas=[literal(c) for c in rules.classes if isinstance(c, str) and re.match(cells.FORMULA, c)],
         missing_words=list(map(literal, cells.MISSING_WORDS)),
+        boolean_labels=any(isinstance(label, bool) for label in rules.classes),
+        spellings=_spellings(rules),
         scored=rules.combine is not Combine.FIRST,
         ensemble=len(rules.lists) > 1,
         has_probabilities=rules.is_classifier and rules.has_probabilities,
@@ -42,6 +46,16 @@ def render_module(template: str, rules: RuleSet, **values: Any) -> str:
         ties=rules.ties,
         **values,
     )
+
+
+def _spellings(rules: RuleSet) -> list[str]:
+    """Entries that lead from a CSV cell to a category which tidying the cell would miss."""
+    tests = (test for test in simple_parts(rules.conditions()) if isinstance(test, Levels))
+    named = sorted({(test.feature, level) for test in tests for level in test.values})
+    untidy = {(name, level): level for name, level in named if cells.tidy(level) != level}
+    tidied = {(name, cells.tidy(level)): level for name, level in untidy if cells.tidy(level)}
+    entries = {key: tidied[key] for key in sorted(tidied.keys() - set(named))} | untidy
+    return [f"{literal(key)}: {literal(level)}" for key, level in entries.items()]
 
 
 def listed(start: str, items: Iterable[str], end: str, indent: int = 0) -> str:

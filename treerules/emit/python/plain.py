@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from treerules.core.conditions import Fallback, simple_parts
+from treerules.core.conditions import Fallback, Ranges, simple_parts
 from treerules.core.lower import lower
 from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import Combine, RuleSet
@@ -11,10 +11,11 @@ from treerules.emit.python.branches import Branches
 from treerules.emit.python.expressions import Expressions, literal, variable_names
 from treerules.emit.python.module import render_module
 from treerules.emit.python.reasons import paths
+from treerules.emit.python.stages import Stage, stages
 from treerules.language.phrases import write_conditions
 
-# With more classes than this a leaf lists only its scores above zero, each with its position.
-_MOST_DENSE_SCORES = 4
+# Where at most this share of the scores is not zero, a leaf lists only those, each with its position.
+_SPARSE_SHARE = 0.25
 
 
 class _TreeCode(NamedTuple):
@@ -30,6 +31,13 @@ def write_plain(rules: RuleSet) -> str:
     return _Writer(rules).text()
 
 
+def _is_sparse(rules: RuleSet) -> bool:
+    if rules.feeds or rules.score_count <= 2:
+        return False
+    scores = [score for rule in rules.lists[0].leaves() for score in rules.scores_of(rule)]
+    return len(scores) - scores.count(0) <= _SPARSE_SHARE * len(scores)
+
+
 class _Writer:
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
@@ -37,7 +45,7 @@ class _Writer:
         self.variables = variable_names(rules.used_features)
         self.expressions = Expressions(rules.schema, self.variables)
         self.blends = any(tree.shares for tree in self.trees)
-        self.sparse = rules.score_count > _MOST_DENSE_SCORES and not rules.feeds and not self.blends
+        self.sparse = rules.combine is not Combine.FIRST and not self.blends and _is_sparse(rules)
 
     def text(self) -> str:
         rules = self.rules
@@ -47,13 +55,20 @@ class _Writer:
         else:
             trees = [self._tree(tree, number) for number, tree in enumerate(self.trees, 1)]
         flat = len(trees) == 1 and not any(isinstance(rule.outcome, Block) for rule in rules.lists[0].rules)
-        tested = {test.feature for tree in self.trees for tests in tree.tests for test in simple_parts(tests)}
+        parts = [test for tree in self.trees for tests in tree.tests for test in simple_parts(tests)]
+        tested = {test.feature for test in parts}
+        cuts = (cut for test in parts if isinstance(test, Ranges) for cut in test.cuts)
+        steps = stages(rules) if len(trees) > 1 else [Stage(0, 1, 0.0)]
         return render_module(
             "plain",
             rules,
             trees=trees,
+            stages=steps,
+            safe_leads=[literal(stage.safe_lead) for stage in steps],
             numbers={
-                literal(f.name): self.variables[f.name] for f in rules.used_features if f.kind.is_number
+                literal(f.name): self.variables[f.name] if f.name in tested else "_"
+                for f in rules.used_features
+                if f.kind.is_number
             },
             others=[
                 (self.variables[f.name] if f.name in tested else None, f.kind, literal(f.name))
@@ -66,7 +81,7 @@ class _Writer:
             conditions=self._conditions() if flat else None,
             paths=[] if flat else [repr(paths(block, rules.schema)) for block in rules.lists],
             probabilities=self._probabilities(),
-            lookups=[f"row[{literal(f.name)}]" for f in rules.used_features if f.kind.is_number],
+            integers_compare_alike=len(trees) == 1 and all(abs(cut) < 2**53 for cut in cuts),
         )
 
     def _tree(self, tree: Tree, number: int) -> _TreeCode:
@@ -97,7 +112,7 @@ class _Writer:
         parts: tuple[Any, ...] = (rule.outcome,)
         if self.rules.combine is not Combine.FIRST:
             parts = self.rules.scores_of(rule)
-        if self.sparse and self.rules.combine is not Combine.FIRST:
+        if self.sparse:
             parts = (tuple((place, score) for place, score in enumerate(parts) if score),)
         return ", ".join(map(literal, (rule.id, *parts)))
 
