@@ -8,7 +8,7 @@ from treerules.core.errors import ExportError, OptionError
 from treerules.core.memory import bulk_allocation
 from treerules.emit.sql.dialects import DIALECTS, Dialect, dialect_name
 from treerules.emit.sql.names import qualified
-from treerules.emit.sql.query import feature_columns, write_expression, write_select
+from treerules.emit.sql.query import feature_columns, fitted, write_expression, write_select
 from treerules.exports import as_rules
 
 DEFAULT_DIALECT = "duckdb"
@@ -37,9 +37,7 @@ def to_sql(
     `max_bytes` replaces the engine's default limit on the length of a statement.
     """
     rules = as_rules(model)
-    facts = DIALECTS[dialect_name(dialect)]
-    if max_bytes is not None:
-        facts = facts._replace(max_bytes=max_bytes)
+    facts = fitted(DIALECTS[dialect_name(dialect)], rules, max_bytes)
     kept = [keep] if isinstance(keep, str) else list(keep)
     if "*" in kept:
         raise OptionError("Name each column to keep: * would also pass on the query's working columns.")

@@ -43,12 +43,15 @@ class Dialect(NamedTuple):
     flags: tuple[str, str] = ("NOT {0}", "{0}")
 
     # Shape, chosen by measuring
-    nan_to_null: str | None = None
-    """Set where it is cheaper to prepare each column once than to guard each comparison."""
+    prepares_inputs: bool = False
+    """Whether a first step applies `column` and `exact_text`, so that the comparisons need not."""
     array: str | None = None
     """Element `{1}`, counted from 1, of the list `{0}`. Without it, values are found by binary search."""
     fence: str = ""
     """Ends a step, so that the engine does not copy its expressions into each place that uses them."""
+
+    threshold_when_large: str | None = None
+    advice_when_large: str | None = None
 
     # Limits, with room left for what surrounds an expression
     case_depth: int = 100
@@ -64,13 +67,13 @@ DIALECTS = {
         "DuckDB",
         literals.joined_text("chr({0})"),
         # Parquet's statistics leave NaN out, and the optimiser trusts them unless TRY hides them.
-        column="TRY({0})",
+        column="TRY({0})::DOUBLE",
         as_double="{0}::DOUBLE",
         is_nan="isnan({0})",
         not_nan="NOT isnan({0})",
         any_is_nan="(typeof({0}) IN ('FLOAT', 'DOUBLE') AND {0}::VARCHAR IN ('nan', '-nan'))",
         exact_text='{0}::VARCHAR COLLATE "C"',
-        nan_to_null="NULLIF({0}, 'NaN')",
+        prepares_inputs=True,
         array="[{0}][{1}]",
         sum_terms=600,
     ),
@@ -90,6 +93,8 @@ DIALECTS = {
         not_nan="{0} <= CAST(9e999 AS REAL)",
         exact_text="{0} COLLATE BINARY",
         fence="LIMIT -1 OFFSET 0",
+        # SQLite compares each constant with all earlier ones, unless it is inside a function call.
+        threshold_when_large="CAST(likely({0}) AS REAL)",
         case_depth=11,
         sum_terms=400,
         columns=2000,
@@ -107,6 +112,7 @@ DIALECTS = {
         exact_text='{0}::text COLLATE "C"',
         array="(ARRAY[{0}])[{1}]",
         fence="OFFSET 0",
+        advice_when_large="Run SET jit = off first: compiling this can take far longer than running it.",
         sum_terms=1500,
         columns=1664,
     ),
@@ -117,6 +123,7 @@ DIALECTS = {
         holds_infinity=False,
         quotes="``",
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
+        prepares_inputs=True,
         fence="LIMIT 18446744073709551615",
         sum_terms=400,
         columns=2500,
@@ -149,7 +156,7 @@ DIALECTS = {
         is_nan="isnan({0})",
         not_nan="NOT isnan({0})",
         any_is_nan="(typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN')",
-        exact_text="CAST({0} AS BINARY)",
+        exact_text="CAST({0} AS STRING)",
         array="element_at(array({0}), {1})",
         case_depth=30,
         sum_terms=100,
@@ -191,6 +198,7 @@ DIALECTS = {
         as_double="CAST({0} AS FLOAT)",
         exact_text="(CAST({0} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",
         text_end="|",
+        prepares_inputs=True,
         flags=("{0} = 0", "{0} = 1"),
         case_depth=8,
         columns=4096,

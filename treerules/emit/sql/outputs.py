@@ -32,8 +32,8 @@ def output_names(rules: RuleSet, probabilities: bool, rule: bool) -> list[str]:
 
 
 class Outputs:
-    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps, first_step: int) -> None:
-        self.rules, self.predicates, self.steps, self.first_step = rules, predicates, steps, first_step
+    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps) -> None:
+        self.rules, self.predicates, self.steps = rules, predicates, steps
         self.dialect = predicates.dialect
         self.labels = {label: _label(label, self.dialect) for label in rules.classes}
 
@@ -45,15 +45,13 @@ class Outputs:
         ):
             return self._of_one_list(probabilities, rule)
         walks = Walks(rules, self.predicates, self.steps, rule)
-        scores = walks.scores(self.first_step)
+        scores = walks.scores()
         if (
             probabilities
             or len(scores) > 2
             or (not rules.is_classifier and rules.link in (Link.SOFTPLUS, Link.SQUARE))
         ):
-            scores = [
-                self.steps.define(f"score_{i + 1}", sql, self.first_step) for i, sql in enumerate(scores)
-            ]
+            scores = [self.steps.define(f"score_{i + 1}", sql) for i, sql in enumerate(scores)]
         if not rules.is_classifier:
             return [*self._linked(scores), *walks.rule_ids]
         shares = self._linked(scores) if probabilities else []
@@ -63,13 +61,11 @@ class Outputs:
 
     def rule_id(self, place: int) -> str:
         """The rule that fires in one list, on its own."""
-        return Walk(Walks(self.rules, self.predicates, self.steps, True), place, False, 0).rule_id()
+        return Walk(Walks(self.rules, self.predicates, self.steps, True), place, False).rule_id()
 
     def _of_one_list(self, probabilities: bool, rule: bool) -> list[str]:
         rules = self.rules
-        walk = Walk(
-            Walks(rules, self.predicates, self.steps, True), 0, probabilities or rule, self.first_step
-        )
+        walk = Walk(Walks(rules, self.predicates, self.steps, True), 0, probabilities or rule)
 
         def label(leaf: Rule) -> str:
             assert isinstance(leaf.outcome, str | int)

@@ -24,7 +24,7 @@ class Operand(NamedTuple):
 
     sql: str
     prepared: bool = False
-    """Whether it is already a double without NaN, or text that compares exactly."""
+    """Whether an earlier step has applied the dialect's `column` or `exact_text`."""
 
 
 class Predicate(NamedTuple):
@@ -80,7 +80,7 @@ class Predicates:
                 "OR", [Predicate(self.dialect.flags[not test.starts].format(operand.sql)), *missing]
             )
         stretches = [self._stretch(operand, low, high) for low, high in test.intervals()]
-        nan_passes = self.dialect.not_nan and not operand.prepared and test.holds(math.inf)
+        nan_passes = self.dialect.not_nan and test.holds(math.inf)
         if nan_passes and test.missing:
             missing = missing[:1]
         elif nan_passes and not present:
@@ -106,12 +106,13 @@ class Predicates:
         return joined("AND", parts)
 
     def _compare(self, operand: Operand, operator: str, value: float) -> Predicate:
-        dialect, column, number = self.dialect, operand.sql, self.dialect.number(value)
-        if not operand.prepared:
-            column, number = dialect.column.format(column), dialect.threshold.format(number)
-            if abs(value) >= _EXACT_INTEGERS:  # some engines compare a BIGINT without rounding it
-                column = dialect.as_double.format(column)
-        return Predicate(f"{column} {operator} {number}")
+        dialect, column = self.dialect, self._number(operand)
+        if abs(value) >= _EXACT_INTEGERS:  # some engines compare a BIGINT without rounding it
+            column = dialect.as_double.format(column)
+        return Predicate(f"{column} {operator} {dialect.threshold.format(dialect.number(value))}")
+
+    def _number(self, operand: Operand) -> str:
+        return operand.sql if operand.prepared else self.dialect.column.format(operand.sql)
 
     def _missing(self, name: str) -> list[Predicate]:
         """The test for NULL, and then the one for NaN if the column can hold it."""
@@ -126,13 +127,13 @@ class Predicates:
         dialect, operand, kind = self.dialect, self.operands[name], self.schema[name].kind
         if kind is Kind.ANY and dialect.any_is_nan:
             return dialect.any_is_nan.format(operand.sql)
-        if kind.is_number and dialect.is_nan and not operand.prepared:
-            return dialect.is_nan.format(dialect.column.format(operand.sql))
+        if kind.is_number and dialect.is_nan:
+            return dialect.is_nan.format(self._number(operand))
         return None
 
     def _not_nan(self, operand: Operand) -> Predicate:
         assert self.dialect.not_nan
-        return Predicate(self.dialect.not_nan.format(self.dialect.column.format(operand.sql)))
+        return Predicate(self.dialect.not_nan.format(self._number(operand)))
 
 
 def _finite_bound(cut: float) -> Bound:

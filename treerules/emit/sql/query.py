@@ -13,6 +13,18 @@ from treerules.emit.sql.predicates import Operand, Predicates
 from treerules.emit.sql.steps import Step, Steps
 from treerules.emit.templates import render
 
+_RULES_WORTH_ADVICE = 200
+_RULES_THAT_SLOW_PARSING = 5000
+
+
+def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
+    """The dialect's facts for a model of this size, and for the user's server."""
+    if rules.size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
+        dialect = dialect._replace(threshold=dialect.threshold_when_large)
+    if rules.size.rules <= _RULES_WORTH_ADVICE:
+        dialect = dialect._replace(advice_when_large=None)
+    return dialect._replace(max_bytes=max_bytes or dialect.max_bytes)
+
 
 def feature_columns(rules: RuleSet, renames: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     """The column that each used feature is read from."""
@@ -31,7 +43,7 @@ def write_expression(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str
     names = output_names(rules, rules.has_probabilities, True)
     place = names.index(choose("expression", output, names))
     operands = {feature: Operand(quoted(column, dialect)) for feature, column in columns.items()}
-    outputs = Outputs(rules, Predicates(dialect, rules.schema, operands), Steps(dialect, (), inline=True), 0)
+    outputs = Outputs(rules, Predicates(dialect, rules.schema, operands), Steps(dialect, (), inline=True))
     if output in rule_names(rules):
         return _finished(outputs.rule_id(rule_names(rules).index(output)), dialect)
     return _finished(outputs.columns(probabilities=place > 0, rule=False)[place], dialect)
@@ -54,45 +66,57 @@ def write_select(
             "tell apart. Leave one out, or rename it in a source subquery."
         )
     steps = Steps(dialect, [source, *keep, *columns.values()], inline=False)
-    # An output's name would hide a column of the same name in some engines.
-    hidden = {folded(name, dialect) for name in names}
-    operands = {}
-    for place, (feature, column) in enumerate(columns.items(), 1):
-        operand = _prepared(quoted(column, dialect), rules.schema[feature].kind, dialect)
-        if operand.prepared or folded(column, dialect) in hidden:
-            operand = operand._replace(sql=steps.define(_short_name(column, place, columns), operand.sql))
-        operands[feature] = operand
-    first_step = int(any(operand.sql.startswith(steps.prefix) for operand in operands.values()))
-    results = Outputs(rules, Predicates(dialect, rules.schema, operands), steps, first_step).columns(
-        probabilities, rule
-    )
+    operands, prepared = _inputs(rules, dialect, columns, steps.prefix, keep, names)
+    results = Outputs(rules, Predicates(dialect, rules.schema, operands), steps).columns(probabilities, rule)
     kept = [quoted(column, dialect) for column in keep]
-    inputs = [operand.sql for operand in operands.values() if not operand.sql.startswith(steps.prefix)]
     last = Step("", kept, [(sql, quoted(name, dialect)) for sql, name in zip(results, names, strict=True)])
-    chain = [*steps.arranged(results, kept, inputs), last]
+    chain = [*steps.arranged(results, kept, [operand.sql for operand in operands.values()]), last]
+    if prepared:
+        plain = [operand.sql for operand in operands.values() if operand.sql not in prepared]
+        computed = [(sql, name) for name, sql in prepared.items()]
+        chain.insert(0, Step(f"{steps.prefix}inputs", list(dict.fromkeys(kept + plain)), computed))
     _check_shape(chain, dialect)
     sources = [source.replace("\n", KEPT_NEWLINE), *(step.name for step in chain[:-1])]
-    selects = [(step.name, _select_list(step), read) for step, read in zip(chain, sources, strict=True)]
+    selects = [
+        (step.name, _select_list(step), read, step.fence) for step, read in zip(chain, sources, strict=True)
+    ]
     return _finished(
         render(
-            "sql.j2", title=dialect.title, size=rules.size, view=view, selects=selects, fence=dialect.fence
+            "sql.j2",
+            title=dialect.title,
+            size=rules.size,
+            advice=dialect.advice_when_large,
+            view=view,
+            selects=selects,
         ),
         dialect,
     )
 
 
-def _prepared(column: str, kind: Kind, dialect: Dialect) -> Operand:
-    if dialect.nan_to_null and kind.is_number:
-        return Operand(
-            dialect.nan_to_null.format(dialect.as_double.format(dialect.column.format(column))), True
-        )
-    if dialect.nan_to_null and kind is Kind.TEXT:
-        return Operand(dialect.exact_text.format(column), True)
-    return Operand(column)
-
-
-def _short_name(column: str, place: int, columns: Mapping[str, str]) -> str:
-    return f"in_{place}_{re.sub(r'[^A-Za-z0-9]+', '_', column)[:40]}"
+def _inputs(
+    rules: RuleSet,
+    dialect: Dialect,
+    columns: Mapping[str, str],
+    prefix: str,
+    keep: Sequence[str],
+    outputs: Sequence[str],
+) -> tuple[dict[str, Operand], dict[str, str]]:
+    """How comparisons name each feature, and by those names, the SQL for what a first step must make."""
+    kept, hidden = ({folded(name, dialect) for name in names} for names in (keep, outputs))
+    operands, prepared = {}, {}
+    for place, (feature, column) in enumerate(columns.items(), 1):
+        kind, key = rules.schema[feature].kind, folded(column, dialect)
+        name = sql = quoted(column, dialect)
+        if dialect.prepares_inputs and (kind.is_number or kind is Kind.TEXT):
+            sql = (dialect.column if kind.is_number else dialect.exact_text).format(name)
+        changed = sql != name
+        # In some engines an output hides the column of its name. A kept column must stay as it came.
+        if key in hidden or (changed and key in kept):
+            name = f"{prefix}input_{place}_{re.sub('[^A-Za-z0-9]', '_', column)[:40]}"
+        operands[feature] = Operand(name, changed)
+        if sql != name:
+            prepared[name] = sql
+    return operands, prepared
 
 
 def _select_list(step: Step) -> list[str]:

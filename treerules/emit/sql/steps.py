@@ -13,6 +13,7 @@ class Step(NamedTuple):
     carried: list[str]
     computed: list[tuple[str, str]]
     """Each new column's SQL and name."""
+    fence: str = ""
 
 
 class Steps:
@@ -34,7 +35,7 @@ class Steps:
             return f"({sql})"
         level = self._read(sql, not_before)
         while len(self._steps) <= level:
-            self._steps.append(Step(f"{self.prefix}step_{len(self._steps) + 1}", [], []))
+            self._steps.append(Step(f"{self.prefix}step_{len(self._steps) + 1}", [], [], self.dialect.fence))
         name = self.prefix + name
         self._steps[level].computed.append((sql, name))
         self._levels[name] = level

@@ -20,7 +20,7 @@ _BLENDED = "0"
 class Walk:
     """One tree. If several values hang on it, it is walked to a leaf's number and they are looked up."""
 
-    def __init__(self, model: "Walks", place: int, shared: bool, step: int) -> None:
+    def __init__(self, model: "Walks", place: int, shared: bool, step: int = 0) -> None:
         self.model, self.place, self.step = model, place, step
         self.tree, self.dialect = model.trees[place], model.predicates.dialect
         self.shared = shared and not model.steps.inline
@@ -85,7 +85,7 @@ class Walks:
         self.layout = Layout(predicates.dialect.case_depth, one_line, cite_rules=len(self.trees) == 1)
         self.rule_ids: list[str] = []
 
-    def scores(self, first_step: int) -> list[str]:
+    def scores(self) -> list[str]:
         """The SQL of each score before the link. With `by_rule`, this also fills `rule_ids`."""
         rules, dialect = self.rules, self.predicates.dialect
         width = 1 if rules.feeds else rules.score_count
@@ -95,7 +95,7 @@ class Walks:
         batch = dialect.sum_terms * (rules.score_count // width)
         if not self.steps.inline:
             batch = min(batch, room)
-        step, walked = first_step, 0
+        step, walked = 0, 0
         for place, tree in enumerate(self.trees):
             fed = rules.feeds[place] if rules.feeds else 0
             if walked == batch or len(sums[fed]) > dialect.sum_terms:
