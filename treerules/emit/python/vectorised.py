@@ -7,6 +7,7 @@ from treerules.core.ruleset import Combine, RuleSet
 from treerules.emit.python.expressions import literal
 from treerules.emit.python.module import render_module
 
+_LONGEST_STRIDE = 8  # steps that all rows take before those that have stopped are set aside
 _NUMBERS_PER_LINE = {int: 12, float: 4}
 
 
@@ -28,8 +29,17 @@ def write_vectorised(rules: RuleSet) -> str:
             for name, known in codes.items()
         },
         width=len(rules.scores_of(leaves[0])),
+        stride=min(_height(arrays["children"]), _LONGEST_STRIDE),
         blends=len(steps.forks) > 0,
     )
+
+
+def _height(children: list[int]) -> int:
+    """The steps of the longest walk, at least one. A step's children come before it, or are itself."""
+    heights: list[int] = []
+    for step, pair in enumerate(zip(children[::2], children[1::2], strict=True)):
+        heights.append(0 if step in pair else 1 + max(heights[pair[0]], heights[pair[1]]))
+    return max(1, *heights)
 
 
 def _text(values: list[Any]) -> str:
