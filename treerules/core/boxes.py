@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
-from treerules.core.conditions import Condition, Fallback, Ranges
+from treerules.core.conditions import Condition, Fallback, Levels
 from treerules.core.schema import Feature, Kind, shortest_between
 from treerules.core.space import MISSING, Box, Space, atoms
 from treerules.core.spelling import comparisons
 
 _PASSES, _FAILS = 2, 4
+_SIDES_TO_JOIN = 16
 _UNSEEN = "any other value"
 
 
@@ -49,6 +51,47 @@ class BoxSpace(Space):
             return self.surrogates[name] if mask == _PASSES else self.surrogates[name].negated()
         return self.condition(name, mask)
 
+    def simplest(self, name: str, mask: int, care: int) -> int:
+        """The shortest mask found that agrees with `mask` on the atoms in `care`."""
+        if not care & ~mask:
+            return self.full[name]
+        if name in self.surrogates:
+            return mask
+        return min(mask, self.mask(self.condition(name, mask, care)), key=lambda m: self.length(name, m))
+
+    def joined(self, boxes: Iterable[Box]) -> list[Box]:
+        """The same rows in fewer boxes: two that differ on one feature become one, if that is no longer."""
+        found: list[Box | None] = []
+        # By a feature and the masks of all other features, the last box that has those.
+        seen: dict[tuple[str, frozenset[tuple[str, int]]], int] = {}
+        for box in boxes:
+            while True:
+                sides = frozenset(box.items())
+                keys = [(side[0], sides - {side}) for side in islice(reversed(box.items()), _SIDES_TO_JOIN)]
+                for key in keys:
+                    if key in seen and (union := self._union(found[seen[key]], box, key[0])) is not None:
+                        found[seen[key]], box = None, union
+                        break
+                else:
+                    break
+            seen.update(dict.fromkeys(keys, len(found)))
+            found.append(box)
+        return [box for box in found if box is not None]
+
+    def _union(self, a: Box | None, b: Box, name: str) -> Box | None:
+        if a is None:
+            return None
+        mask = a[name] | b[name]
+        if self.length(name, mask)[0] > max(self.length(name, a[name]), self.length(name, b[name]))[0]:
+            return None
+        return self.with_mask(a, name, mask)
+
+    def with_mask(self, box: Box, name: str, mask: int) -> Box:
+        changed = {**box, name: mask}
+        if mask == self.full[name]:
+            del changed[name]
+        return changed
+
     def impossible(self, name: str) -> Iterator[Box]:
         """The boxes in which a surrogate feature is at odds with the features that it reads."""
         for mask, opposite in ((_PASSES, _FAILS), (_FAILS, _PASSES)):
@@ -58,19 +101,12 @@ class BoxSpace(Space):
             yield from (box for box in boxes if all(box.values()))
 
     def length(self, name: str, mask: int) -> tuple[int, int]:
-        """The conditions that a reader sees in a mask, and the listed values and `or missing` within them."""
+        """As `measured`, for a mask."""
         length = self._lengths.get((name, mask))
         if length is None:
-            length = (0, 0) if mask == self.full[name] else self._measured(self.test(name, mask))
+            length = (0, 0) if mask == self.full[name] else measured(self.test(name, mask), self.schema)
             self._lengths[name, mask] = length
         return length
-
-    def _measured(self, test: Condition) -> tuple[int, int]:
-        if isinstance(test, Fallback):
-            return sum(self._measured(part)[0] for part in test.tests), 0
-        if isinstance(test, Ranges):
-            return comparisons(test, self.schema[test.feature].kind), len(test.cuts) + test.missing
-        return 1, len(test.values) + test.missing
 
     def example(self, box: Box) -> dict[str, Any]:
         """A plain row in the box, with a value for each feature of the space; None is missing."""
@@ -97,6 +133,16 @@ class BoxSpace(Space):
         while mask >> (atom + 1) & 1:
             atom += 1
         return _plain_number(low, self.stretch(name, atom)[1])
+
+
+def measured(test: Condition, schema: Mapping[str, Feature]) -> tuple[int, int]:
+    """The conditions that a reader sees in a test, and its words: bounds, listed values and `or missing`."""
+    if isinstance(test, Fallback):
+        return sum(measured(part, schema)[0] for part in test.tests), 0
+    if isinstance(test, Levels):
+        return 1, len(test.values) + test.missing
+    cuts = len(test.cuts)
+    return 1 if cuts < 2 else comparisons(test, schema[test.feature].kind), cuts + test.missing
 
 
 def _plain_number(low: float, high: float) -> float:

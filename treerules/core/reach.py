@@ -37,7 +37,7 @@ class Visit(NamedTuple):
 class Reach:
     """Walks one list. A failed single test narrows a box; only rules of several tests need a search."""
 
-    def __init__(self, block: Block, schema: Mapping[str, Feature]) -> None:
+    def __init__(self, block: Block, schema: Mapping[str, Feature], search: bool = True) -> None:
         self.walk = list(block.walk())
         self.block = block
         self.space = BoxSpace((test for _, rule in self.walk for test in rule.conditions), schema)
@@ -45,7 +45,7 @@ class Reach:
         self.certain = True
         """False once a rule has been taken as reached for lack of a proof either way."""
         self._wide = [place for place, box in enumerate(self.boxes) if len(box) > 1 and all(box.values())]
-        self._searches = len(self.space.surrogates) <= RULES_AT_ONCE
+        self._searches = search and len(self.space.surrogates) <= RULES_AT_ONCE
         self._work = _WORK_IN_RESERVE
         self._cover: Cover | None = None
         self._first = 0
