@@ -1,10 +1,10 @@
 """`explain` and `evaluate` against `predict`, on 1,000,000 rows: python -m benchmarks.explain
 
 The models are learnt from 20,000 other rows of the same synthetic table: 10 normal features with 2% missing.
-In Python the figure is the best of five calls on a frame. `explain` finds every row's rule and spells a row out
-when it is asked for; `to_frame` also builds the whole table of predictions, rules, conditions and values.
-On the command line the figure is one run from start to exit, from a CSV with four decimals to /dev/null. There
-`explain` writes every row's conditions and values as text.
+In Python the figure is the best of five calls on a frame. `explain` finds every row's rule and spells a row
+out when it is asked for; `to_frame` also builds the whole table of predictions, rules, conditions and values.
+On the command line the figure is one run from start to exit, from a CSV with four decimals to /dev/null.
+There `explain` writes every row's conditions and values as text.
 """
 
 import os

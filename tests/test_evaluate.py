@@ -141,6 +141,7 @@ def test_write_changes_the_figures_and_no_other_byte(cli, tmp_path):
         .replace('else "good"', 'else "good"  [67% of 3 rows: "bad"=1, "good"=2]')
     )
     assert (tmp_path / "m.rules").read_bytes().decode() == expected
+    assert "destroy" in cli("evaluate", "m.rules", "loans.csv", "-o", "m.rules").stderr
     failed = cli("evaluate", "m.rules", "loans.csv", "--target", "state", "--write")
     assert failed.returncode == 2 and "status" in failed.stderr
     assert (tmp_path / "m.rules").read_bytes().decode() == expected

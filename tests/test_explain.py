@@ -8,6 +8,7 @@ import xgboost
 
 import treerules as tr
 from tests import generate, reference
+from treerules.audit import explanation_lines
 from treerules.audit.explanation_lines import explanation_text
 from treerules.audit.grid import json_text
 
@@ -144,7 +145,8 @@ def test_rules_with_no_conditions_and_tables_with_no_rows():
 
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
-def test_streamed_lines_are_those_of_each_explanation(kind):
+def test_streamed_lines_are_those_of_each_explanation(kind, monkeypatch):
+    monkeypatch.setattr(explanation_lines, "_ROWS_AT_ONCE", 25)
     for seed in range(3):
         rules = generate.model(kind, seed)
         data = generate.frame(generate.rows(rules, 60))

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from treerules.audit.rows import chunks_for
 from treerules.core.rules import Block, Support
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.language.literals import write_support, write_value
 from treerules.passes.recount import Recount
-from treerules.tables import chunks, labelled_chunks
+from treerules.tables import labelled_chunks
 
 
 def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:
@@ -20,7 +21,7 @@ def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:
         for table, outcomes in labelled_chunks(rules, data, target):
             count.add(table, outcomes)
         return count.result()
-    for table in chunks(data, rules.used_features, names=list(rules.schema)):
+    for table in chunks_for(rules, data):
         count.add(table, np.zeros(table.rows))
     lists = (
         Block.from_walk(
@@ -39,7 +40,8 @@ def with_figures(rules: RuleSet, counted: RuleSet) -> str:
     text, labels = rules.source.text, list(map(write_value, rules.classes))
     positions: dict[Any, int] = {label: place for place, label in enumerate(rules.classes)}
     labelled = rules.combine in (Combine.FIRST, Combine.VOTE)
-    parts, copied = [], 0
+    parts: list[str] = []
+    copied = 0
     for (_, rule), place in zip(counted.walk(), rules.source.places, strict=True):
         if rule.support is not None:
             gap = "  " if place.support_start == place.support_end else ""

@@ -116,13 +116,15 @@ class _NumberErrors:
         if table.rows:
             self.origin = outcomes.mean() if self.origin is None else self.origin
             errors, spread = predictions(self.rules, table) - outcomes, outcomes - self.origin
-            self.sums += (
-                table.rows,
-                errors.sum(),
-                abs(errors).sum(),
-                errors @ errors,
-                spread.sum(),
-                spread @ spread,
+            self.sums += np.array(
+                (
+                    table.rows,
+                    errors.sum(),
+                    abs(errors).sum(),
+                    errors @ errors,
+                    spread.sum(),
+                    spread @ spread,
+                )
             )
 
     def figures(self) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from treerules.audit.listing import listing
 from treerules.audit.rows import batches, entries_reached, is_row, one_row
 from treerules.core.conditions import simple_parts
 from treerules.core.errors import OptionError
-from treerules.core.evaluate import BLENDED, class_positions, predictions, probabilities
-from treerules.core.ruleset import RuleSet
+from treerules.core.evaluate import BLENDED, class_positions, labels, predictions, probabilities
+from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Integers, Table
 from treerules.exports import as_rules
@@ -81,16 +81,21 @@ class Explanations(Sequence[Explanation]):
     def to_frame(self) -> pd.DataFrame:
         """A row's prediction, rule, conditions and values; for an ensemble, its score by feature instead."""
         rules, table = self.rules, self.table
-        answers = predictions(rules, table)
+        answers = self._predictions()
         columns: list[tuple[str, Any]] = [("prediction", pd.Series(answers, dtype=answers.dtype, copy=False))]
         names = [feature.name for feature in rules.used_features]
         if _by_rule(rules):
             listed, blended = listing(rules), self.entries == BLENDED
-            ids = np.array([entry.rule.id for entry in listed.entries])[self.entries]
+            ids = np.array([entry.rule.id for entry in listed.entries]).take(self.entries)
             codes, texts = pd.factorize(np.array(list(map(listed.text, listed.entries)), object))
             columns.append(("rule", pd.arrays.IntegerArray(ids, blended)))
             columns.append(
-                ("conditions", pd.Categorical.from_codes(np.append(codes, -1)[self.entries], texts))
+                (
+                    "conditions",
+                    pd.Categorical.from_codes(
+                        np.append(codes, -1).take(self.entries), pd.Index(texts), validate=False
+                    ),
+                )
             )
             columns += [(name, _values(table, name)) for name in names]
         else:
@@ -105,6 +110,13 @@ class Explanations(Sequence[Explanation]):
         frame = pd.DataFrame(dict(enumerate(values for _, values in columns)), copy=False)
         frame.columns = pd.Index([name for name, _ in columns])
         return frame
+
+    def _predictions(self) -> Any:
+        rules = self.rules
+        if rules.combine is not Combine.FIRST:
+            return predictions(rules, self.table)
+        outcomes = [entry.rule.outcome for entry in listing(rules).entries]
+        return np.array(outcomes, labels(rules).dtype if rules.classes else float).take(self.entries)
 
     def __str__(self) -> str:
         if len(self) == 1:
@@ -152,7 +164,7 @@ class _Batch:
         rules, split = self.rules, split_scores(self.rules, table)
         names = [feature.name for feature in rules.used_features]
         one_tree = _by_rule(rules)
-        labels = rules.classes[-rules.score_count :] or [None]
+        scored: Sequence[Any] = rules.classes[-rules.score_count :] or [None]
         found = ((visit.rows, visit.entries, visit.parts, values) for visit, values in split.rules)
         rows, entries, parts, values = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((-parts, -abs(values), rows))
@@ -161,7 +173,7 @@ class _Batch:
             leading = np.argsort(-abs(credits), kind="stable")[: np.count_nonzero(credits)]
             yield Contributions(
                 score=split.score[row].item(),
-                label=labels[split.columns[row]],
+                label=scored[split.columns[row]],
                 base=split.base[row].item(),
                 rules=list(
                     map(self._term, entries[named].tolist(), parts[named].tolist(), values[named].tolist())

@@ -15,6 +15,13 @@ from treerules.language.literals import percent, write_name
 _NUMBER, _TEXT = Heading("", "number"), Heading("", "text")
 
 
+class Pattern(NamedTuple):
+    """What follows a row's number: pieces of text, with the row's value of a feature between each two."""
+
+    pieces: list[str]
+    features: list[str]
+
+
 class Term(NamedTuple):
     """What one rule adds to a score."""
 
@@ -88,10 +95,9 @@ class Explanation:
     def summary(self) -> str:
         """One line, with the row's values in brackets."""
         if not self.contributions:
-            cells = [", ".join(cell(self.values[name]) for name in names) for names in self.tested]
-            return f"{self.row}: " + "".join(
-                map("".join, zip(self.around_values(), [*cells, ""], strict=True))
-            )
+            (first, *pieces), names = self.pattern()
+            rest = (cell(self.values[name]) + piece for name, piece in zip(names, pieces, strict=True))
+            return f"{self.row}{first}{''.join(rest)}"
         parts = self.contributions
         if parts.blends_one_tree:
             mix = ", ".join(f"rule {term.rule} ({percent(term.part)})" for term in parts.rules)
@@ -106,13 +112,13 @@ class Explanation:
         )
         return f"{self.row}: {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
 
-    def around_values(self) -> list[str]:
-        """The summary of a rule's decision, in the pieces that stand before, between and after the values."""
-        pieces = [f"{self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
-        for place, condition in enumerate(self.conditions):
+    def pattern(self) -> Pattern:
+        """The summary of any row that this rule decides."""
+        pieces = [f": {self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
+        for place, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
             pieces[-1] += f"{' and ' if place else ''}{condition} ["
-            pieces.append("]")
-        return pieces
+            pieces += [*[", "] * (len(names) - 1), "]"]
+        return Pattern(pieces, [name for names in self.tested for name in names])
 
     def __str__(self) -> str:
         title = f"Row {self.row:,}: {self._verdict()}"

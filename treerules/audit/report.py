@@ -161,7 +161,7 @@ def _rule_grid(rules: RuleSet, evaluation: "Evaluation | None", limit: int) -> G
     if evaluation:
         measured = evaluation.first_rules(limit)
         columns += [
-            (name, kind, lambda i, cell=cell: cell(measured[i]))  # type: ignore[misc]
+            (name, kind, lambda i, cell=cell: cell(measured[i]))
             for name, kind, cell in evaluation_tables.figure_columns()
         ]
     else:

@@ -12,7 +12,7 @@ from treerules.core.evaluate import BLENDED, leaf_rules, leaves_reached
 from treerules.core.ruleset import RuleSet
 from treerules.core.table import Floats, Integers, Table
 from treerules.passes.recount import mixed
-from treerules.tables import chunks, read_for
+from treerules.tables import chunks, needed_features, read_for
 
 _CELLS_AT_ONCE = 1 << 22  # rows times lists
 
@@ -32,7 +32,7 @@ def visits(rules: RuleSet, table: Table) -> Iterator[Visits]:
     for start, part in batches(rules, table):
         for place, entries in enumerate(entries_reached(rules, part).T):
             whole = np.flatnonzero(entries != BLENDED)
-            found = [(whole, entries[whole], np.ones(len(whole)))]
+            found: list[tuple[Integers, Integers, Floats]] = [(whole, entries[whole], np.ones(len(whole)))]
             if len(whole) < part.rows:
                 for rule, rows, parts in mixed(rules.lists[place], part, np.flatnonzero(entries == BLENDED)):
                     found.append((rows, np.full(len(rows), positions[place][rule.id]), parts))
@@ -67,6 +67,11 @@ def rules_reached(rules: RuleSet, row: Table, place: int) -> list[int | None]:
     return [entries[entry].rule.id for entry in found.entries]
 
 
+def chunks_for(rules: RuleSet, data: Any) -> Iterator[Table]:
+    """The columns that the rules read, a part at a time."""
+    return chunks(data, needed_features(rules), names=list(rules.schema))
+
+
 def is_row(data: Any) -> bool:
     """Whether this is one row, as a mapping or Series of single values, and no table."""
     return (
@@ -85,7 +90,7 @@ def one_row(rules: RuleSet, data: Any, row: Any) -> Table:
     if data is None:
         raise OptionError(f"Row {row} of which table? Give the data too.")
     before = 0
-    for table in chunks(data, rules.used_features, names=list(rules.schema)):
+    for table in chunks_for(rules, data):
         if int(row) <= before + table.rows:
             return table.take([int(row) - before - 1])
         before += table.rows
