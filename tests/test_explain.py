@@ -9,7 +9,7 @@ import xgboost
 import treerules as tr
 from tests import generate, reference
 from treerules.audit import explanation_lines
-from treerules.audit.explanation_lines import explanation_text
+from treerules.audit.explanation_lines import explanation_bytes
 from treerules.audit.grid import json_text
 
 LOANS = tr.parse(
@@ -146,17 +146,18 @@ def test_rules_with_no_conditions_and_tables_with_no_rows():
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_streamed_lines_are_those_of_each_explanation(kind, monkeypatch):
-    monkeypatch.setattr(explanation_lines, "_ROWS_AT_ONCE", 25)
+    for name, size in {"_CELLS_AT_ONCE": 200, "_BYTES_REMEMBERED": 2000, "_OUTPUT_BYTES": 64}.items():
+        monkeypatch.setattr(explanation_lines, name, size)
     for seed in range(3):
         rules = generate.model(kind, seed)
         data = generate.frame(generate.rows(rules, 60))
         data.loc[:2, "x"] = math.inf, -0.0, 1e22
         found = list(tr.explain(rules, data))
-        assert "".join(explanation_text(rules, data, 5, False)).splitlines() == [
+        assert b"".join(explanation_bytes(rules, data, 5, False)).decode().splitlines() == [
             why.summary() for why in found
         ]
         expected = json.loads(json_text([why.to_dict(change=False) for why in found]))
-        assert json.loads("".join(explanation_text(rules, data, 5, True))) == expected
+        assert json.loads(b"".join(explanation_bytes(rules, data, 5, True))) == expected
 
 
 def test_command(cli, tmp_path):

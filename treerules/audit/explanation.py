@@ -94,15 +94,25 @@ class Explanation:
 
     def summary(self) -> str:
         """One line, with the row's values in brackets."""
-        if not self.contributions:
-            (first, *pieces), names = self.pattern()
-            rest = (cell(self.values[name]) + piece for name, piece in zip(names, pieces, strict=True))
-            return f"{self.row}{first}{''.join(rest)}"
-        parts = self.contributions
+        (first, *pieces), names = self.pattern()
+        rest = (cell(self.values[name]) + piece for name, piece in zip(names, pieces, strict=True))
+        return f"{self.row}{first}{''.join(rest)}"
+
+    def pattern(self) -> Pattern:
+        """The summary of this row, which also fits every other row that the same rule decides."""
+        if self.contributions:
+            return Pattern([self._shared_summary(self.contributions)], [])
+        pieces = [f": {self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
+        for place, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
+            pieces[-1] += f"{' and ' if place else ''}{condition} ["
+            pieces += [*[", "] * (len(names) - 1), "]"]
+        return Pattern(pieces, [name for names in self.tested for name in names])
+
+    def _shared_summary(self, parts: Contributions) -> str:
         if parts.blends_one_tree:
             mix = ", ".join(f"rule {term.rule} ({percent(term.part)})" for term in parts.rules)
             gaps = ", ".join(write_name(name) for name, value in self.values.items() if value is None)
-            return f"{self.row}: {self._verdict()} by a blend of {mix}, for lack of {gaps}"
+            return f": {self._verdict()} by a blend of {mix}, for lack of {gaps}"
         terms = [
             (value, f"{write_name(name)} [{cell(self.values[name])}]")
             for name, value in parts.features.items()
@@ -110,15 +120,7 @@ class Explanation:
         *lines, (score, _) = _sum(
             (parts.average, "average"), [*terms, (parts.other_features, "others")], parts.score
         )
-        return f"{self.row}: {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
-
-    def pattern(self) -> Pattern:
-        """The summary of any row that this rule decides."""
-        pieces = [f": {self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
-        for place, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
-            pieces[-1] += f"{' and ' if place else ''}{condition} ["
-            pieces += [*[", "] * (len(names) - 1), "]"]
-        return Pattern(pieces, [name for names in self.tested for name in names])
+        return f": {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
 
     def __str__(self) -> str:
         title = f"Row {self.row:,}: {self._verdict()}"

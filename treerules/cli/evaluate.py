@@ -76,11 +76,10 @@ def explain(
     if row is not None:
         _show(treerules.explain(loaded, table, row=row, top=top), as_json, output)
         return
-    from treerules.audit.explanation_lines import explanation_text
+    from treerules.audit.explanation_lines import explanation_bytes
 
     with replacing(output) as file:
-        for text in explanation_text(loaded, table, top, as_json):
-            file.write(text.encode())
+        file.writelines(explanation_bytes(loaded, table, top, as_json))
 
 
 def importances(
