@@ -30,10 +30,15 @@ def rows(folder):
     for name, peer in peers.iterrows():
         frame = pd.read_csv(folder / f"{name}.csv", keep_default_na=False, na_values=[""])
         cart, c45 = cross_validate(frame), cross_validate(frame, algorithm="c45")
-        measured.append([cart, (peer.cart_accuracy, peer.cart_leaves), c45, (peer.j48_accuracy, peer.j48_leaves)])
+        measured.append(
+            [cart, (peer.cart_accuracy, peer.cart_leaves), c45, (peer.j48_accuracy, peer.j48_leaves)]
+        )
         yield [name, *(f"{accuracy:.4f} ({leaves:.1f})" for accuracy, leaves in measured[-1])]
     learners = np.array(measured).transpose(1, 2, 0)
-    yield ["**mean**", *(f"{np.mean(accuracy):.4f} ({geometric_mean(leaves):.1f})" for accuracy, leaves in learners)]
+    yield [
+        "**mean**",
+        *(f"{np.mean(accuracy):.4f} ({geometric_mean(leaves):.1f})" for accuracy, leaves in learners),
+    ]
 
 
 if __name__ == "__main__":

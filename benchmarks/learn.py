@@ -40,7 +40,14 @@ def cart():
                 settings = {"objective": "binary" if classes else "l2", "max_depth": depth, "verbose": -1}
                 settings |= {"num_leaves": 2**depth, "min_data_in_leaf": 1}
                 binned = best_time(partial(_one_lightgbm_tree, settings, x, y), 5) / ours
-            yield count, depth or "full", f"{classes} classes" if classes else "number", ours, theirs / ours, binned
+            yield (
+                count,
+                depth or "full",
+                f"{classes} classes" if classes else "number",
+                ours,
+                theirs / ours,
+                binned,
+            )
 
     print_table(["Rows", "Depth", "Target", "CART, s", "× scikit-learn", "× LightGBM"], rows())
 
@@ -54,8 +61,13 @@ def entropy():
         for missing in (0.0, 0.1):
             x, y = synthetic(200_000, missing=missing)
             for depth in (10, None):
-                theirs = best_time(partial(DecisionTreeClassifier(criterion="entropy", max_depth=depth).fit, x, y), 1)
-                ours = [best_time(partial(tr.fit, x, y, algorithm=name, max_depth=depth)) for name in ("id3", "c45")]
+                theirs = best_time(
+                    partial(DecisionTreeClassifier(criterion="entropy", max_depth=depth).fit, x, y), 1
+                )
+                ours = [
+                    best_time(partial(tr.fit, x, y, algorithm=name, max_depth=depth))
+                    for name in ("id3", "c45")
+                ]
                 yield f"{missing:.0%}", depth or "full", theirs, *(theirs / seconds for seconds in ours)
 
     print_table(["Missing", "Depth", "scikit-learn, s", "ID3 ×", "C4.5 ×"], rows())
@@ -69,7 +81,9 @@ def forest():
     ydf.verbose(0)
     (x, y), (fresh, answers) = synthetic(50_000), synthetic(200_000, seed=1)
     # YDF counts the root as a level.
-    google = ydf.RandomForestLearner("y", num_trees=50, max_depth=11, min_examples=1, compute_oob_performances=False)
+    google = ydf.RandomForestLearner(
+        "y", num_trees=50, max_depth=11, min_examples=1, compute_oob_performances=False
+    )
     trainers = {
         "treerules": partial(tr.fit, x, y, algorithm="forest", n_trees=50, max_depth=10),
         "scikit-learn": partial(RandomForestClassifier(50, max_depth=10, n_jobs=-1).fit, x, y),
@@ -110,7 +124,12 @@ def predict():
             peer = DecisionTreeClassifier(max_depth=depth).fit(x, y)
             for batch in (fresh[:1], fresh[:10_000], fresh):
                 ours = best_time(partial(rules.predict, batch), 9)
-                yield depth or "full", len(batch), 1000 * ours, best_time(partial(peer.predict, batch), 9) / ours
+                yield (
+                    depth or "full",
+                    len(batch),
+                    1000 * ours,
+                    best_time(partial(peer.predict, batch), 9) / ours,
+                )
 
     print_table(["Depth", "Rows", "predict, ms", "× scikit-learn"], rows())
 
@@ -121,7 +140,11 @@ def memory():
             x, y = synthetic(count)
             tracemalloc.start()
             tr.fit(x, y, prune="none", max_depth=depth)
-            yield count, depth or "full", tracemalloc.get_traced_memory()[1] / (x.memory_usage().sum() + y.nbytes)
+            yield (
+                count,
+                depth or "full",
+                tracemalloc.get_traced_memory()[1] / (x.memory_usage().sum() + y.nbytes),
+            )
             tracemalloc.stop()
 
     print_table(["Rows", "Depth", "Peak extra memory ÷ input"], rows())

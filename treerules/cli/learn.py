@@ -18,10 +18,10 @@ from treerules.cli.shared import (
     Separator,
     TableName,
     check_export,
+    class_weights,
     output_format,
     write_rules,
 )
-from treerules.core.errors import OptionError
 from treerules.core.files import TableFile, write
 from treerules.core.progress import log
 
@@ -74,6 +74,9 @@ def fit(
     min_gain: Annotated[float | None, _option("The least fall in impurity that a split must bring.")] = None,
     min_weight: Annotated[float | None, _option("The least weight of two branches; 2 for c45.")] = None,
     threshold_penalty: Annotated[bool | None, _option("Charge for thresholds tried; on for c45.")] = None,
+    subset_penalty: Annotated[
+        bool | None, _option("Charge for many categories; on for cv and forests.")
+    ] = None,
     prune: Annotated[
         str | None, _option("cv, none, alpha, pre, reduced_error, pessimistic or error_based.")
     ] = None,
@@ -92,6 +95,7 @@ def fit(
     n_jobs: Annotated[int | None, _option("For a forest: how many workers; all cores.")] = None,
     max_rules: Annotated[int | None, _option("For --compact: the most rules.")] = None,
     max_conditions: Annotated[int | None, _option("For --compact: the most conditions.")] = None,
+    penalty: Annotated[float | None, _option("For --compact: 1; higher gives a shorter list.")] = None,
     seed: Annotated[int | None, _option("For folds and samples; 0.")] = None,
     encoding: Encoding = None,
     sep: Separator = None,
@@ -110,7 +114,7 @@ def fit(
     options |= {
         "ignore": ignore or (),
         "text": text or (),
-        "class_weight": _class_weights(class_weight),
+        "class_weight": class_weights(class_weight),
         "max_features": _count_or_word(max_features),
         "validation": validation and TableFile(validation, encoding, sep, decimal),
     }
@@ -154,17 +158,6 @@ def splits(
     from treerules.learn.splits import describe
 
     write(output, describe(figures))
-
-
-def _class_weights(entries: list[str] | None) -> str | dict[str, float] | None:
-    if not entries or entries == ["balanced"]:
-        return entries[0] if entries else None
-    try:
-        return {label: float(weight) for label, weight in (entry.rsplit("=", 1) for entry in entries)}
-    except ValueError:
-        raise OptionError(
-            "Write --class-weight balanced, or one --class-weight CLASS=NUMBER per class."
-        ) from None
 
 
 def _count_or_word(text: str | None) -> int | float | str | None:

@@ -95,6 +95,17 @@ def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -
     write(output, getattr(treerules, f"to_{to}")(rules, **given))
 
 
+def class_weights(entries: list[str] | None) -> str | dict[str, float] | None:
+    if not entries or entries == ["balanced"]:
+        return entries[0] if entries else None
+    try:
+        return {label: float(weight) for label, weight in (entry.rsplit("=", 1) for entry in entries)}
+    except ValueError:
+        raise OptionError(
+            "Write --class-weight balanced, or one --class-weight CLASS=NUMBER per class."
+        ) from None
+
+
 @contextmanager
 def show_progress(description: str, total: float | None) -> Iterator[Advance]:
     if not sys.stderr.isatty():

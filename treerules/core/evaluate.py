@@ -141,7 +141,7 @@ def _walk(rules: RuleSet, table: Table, totals: Floats, leaves: NDArray[np.int32
 
     def run(rows: tuple[int, int]) -> None:
         block = np.zeros((2 * len(inputs) + 1) * BLOCK_ROWS)
-        lanes = np.empty((2, BLOCK_ROWS), np.uint32)
+        lanes = np.empty((3, BLOCK_ROWS), np.uint32)
         trail, partial = np.empty(deepest, np.int64), np.empty((deepest, values.shape[1]))
         walk(steps, columns, *rows, values, feeds, totals, leaves, block, lanes, trail, partial)
 

@@ -19,14 +19,20 @@ R = TypeVar("R")
 # which would slow both the calls between them and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _STEP_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+# Before it loads a cached kernel, numba spends a fifth of a second importing what only compiling needs.
+# Skipping that reaches into its internals, so it is done only on the versions that the tests have run on.
+_LOADS_WITHOUT_REFRESH = ("0.68.",)
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It is cached on disk where some cache folder is writable."""
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(F, numba.njit(**_OPTIONS)(function))
+    if numba.__version__.startswith(_LOADS_WITHOUT_REFRESH):
+        compiled._cache.load_overload = compiled._cache._load_overload
+    return cast(F, compiled)
 
 
 def step(function: F) -> F:

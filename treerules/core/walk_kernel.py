@@ -34,6 +34,33 @@ def _advance(steps: Steps, block: Any, row: Any, at: Any) -> Any:
 
 
 @step
+def _descend(steps: Steps, block: Any, root: Any, count: int, lanes: Any) -> None:
+    """Leave in `lanes[0]` the stop that each row reaches.
+
+    Rows that have stopped step in place until enough of them have to make sifting them out pay.
+    """
+    reached, rows, places = lanes[0], lanes[1], lanes[2]
+    walking = np.uint64(count)
+    for lane in range(walking):
+        rows[lane], places[lane] = lane, root
+    while walking:
+        moving = np.uint64(0)
+        for lane in range(walking):
+            at = _advance(steps, block, rows[lane], _advance(steps, block, rows[lane], places[lane]))
+            places[lane] = at
+            moving += np.uint64(steps.slots[at] != STOP)
+        if 4 * moving < 3 * walking:
+            for lane in range(walking):
+                reached[rows[lane]] = places[lane]
+            kept = np.uint64(0)
+            for lane in range(walking if moving else moving):
+                at = places[lane]
+                rows[kept], places[kept] = rows[lane], at
+                kept += np.uint64(steps.slots[at] != STOP)
+            walking = kept
+
+
+@step
 def _blend(steps: Steps, block: Any, row: Any, at: Any, values: Any, trail: Any, partial: Any) -> None:
     """Leave in `partial[0]` the mix `w * yes + (1 - w) * no` of every fork below a step."""
     depth = 0
@@ -82,7 +109,7 @@ def walk(
 
     `columns` holds each feature's address and stride. The last four arguments are scratch space.
     """
-    walking, reached = lanes[0], lanes[1]
+    reached = lanes[0]
     for start in range(first_row, end_row, BLOCK_ROWS):
         count = min(BLOCK_ROWS, end_row - start)
         for feature in range(len(columns)):
@@ -92,31 +119,25 @@ def walk(
             negated = block[(2 * feature + 2) * BLOCK_ROWS :]
             for row in range(count):
                 value = _load(address + row * stride)
-                plain[row] = value
-                negated[row] = -value
+                plain[row], negated[row] = value, -value
         for tree in range(len(steps.roots)):
-            for row in range(count):
-                walking[row] = row
-                reached[row] = steps.roots[tree]
-            remaining = np.uint64(count)
-            while remaining:
-                kept = np.uint64(0)
-                for lane in range(remaining):
-                    walker = walking[lane]
-                    at = _advance(steps, block, walker, _advance(steps, block, walker, reached[walker]))
-                    reached[walker] = at
-                    walking[kept] = walker
-                    kept += np.uint64(steps.slots[at] != STOP)
-                remaining = kept
+            _descend(steps, block, steps.roots[tree], count, lanes)
             if len(leaves):
                 for row in range(count):
                     leaves[start + row, tree] = max(steps.stops[reached[row]], -1)
-            if len(scores):
-                for row in range(count):
-                    stop = steps.stops[reached[row]]
-                    if stop < 0:
-                        _blend(steps, block, np.uint32(row), reached[row], values, trail, partial)
-                    added = partial[0] if stop < 0 else values[stop]
-                    total = scores[start + row, feeds[tree] :]
-                    for score in range(len(added)):
-                        total[score] += added[score]
+            if not len(scores):
+                continue
+            width, totals = np.uint64(values.shape[1]), scores[start:, feeds[tree] :]
+            for row in range(np.uint64(count)):
+                stop = steps.stops[reached[row]]
+                if stop < 0:
+                    _blend(steps, block, np.uint32(row), reached[row], values, trail, partial)
+                    for score in range(width):
+                        totals[row, score] += partial[0, score]
+                elif width <= 2:  # a loop would cost more than the sums
+                    totals[row, 0] += values[np.uint32(stop), 0]
+                    if width == 2:
+                        totals[row, 1] += values[np.uint32(stop), 1]
+                else:
+                    for score in range(width):
+                        totals[row, score] += values[np.uint32(stop), score]

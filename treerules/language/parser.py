@@ -1,6 +1,7 @@
 """`parse` and `load`: rule text to RuleSet."""
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -36,6 +37,7 @@ def parse(text: str, *, name: str = "<rules>") -> RuleSet:
     """Read rules from text. `name` is what error messages call it."""
     if len(text) > MAX_FILE_BYTES:
         raise RuleError(f"{name} is past the limit of {MAX_FILE_BYTES:,} characters.")
+    text = re.sub("\r(?!\n)", "\n", text)
     with _pointing_into(text, name), bulk_allocation():
         return _parse(text, name)
 

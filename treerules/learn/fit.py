@@ -35,6 +35,7 @@ def fit(
     compact: bool = False,
     max_rules: int | None = None,
     max_conditions: int | None = None,
+    penalty: float | None = None,
     **options: Any,
 ) -> RuleSet:
     """Learn rules from a table: by default a CART tree, pruned by cross-validation.
@@ -48,8 +49,10 @@ def fit(
         hint = f" Use {_OTHER_NAMES[name]}." if name in _OTHER_NAMES else suggestion(name, known)
         raise OptionError(f"fit has no option {name!r}.{hint}")
     chosen = Options(**{name: value for name, value in options.items() if value is not None})
-    if not compact and (max_rules is not None or max_conditions is not None):
-        raise OptionError("max_rules and max_conditions cap a compact list. Add compact, or use max_leaves.")
+    if not compact and (max_rules, max_conditions, penalty) != (None, None, None):
+        raise OptionError(
+            "max_rules, max_conditions and penalty size a compact list. Add compact, or use max_leaves."
+        )
     training = prepare(
         data,
         target,
@@ -70,7 +73,9 @@ def fit(
                 f"A compact list is searched for directly, so {name} plays no part. Drop it; "
                 "or fit without compact, then compact that model."
             )
-        return short_list(training, max_rules=max_rules, max_conditions=max_conditions, seed=chosen.seed)
+        return short_list(
+            training, max_rules=max_rules, max_conditions=max_conditions, penalty=penalty, seed=chosen.seed
+        )
     from treerules.learn.learners import learn
 
     return learn(training, resolved)[0]

@@ -10,6 +10,7 @@ from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
 from treerules.learn.grown import Rows
 from treerules.learn.options import Options
+from treerules.learn.presort import Presorted
 from treerules.learn.pruning import best_first
 
 _TREES_PER_WORKER_AND_ROUND = 16
@@ -37,12 +38,8 @@ def grow_forest(grower: Grower, options: Options) -> tuple[list[Tree], float | N
 def _grow_tree(grower: Grower, options: Options, number: int) -> tuple[Tree, Integers, Floats]:
     data, classes = grower.data, grower.settings.classes
     random = np.random.default_rng([options.seed, number])
-    draws = np.ones(data.rows)
-    if options.bootstrap:
-        draws[data.canonical_order] = np.bincount(
-            random.integers(data.rows, size=data.rows), minlength=data.rows
-        )
-    grown = grower.grow(draws * data.weights, parallel=False, seed=int(random.integers(1 << 62)))
+    draws = _bootstrap(data, random) if options.bootstrap else data.weights
+    grown = grower.grow(draws, parallel=False, seed=int(random.integers(1 << 62)))
     if options.max_leaves:
         grown = best_first(grown, options.max_leaves)
     if not classes:
@@ -56,6 +53,16 @@ def _grow_tree(grower: Grower, options: Options, number: int) -> tuple[Tree, Int
     answers = grown.try_rows(grower.settings.criterion, rows, left_out, scores)[1]
     tree = Decisions(grown, data, str(options.missing), options.combine == "mean", terse=True).tree()
     return tree, left_out, answers
+
+
+def _bootstrap(data: Presorted, random: np.random.Generator) -> Floats:
+    """Rows are drawn in proportion to their weight, which would otherwise not count in pure leaves."""
+    order, draws = data.canonical_order, np.empty(data.rows)
+    if data.training.weights is None:
+        draws[order] = np.bincount(random.integers(data.rows, size=data.rows), minlength=data.rows)
+    else:
+        draws[order] = random.multinomial(data.rows, data.weights[order] / data.weights.sum())
+    return draws
 
 
 def _out_of_bag_score(grower: Grower, totals: Floats, voters: Floats) -> float | None:

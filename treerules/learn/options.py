@@ -32,7 +32,7 @@ MISSING = {
 }
 DEFAULTS: dict[str, dict[str, Any]] = {
     "cart": {"criterion": "gini", "prune": "cv", "missing": "side"},
-    "id3": {"criterion": "entropy", "prune": "none", "missing": "common"},
+    "id3": {"criterion": "entropy", "prune": "none", "missing": "branch"},
     "c45": {"criterion": "gain_ratio", "prune": "error_based", "missing": "blend", "threshold_penalty": True},
     "forest": {"criterion": "gini", "prune": "none", "missing": "side", "n_trees": 100, "bootstrap": True},
 }
@@ -88,6 +88,7 @@ class Options:
     min_gain: float | None = None
     min_weight: float | None = None
     threshold_penalty: bool | None = None
+    subset_penalty: bool | None = None
     alpha: float | None = None
     folds: int | None = None
     validation: Any = None
@@ -124,6 +125,7 @@ class Options:
                 )
             defaults["criterion"] = "squared_error"
         defaults |= {"ties": "first_seen", "min_weight": 2.0 if algorithm == "c45" else 0.0}
+        defaults["subset_penalty"] = algorithm == "forest" or (self.prune or defaults["prune"]) == "cv"
         if algorithm == "forest":
             defaults["combine"] = "vote" if classifies and self.missing != "blend" else "mean"
         options = replace(self, algorithm=algorithm, **{k: v for k, v in defaults.items() if k not in given})
@@ -187,7 +189,7 @@ class Options:
         criterion, missing = CRITERIA[str(self.criterion)], MISSING[str(self.missing)]
         if criterion == layout.ABSOLUTE and missing == layout.SPREAD:
             missing = layout.COMMONEST  # spreading rows would disturb their order, which medians rely on
-        unit = 1.0 if training.weights is None else float(training.weights.mean())
+        unit = 1.0 if training.weights is None or self.bootstrap else float(training.weights.mean())
         depths = (
             self.max_depth,
             self.max_leaves and self.max_leaves - 1,
@@ -199,6 +201,7 @@ class Options:
             multiway=self.algorithm in ("id3", "c45"),
             gain_ratio=self.criterion == "gain_ratio",
             threshold_penalty=bool(self.threshold_penalty) and criterion == layout.ENTROPY,
+            subset_penalty=bool(self.subset_penalty),
             missing=missing,
             surrogates=_SURROGATES if self.missing == "surrogate" else 0,
             max_depth=int(min(depth for depth in depths if depth is not None)),

@@ -32,7 +32,9 @@ def splits(
     if where is not None:
         training = _passing(training, where)
     chosen = choose("algorithm", algorithm or ("id3" if classifies else "cart"), ("id3", "c45", "cart"))
-    options = Options(chosen, missing="blend", threshold_penalty=False).resolved(classifies)
+    options = Options(chosen, missing="blend", threshold_penalty=False, subset_penalty=False).resolved(
+        classifies
+    )
     grower = make_grower(training, options)
     if classifies:
         entropy, gain, information, threshold = _search(grower, layout.ENTROPY)
@@ -65,7 +67,7 @@ def _passing(training: Training, where: str) -> Training:
 
 
 def _search(grower: Grower, criterion: int) -> tuple[float, Floats, Floats, Floats]:
-    """The root's impurity, and each column's gain, split information and threshold; NaN if it cannot split."""
+    """The root's impurity, and each column's gain, split information and threshold, or NaN."""
     grower.settings = grower.settings._replace(criterion=criterion, gain_ratio=True)
     job = grower.start()
     job.growth.task["pending"] = 1  # a pure node is searched too

@@ -76,6 +76,7 @@ class Settings(NamedTuple):
     multiway: bool = False
     gain_ratio: bool = False
     threshold_penalty: bool = False
+    subset_penalty: bool = False
     missing: int = BEST_SIDE
     surrogates: int = 0
     max_depth: int = 1 << 40

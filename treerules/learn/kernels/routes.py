@@ -23,7 +23,7 @@ def branch_of(routes: Routes, node: Any, row: Any) -> int:
         if value != value:
             continue
         if test.levels == 0:
-            return test.low if value <= test.threshold else test.high
+            return test.low + (value > test.threshold) * (test.high - test.low)  # no branch to mispredict
         low, high = test.first_level, test.first_level + test.levels
         while high - low > 1:
             middle = (low + high) // 2
@@ -69,7 +69,7 @@ def try_rows(
     visited: Any,
     weights: Any,
 ) -> None:
-    """Add to `errors` what each node, as a leaf, loses on the chosen rows; and to `answers` their `scores`."""
+    """Add to `errors` what each node as a leaf loses on the chosen rows; to `answers`, their scores."""
     for place in range(len(chosen)):
         row = chosen[place]
         for step_taken in range(visit(routes, np.int64(0), matrix[row], 1.0, visited, weights)):

@@ -9,6 +9,7 @@ from treerules.core.jit import step
 from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
 from treerules.learn.kernels.layout import (
     BEST_SIDE,
+    ENTROPY,
     MISSING_RANK,
     OWN_BRANCH,
     RANK_SHIFT,
@@ -23,6 +24,9 @@ from treerules.learn.kernels.thresholds import best_cut
 
 # The rows of `Scratch.tallies`; the first three belong to whichever search is running.
 TOTAL, ABSENT, WHOLE = range(3, 6)
+
+# The best subset of this many levels gains about as much by chance as the best threshold does.
+FREE_LEVELS = 8
 
 
 @step
@@ -104,6 +108,8 @@ def search_column(
             sides[level] = passed >= cut
             passed += starts[level + 1] - starts[level]
 
+    if settings.subset_penalty and count > FREE_LEVELS and not multiway:
+        gain -= min(count, 2 * (count - FREE_LEVELS)) * _chance_gain(settings, node, total)
     if gaps and settings.missing == OWN_BRANCH:
         if (
             gain == -np.inf
@@ -139,6 +145,17 @@ def search_column(
             piece = scratch.level_tallies[level, 0] if multiway else abs(level * whole[0] - low_weight)
             pieces += x_log_x(piece, table)
         found.information = x_log_x(total[0], table) - pieces
+
+
+@step
+def _chance_gain(settings: Settings, node: Any, total: Any) -> float:
+    """What each further level is expected to add to the gain of a column that is only noise."""
+    if settings.criterion == ENTROPY:
+        return node.weight / node.rows / (2 * math.log(2))
+    classes = 0
+    for slot in range(1, 1 + settings.classes):
+        classes += total[slot] > 0
+    return node.loss / node.rows / max(classes - 1, 1)
 
 
 @step

@@ -29,8 +29,7 @@ def best_cut(
     if order_sums is not None:
         return _by_median(settings, entries, rows, whole[0], order_sums, node, lightest, tie)
     if settings.criterion == SQUARED or (settings.criterion == GINI and settings.classes == 2):
-        if not settings.threshold_penalty:
-            return _by_mean(settings, entries, rows, whole, node.value, lightest, tie)
+        return _by_mean(settings, entries, rows, whole, node.value, lightest, tie)
     return _by_classes(settings, entries, rows, table, whole, tallies, lightest, tie)
 
 
@@ -52,10 +51,10 @@ def _by_mean(
         excess += row_weight * (rows[entry & ROW_BITS, 0] - mean)
         spread = weight * (total - weight)
         # Seldom true, and tested without a division.
-        if (excess * excess > bar * spread) & ((entry ^ following) > ROW_BITS):
-            if place >= settings.min_leaf and min(weight, total - weight) >= lightest:
-                best, best_place, best_weight = scale * excess * excess / spread, place, weight
-                bar = (best + tie) / scale
+        better = (excess * excess > bar * spread) & ((entry ^ following) > ROW_BITS)
+        if better and place >= settings.min_leaf and min(weight, total - weight) >= lightest:
+            best, best_place, best_weight = scale * excess * excess / spread, place, weight
+            bar = (best + tie) / scale
     return best, best_place, best_weight, 0
 
 

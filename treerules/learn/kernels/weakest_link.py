@@ -11,7 +11,7 @@ _NONE = -1
 
 @kernel
 def weakest_links(nodes: Any, alphas: Any, ceilings: Any, savings: Any, heaps: Any) -> None:
-    """In the subtree that minimises loss + alpha * leaves, a node is a leaf for alphas[i] <= alpha < ceilings[i].
+    """Node i is a leaf of the cheapest subtree for alphas[i] <= alpha < ceilings[i].
 
     Each subtree keeps a heap of its own cuts, the strongest on top. A node absorbs those that are
     stronger than itself, which then never happen alone. `savings` holds the loss that a cut gives up
