@@ -190,6 +190,8 @@ def test_lightgbm_wrappers_boosters_and_files(task, options, tmp_path):
     saved = assert_converts(model.booster_, frame, rules=tr.convert(tmp_path / "model.txt"), exports=False)
     assert saved == tr.convert(model.booster_)
     assert saved.lists == rules.lists
+    (tmp_path / "dump.json").write_text(json.dumps(model.booster_.dump_model()))
+    assert tr.convert(tmp_path / "dump.json") == saved
 
 
 def test_lightgbm_ranker_and_early_stopping():

@@ -48,6 +48,7 @@ def saved():
         "json": bytes(first.get_booster().save_raw("json")),
         "ubj": bytes(first.get_booster().save_raw("ubj")),
         "txt": re.sub(r"\[(?!categorical_feature)\w+: .*\]\n", "", text).encode(),
+        "dump": json.dumps(second.booster_.dump_model()).encode(),
     }
 
 
@@ -126,6 +127,15 @@ def test_the_command_checks_a_pickled_model_on_data(cli, tmp_path):
     frame.assign(high=SIGNAL > 4).to_csv(tmp_path / "rows.csv", index=False)
     result = cli("convert", "model.joblib", "--allow-pickle", "--data", "rows.csv", "--target", "high")
     assert tr.parse(result.stdout).predict(frame).tolist() == model.predict(frame.to_numpy(float)).tolist()
+
+
+def test_linear_leaves_are_refused_in_a_dump(tmp_path):
+    model = lgb.LGBMRegressor(n_estimators=2, linear_tree=True, n_jobs=1, verbose=-1).fit(
+        FRAME[NUMBERS], SIGNAL
+    )
+    (tmp_path / "dump.json").write_text(json.dumps(model.booster_.dump_model()))
+    with pytest.raises(ConversionError, match="linear leaves"):
+        tr.convert(tmp_path / "dump.json")
 
 
 @pytest.mark.parametrize("kind", ["json", "txt"])
@@ -248,8 +258,8 @@ def generated_tree(rng, content):
     ("kind", "mutate"),
     [
         *((kind, mutated_bytes) for kind in ("json", "ubj", "txt")),
-        *((kind, mutated_number) for kind in ("json", "txt")),
-        ("json", mutated_value),
+        *((kind, mutated_number) for kind in ("json", "txt", "dump")),
+        *((kind, mutated_value) for kind in ("json", "dump")),
         ("txt", generated_tree),
     ],
 )

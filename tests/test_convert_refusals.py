@@ -148,3 +148,11 @@ def test_a_subclass_that_changes_nothing_converts():
         purpose = "pricing"
 
     assert tr.convert(Named(max_depth=2).fit(X, Y)).size.rules == 4
+
+
+def test_our_own_estimators_give_their_rules():
+    search = GridSearchCV(tr.TreeRegressor(), {"max_depth": [1, 2]}, cv=2).fit(X, Y)
+    rules = tr.convert(search)
+    assert rules is search.best_estimator_.rules_ is tr.convert(rules)
+    with pytest.raises(OptionError, match="rules already"):
+        tr.convert(rules, target="y")

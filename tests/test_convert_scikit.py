@@ -242,6 +242,32 @@ def test_float32_data_is_scaled_in_float32(scaler, shown):
     )
 
 
+RETYPED = {
+    "categories": lambda frame: frame.astype(dict.fromkeys(TEXTS, "category")),
+    "nullable": lambda frame: frame.astype({"grade": "Int64", "gappy": "Float64", "owner": "boolean"}),
+    "objects": lambda frame: frame.astype(dict.fromkeys([*TEXTS, *CODES, "owner"], object)),
+    "narrow": lambda frame: frame.astype({"grade": "int8", "signed": "int16", "tenths": "float32"}),
+    "array": lambda frame: frame.to_numpy(object),
+}
+
+
+@pytest.mark.parametrize("form", RETYPED)
+@pytest.mark.parametrize("strategy", ["constant", "most_frequent"])
+def test_the_usual_pipeline_on_columns_of_any_type(form, strategy):
+    frame, signal = table()
+    categorical = [frame.columns.get_loc(name) for name in (*TEXTS, *CODES, "owner")]
+    encoding = make_pipeline(SimpleImputer(strategy=strategy), OneHotEncoder(handle_unknown="ignore"))
+    columns = make_column_transformer(
+        (encoding, categorical), remainder=make_pipeline(SimpleImputer(), StandardScaler())
+    )
+    given = RETYPED[form](frame)
+    pipeline = make_pipeline(columns, XGBRegressor(**SMALL, n_jobs=1)).fit(given, signal)
+    for options in ({}, {"data": frame if form == "array" else given}):
+        rules = tr.convert(pipeline, features=list(frame), **options)
+        rows = frame if form == "array" else given
+        np.testing.assert_allclose(rules.predict(rows), pipeline.predict(given), rtol=1e-5)
+
+
 def test_searches_and_nested_pipelines_convert_as_their_best_estimator():
     frame, signal = table()
     columns = make_column_transformer((OneHotEncoder(), TEXTS), remainder="passthrough")

@@ -57,8 +57,6 @@ def convert(
         missing: For XGBoost boosters and files, the number that stood for a missing value in training.
         allow_pickle: Whether the file may be a pickle, which runs code when it is opened.
     """
-    if isinstance(model, RuleSet):
-        return model
     for option, names in (("features", features), ("classes", classes)):
         if isinstance(names, str):
             raise OptionError(f"{option} takes a list of names, not one string.")
@@ -74,8 +72,13 @@ def convert(
 
 def _convert(model: Any, options: _Options) -> RuleSet:
     transformers, estimator = pipelines.unwrap(model)
-    if not transformers and isinstance(getattr(estimator, "rules_", None), RuleSet):
-        return estimator.rules_
+    rules = getattr(estimator, "rules_", estimator)
+    if isinstance(rules, RuleSet) and not transformers:
+        if options.dummies or any(
+            option is not None for option in (options.features, options.classes, options.target)
+        ):
+            raise OptionError("This model is rules already, so it takes no options. Edit its text instead.")
+        return rules
     foreign = _read(estimator, options.missing)
     if foreign.library == "XGBoost" and foreign.names is None and not transformers and options.missing != 0:
         foreign.notes = [

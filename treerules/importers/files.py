@@ -9,7 +9,7 @@ from typing import Any
 
 from treerules.core.errors import ConversionError, TreeRulesError
 from treerules.core.files import FilePath, display_name, read_bytes
-from treerules.importers import lightgbm, ubjson, xgboost
+from treerules.importers import lightgbm, lightgbm_dump, ubjson, xgboost
 from treerules.importers.foreign import ForeignModel
 
 # What the models that convert are made of, beyond the types that skops trusts by itself.
@@ -82,9 +82,11 @@ def naming_file(path: FilePath) -> Iterator[None]:
 def _from_json(document: Any, missing: float | None) -> ForeignModel:
     if "learner" in document:
         return xgboost.read_document(document, missing)
+    if "tree_info" in document:
+        return lightgbm.read_text(lightgbm_dump.as_text(document))
     raise ConversionError(
-        "This JSON is not what XGBoost's save_model() writes. The output of dump_model() leaves out "
-        "part of the model: use save_model(), in XGBoost and in LightGBM."
+        "This JSON is no whole model. XGBoost's dump_model() leaves out the base score and the objective: "
+        "use save_model()."
     )
 
 

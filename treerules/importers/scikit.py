@@ -21,6 +21,7 @@ from treerules.importers.foreign import (
 from treerules.importers.inputs import Input
 from treerules.importers.steps import TO_FLOAT32, among_codes, set_bits
 
+_NO_CHILD = -1
 _NUMERIC_SPLIT, _BITSET_SPLIT, _HASH_SPLIT = 0, 1, 2
 _LINKS = {
     "IdentityLink": (Link.IDENTITY, 1.0),
@@ -133,10 +134,12 @@ def _with_native_categories(model: Any, inputs: list[Input]) -> list[Input]:
 def _nodes(model: Any, make_leaves: Callable[[Any, Any], list[Rule]]) -> Nodes:
     tree = model.tree_
     stored = tree.__getstate__()["nodes"]
-    leaves = iter(make_leaves(tree, stored["left_child"] < 0))
+    leaves = iter(make_leaves(tree, stored["left_child"] == _NO_CHILD))
     fields = ("feature", "threshold", "missing_go_to_left", "left_child", "right_child")
     nodes: list[Split | Rule] = [
-        next(leaves) if left < 0 else Split(column, at_most("", threshold, bool(missing)), left, right)
+        next(leaves)
+        if left == _NO_CHILD
+        else Split(column, at_most("", threshold, bool(missing)), left, right)
         for column, threshold, missing, left, right in zip(*(stored[f].tolist() for f in fields), strict=True)
     ]
     if "split_kind" in stored.dtype.names:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -163,14 +163,15 @@ def _accepted(table: Table, raw: RawColumn) -> Column:
     column = table.columns[raw.name]
     if raw.kind is None:
         return Column(Kind.TEXT, -(column.missing & (not raw.refused.missing)).astype(np.int32), ("0",))
+    refuses: Callable[[Any], bool] = raw.refused.holds
     if column.kind is Kind.TEXT:
         levels = tuple(dict.fromkeys([*column.levels, *raw.levels]))
-        refused = np.array([*map(raw.refused.holds, levels), raw.refused.missing])  # type: ignore[arg-type]
+        refused = np.array([*map(refuses, levels), refuses(None)])
         taken = np.where(refused[column.values], refused.argmin(), column.values)
         return Column(Kind.TEXT, taken.astype(np.int32), levels)
     distinct, places = np.unique(column.values, return_inverse=True)
-    bad = [abs(value) > _LARGEST_VALUE or raw.refused.holds(value) for value in distinct.tolist()]
-    usual = next((value for value in (*raw.levels, 0.0, 1.0) if not raw.refused.holds(value)), 0.0)
+    bad = [abs(value) > _LARGEST_VALUE or refuses(value) for value in distinct.tolist()]
+    usual = next((value for value in (*raw.levels, 0.0, 1.0) if not refuses(value)), 0.0)
     return Column(column.kind, np.where(bad, usual, distinct)[places])
 
 

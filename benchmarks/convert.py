@@ -1,0 +1,130 @@
+"""Converting models, against orbital and at growing sizes.
+
+    python -m benchmarks.convert
+
+Against orbital: each tool goes from one fitted scikit-learn pipeline to DuckDB SQL. Ours includes its
+check against the live model, and both have exported a small model first, so imports are not timed.
+
+Growth: XGBoost trees of depth 8, and scikit-learn's default forest, on 20,000 synthetic rows; the
+smaller models are the first trees of the larger. Each step is timed once in a process of its own, on rules
+that nothing has been derived from. Memory is how far the step raises that process's peak resident size.
+Linear growth shows as a steady figure per leaf. Needs Linux.
+"""
+
+import copy
+import os
+import pickle
+import re
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import orbital
+import orbital.types
+import xgboost
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import treerules as tr
+from benchmarks.timing import best_time, print_table, synthetic
+
+EXPORTS = {
+    "to_sql": tr.to_sql,
+    "to_python": tr.to_python,
+    "to_dot": partial(tr.to_dot, tree=1),
+    "to_markdown": tr.to_markdown,
+    "to_html": tr.to_html,
+}
+
+
+def with_orbital(pipeline, columns):
+    features = {name: orbital.types.DoubleColumnType() for name in columns}
+    return orbital.export_sql("data", orbital.parse_pipeline(pipeline, features), dialect="duckdb")
+
+
+def against_orbital():
+    rows, labels = synthetic(5_000)
+    _, values = synthetic(5_000, classes=0)
+    models = {
+        None: (DecisionTreeClassifier(max_depth=1), labels),
+        "one tree of depth 6": (DecisionTreeClassifier(max_depth=6), labels),
+        "forest, 30 trees of depth 6": (RandomForestClassifier(30, max_depth=6), labels),
+        "boosting, 30 trees of depth 6": (
+            GradientBoostingRegressor(n_estimators=30, max_depth=6, max_features=4),
+            values,
+        ),
+    }
+    for name, (model, target) in models.items():
+        scaler = make_column_transformer((StandardScaler(), list(rows)))
+        pipeline = make_pipeline(scaler, model.set_params(random_state=0)).fit(rows, target)
+        ours = best_time(lambda pipeline=pipeline: tr.to_sql(tr.convert(pipeline), dialect="duckdb"))
+        theirs = best_time(partial(with_orbital, pipeline, rows.columns), budget=3)
+        if name:
+            yield name, ours, theirs, theirs / ours
+
+
+def kilobytes(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def alone(step):
+    """The seconds and megabytes that a step takes in a forked process."""
+    reading, writing = os.pipe()
+    if os.fork() == 0:
+        try:
+            before, start = kilobytes("VmHWM"), time.perf_counter()
+            step()
+            os.write(
+                writing, pickle.dumps((time.perf_counter() - start, (kilobytes("VmHWM") - before) / 1000))
+            )
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        os.wait()
+        return pickle.load(pipe)
+
+
+def growing_models():
+    rows, labels = synthetic(20_000)
+    options = {"max_depth": 8, "eta": 0.01, "objective": "binary:logistic", "nthread": 1, "max_bin": 64}
+    booster = xgboost.train(options, xgboost.DMatrix(rows, labels, nthread=1), 1_000)
+    for trees in (100, 1_000):
+        yield f"XGBoost, {trees:,} trees", booster[:trees]
+    rows, labels = make_classification(20_000, n_informative=10, random_state=0)
+    forest = RandomForestClassifier(random_state=0, n_jobs=-1).fit(rows, labels).set_params(n_jobs=None)
+    for trees in (10, 100):
+        part = copy.copy(forest)
+        part.estimators_ = forest.estimators_[:trees]
+        yield f"forest, {trees} trees", part
+
+
+def growth(folder):
+    path = Path(folder) / "model.rules"
+    for name, model in growing_models():
+        converting = alone(partial(tr.convert, model))
+        rules = replace(tr.convert(model))
+        leaves = sum(1 for block in rules.lists for _ in block.leaves())
+        steps = {"save": partial(tr.save, rules, path), "load": partial(tr.load, path)}
+        steps |= {step: partial(export, rules) for step, export in EXPORTS.items()}
+        for step, (seconds, megabytes) in [
+            ("convert", converting),
+            *((s, alone(f)) for s, f in steps.items()),
+        ]:
+            yield name, leaves, step, seconds, 1e6 * seconds / leaves, megabytes, 1e3 * megabytes / leaves
+
+
+def main():
+    print_table(["Model", "treerules (s)", "orbital (s)", "Times faster"], against_orbital())
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(["Model", "Leaves", "Step", "Seconds", "µs a leaf", "MB", "kB a leaf"], growth(folder))
+
+
+if __name__ == "__main__":
+    main()
