@@ -186,6 +186,9 @@ def test_explain_gives_readable_conditions():
         "rule": 1,
         "conditions": ['records = "yes"', "seniority <= 6"],
     }
+    assert module_of(LOANS).explain(ROW)["conditions"] == ["no earlier rule holds"]
+    bands = module_of(tr.parse("if x <= 1 then 1 if x <= 2 then 2 else 3"))
+    assert bands.explain({"x": 5})["conditions"] == ["x > 2 or missing"]
 
 
 @pytest.mark.parametrize("kind", ["nested", "surrogates", "mean"])

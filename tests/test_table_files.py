@@ -21,7 +21,7 @@ import pytest
 import treerules as tr
 from treerules.core.files import TableFile
 from treerules.core.schema import Feature, Kind
-from treerules.tables import files, read, streams
+from treerules.tables import files, read, read_labelled, streams
 
 CLEAN = (
     "size,country,code,owner,y\n1.5,NA,007,true,None\n,Côte,012,false,a\n1234.25,FR,100,,b\n-3,,007,true,a\n"
@@ -247,6 +247,16 @@ def test_cells_match_the_untidy_categories_of_a_converted_model(saved, caplog):
     assert "'private' is an unseen category" in caplog.text
 
 
+def test_labels_match_the_untidy_classes_of_a_converted_model(saved):
+    rules = tr.parse('if x > 1 then " >50K" else " <=50K"')
+    assert read_labelled(rules, saved("x, y\n2, >50K\n1, <=50K\n"), "y")[1].tolist() == [1, 0]
+
+
+def test_text_is_refused_for_a_typed_column(saved):
+    with pytest.raises(tr.TreeRulesError, match="Convert it to text"):
+        read(saved(VARIANTS["parquet"]), text=["size"])
+
+
 def test_a_row_that_is_missing_only_what_the_rules_read_is_kept(saved):
     assert column_of(saved("x,y\n1,a\n,b\n,\nNA,\n"), Kind.NUMBER) == [1, None, None]
     assert column_of(saved('x\n1\n""\n\n2\n')) == [1, None, 2]
@@ -259,6 +269,7 @@ def test_a_row_that_is_missing_only_what_the_rules_read_is_kept(saved):
         ("x,y\n" + "1,a\n\n" * 40 + "2\n", "row 82 has 1 cell where the header has 2"),
         ("x,y\n" + "1,a\n" * 40 + "2,b,c\n", "row 42 has 3 cells"),
         ("x,y\n" + "1,a\n" * 40 + '2,"b\n3,c\n', "row 42 opens a quote"),
+        ("x,y,price\n,,$\n" + "1,a,2\n" * 9, "row 2 holds units"),
         ("x,x,y\n1,2,a\n", "more than one column named 'x'"),
         ("z,y,x\n1,a,1\n2,b,1\nTotal,,2\n", "row 4 looks like a row of totals"),
         ("x,y\n1,ééééééééé\n2,".encode() + b"\xff\n", "row 3 has bytes that are not text"),

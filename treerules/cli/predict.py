@@ -1,5 +1,7 @@
 """The command that scores a table."""
 
+import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -8,6 +10,7 @@ import treerules
 from treerules.cli.shared import DataPath, Decimal, Encoding, Output, RulesPath, Separator, check_export
 from treerules.core.errors import OptionError
 from treerules.core.files import STANDARD_STREAM, TableFile
+from treerules.core.progress import display
 
 
 def predict(
@@ -34,6 +37,8 @@ def predict(
     if rules == data == STANDARD_STREAM:
         raise OptionError("Only one of RULES and DATA can be standard input.")
     check_export("text", output, inputs=[rules, data])
+    if output in (None, STANDARD_STREAM) and sys.stdout.isatty():  # a bar would be drawn over the rows
+        display.set(lambda description, total: nullcontext(lambda amount: None))
     predict_file(
         treerules.load(rules),
         TableFile(data, encoding, sep, decimal),

@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from treerules.core.conditions import Levels, simple_parts
+from treerules.core.errors import OptionError
 from treerules.core.files import TableFile
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
 from treerules.tables.columns import joined
 from treerules.tables.frames import from_frame
+from treerules.tables.names import positions
 from treerules.tables.targets import target_feature, true_outcomes
 
 
@@ -29,13 +31,13 @@ def read(
     `names` names the columns of an array, which otherwise are x0, x1 and so on.
     `text` names columns of a text file that are categories whatever they look like.
     """
-    form = _table_file(data)
+    form, text = _table_file(data), [text] if isinstance(text, str) else text
     if form is None:
-        return from_frame(data, features, names)
+        return _with_text(from_frame(data, features, names), text)
     from treerules.tables import files
 
     if features is None:
-        return files.whole(form, [text] if isinstance(text, str) else text)
+        return _with_text(files.whole(form, text), text)
     tables, rows = [], 0
     for table in chunks(form, features, names=names):
         tables.append(table)
@@ -94,6 +96,16 @@ def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
         )
 
     return rules.derived("needed features", make)
+
+
+def _with_text(table: Table, text: Sequence[str]) -> Table:
+    header = list(table.columns)
+    for name in (header[place] for place in positions(text, header, table.name)):
+        if table.columns[name].kind is not Kind.TEXT:
+            raise OptionError(
+                f"Column {name!r} has a type of its own in this table. Convert it to text there."
+            )
+    return table
 
 
 def _table_file(data: Any) -> TableFile | None:

@@ -1,18 +1,18 @@
 """One column of a text file as a typed column: of the kind that rules expect, or of the kind it looks."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treerules.core.cells import MISSING_WORDS, tidy
 from treerules.core.errors import DataError
 from treerules.core.progress import log
 from treerules.core.schema import Kind
-from treerules.core.table import Column, Integers
+from treerules.core.table import Column, Flags, Integers
 from treerules.tables.arrow import to_numpy
 from treerules.tables.columns import from_codes
 from treerules.tables.numbers import Notation, has_leading_zero, looks_numeric, unit_of
@@ -24,7 +24,8 @@ _MOST_UNITS = 3
 _STRAY_SHARE = 0.01
 _CODED_SHARE = 0.1
 _TEXTS_SAMPLED = 2000
-_SERIAL = re.compile(r"[A-Z]{0,4}[-_]?\d+")  # as in the identifiers 12, 13, A14
+_TIDY = r"^([!-~]([ -~]*[!-~])?)?$"
+_SERIAL = r"^([A-Z]{0,4}[-_]?\d+)?$"  # as in the identifiers 12, 13, A14
 
 
 class Cells:
@@ -34,17 +35,27 @@ class Cells:
         self.values, self.rows, self.name, self.title, self.notation = values, rows, name, title, notation
 
     @cached_property
-    def _encoded(self) -> tuple[Integers, list[str]]:
-        encoded = self.values.dictionary_encode()
-        return to_numpy(encoded.indices), encoded.dictionary.to_pylist()
+    def _encoded(self) -> pa.DictionaryArray:
+        return self.values.dictionary_encode()
+
+    @cached_property
+    def _codes(self) -> Integers:
+        return to_numpy(self._encoded.indices)
+
+    @cached_property
+    def _written(self) -> list[str]:
+        return self._encoded.dictionary.to_pylist()
 
     @cached_property
     def _texts(self) -> list[str]:
-        return list(map(tidy, self._encoded[1]))
+        return self._written if self._matching(_TIDY).all() else list(map(tidy, self._written))
+
+    def _matching(self, pattern: str) -> Flags:
+        return to_numpy(pc.match_substring_regex(self._encoded.dictionary, pattern))
 
     def as_kind(self, kind: Kind, spellings: Spellings) -> Column:
         if kind is Kind.TEXT:
-            return from_codes(self._encoded[0], list(map(spellings.of, self._encoded[1])))
+            return from_codes(self._codes, list(map(spellings.of, self._written)))
         if kind is Kind.BOOLEAN:
             return self.booleans()
         if kind is Kind.ANY:
@@ -55,7 +66,7 @@ class Cells:
             kept = [
                 text if used or not numeric else "" for text, used in zip(self._texts, present, strict=True)
             ]
-            return from_codes(self._encoded[0], [text or None for text in kept])
+            return from_codes(self._codes, [text or None for text in kept])
         try:
             return self.numbers()
         except DataError:
@@ -69,8 +80,13 @@ class Cells:
         plain = self.notation.plain_numbers(self.values.cast(pa.string()))
         if plain is not None:
             return Column(Kind.NUMBER, plain)
-        notation = self.notation.settled_by(self._texts)
-        return self._looked_up(Kind.NUMBER, list(map(notation.number, self._texts)), notation.complaint)
+        odd = [self._texts[place] for place in np.flatnonzero(~self._matching(self.notation.plain_pattern))]
+        notation = self.notation.settled_by(_sample(odd) + _sample(self._texts))
+        meanings = [
+            float(text.replace(",", ".")) if simple else notation.number(text)
+            for text, simple in zip(self._texts, self._matching(notation.plain_pattern).tolist(), strict=True)
+        ]
+        return self._looked_up(Kind.NUMBER, meanings, notation.complaint)
 
     def booleans(self) -> Column:
         meanings = [BOOLEANS.get(text.lower()) for text in self._texts]
@@ -81,17 +97,18 @@ class Cells:
         )
 
     def categories(self) -> Column:
-        return from_codes(self._encoded[0], [text or None for text in self._texts])
+        if self._texts is self._written and "" not in self._texts:
+            return Column(Kind.TEXT, self._codes, tuple(self._texts))
+        return from_codes(self._codes, [text or None for text in self._texts])
 
     def inferred(self) -> Column:
         """Numbers, booleans or text. Numbers that do not all parse come back with a `problem`."""
-        texts = [text for text in self._texts if text.lower() not in MISSING_WORDS]
-        if is_true_or_false(texts):
+        sample = [text for text in _sample(self._texts) if text.lower() not in MISSING_WORDS]
+        if is_true_or_false(sample):
             return self.booleans()
-        if has_leading_zero(texts) and all(map(str.isdigit, texts)) and _are_codes(texts):
+        if has_leading_zero(sample) and all(map(str.isdigit, sample)) and _are_codes(sample):
             log.info(f"Read column {self.name} as text, to keep the leading zeros.")
             return self.categories()
-        sample = texts[:: len(texts) // _TEXTS_SAMPLED + 1]
         # "NA" and "None" are missing among numbers, and categories where they stand alone.
         if any(self._texts) and not any(looks_numeric(text) or unit_of(text) for text in sample):
             return self._with_doubts_told(self.categories())
@@ -101,17 +118,18 @@ class Cells:
             if self._meant_as_numbers():
                 return replace(self.categories(), problem=str(error))
         if any(map(looks_numeric, sample)):
-            word = next(text for text in texts if not looks_numeric(text))
+            word = next(t for t in self._texts if t.lower() not in MISSING_WORDS and not looks_numeric(t))
             log.info(f"Read column {self.name} as text, since it holds {word[:60]!r} among its numbers.")
         return self._with_doubts_told(self.categories())
 
     def _meant_as_numbers(self) -> bool:
-        counts = np.bincount(self._encoded[0], minlength=len(self._texts)).tolist()
+        counts = np.bincount(self._codes, minlength=len(self._texts)).tolist()
         numbers, measures, words, units = [], [], [], set()
-        for text, count in zip(self._texts, counts, strict=True):
+        simple = self._matching(self.notation.plain_pattern).tolist()
+        for text, count, plain in zip(self._texts, counts, simple, strict=True):
             if not count or text.lower() in MISSING_WORDS:
                 continue
-            if looks_numeric(text):
+            if plain or looks_numeric(text):
                 numbers.append(count)
             elif unit := unit_of(text):
                 measures.append(count)
@@ -120,9 +138,11 @@ class Cells:
                 words.append(count)
         if len(units) <= _MOST_UNITS and len(measures) > _MOST_NUMBERED_CATEGORIES:
             return sum(measures) + sum(numbers) > sum(words)
-        if max(numbers, default=0) == 1 and all(map(_SERIAL.fullmatch, filter(None, self._texts))):
-            return False
         words += measures
+        if not words:  # all are numbers, but their decimal mark is in doubt
+            return True
+        if max(numbers, default=0) == 1 and self._matching(_SERIAL).all():
+            return False
         total = sum(numbers) + sum(words)
         if len(numbers) > _MOST_NUMBERED_CATEGORIES:  # unless these are codes, such as 3101 and PC 17599
             return len(words) <= _MOST_NUMBERED_CATEGORIES or sum(words) < _CODED_SHARE * total
@@ -141,13 +161,17 @@ class Cells:
     def _looked_up(
         self, kind: Kind, meanings: Sequence[float | None], complaint: Callable[[str], str]
     ) -> Column:
-        codes = self._encoded[0]
+        codes = self._codes
         wrong = np.array([meaning is None for meaning in meanings], bool).take(codes)
         if wrong.any():
             first = wrong.argmax()
             place = f"{self.title}, row {self.rows[first]:,}, column {self.name!r}"
             raise DataError(f"{place}: {complaint(self._texts[codes[first]])}")
         return Column(kind, np.array(meanings, np.float64).take(codes))
+
+
+def _sample(texts: list[str]) -> list[str]:
+    return texts[:: len(texts) // _TEXTS_SAMPLED + 1]
 
 
 def _are_codes(digits: list[str]) -> bool:

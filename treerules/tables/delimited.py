@@ -74,8 +74,6 @@ class Delimited:
 
     def batches(self, types: Mapping[int, pa.DataType]) -> Iterator[Batch]:
         """The columns at some positions. There is at least one batch, if only an empty one."""
-        if self.notation.usual_mark is None:
-            types = _without_numbers(types)
         above, kept, total = self.layout.header_row, 0, None
         try:
             for parsed in self._in_threads(types or {0: STRINGS}):
@@ -119,7 +117,10 @@ class Delimited:
             yield from (future.result() for future in waiting)
 
     def _parse(self, block: bytes, types: Mapping[int, pa.DataType]) -> _Parsed:
-        block = self._unpadded(block) if self.layout.padded else block
+        if self.layout.padded and re.search(b' "', block):
+            block = self._unpadded(block)
+        if self.notation.usual_mark is None and re.search(rb"\.", block):
+            types = _without_numbers(types)
         try:
             columns = self._read(block, types, max(_CACHED_BYTES, len(types) << 12))
         except pa.ArrowInvalid as error:
@@ -179,7 +180,7 @@ class Delimited:
         if len(every) > 1:
             return _blank(self._read(block, every))
         # In a table of one column, `""` is a missing value and a blank line is no row.
-        options = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
+        options: Any = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
         return to_numpy(self._read(block, every, **options)[0].is_null())
 
     def _ends_in_totals(self, block: bytes) -> bool:

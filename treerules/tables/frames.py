@@ -16,6 +16,9 @@ from treerules.tables.columns import to_column as to_column
 from treerules.tables.limits import MAX_COLUMNS
 from treerules.tables.names import duplicated, positions
 
+# Converting one column of a narrow array reads most of the array, so one pass over it all is faster.
+_WIDEST_CONVERTED_WHOLE = 64
+
 
 class _Frame(NamedTuple):
     header: list[str]
@@ -123,6 +126,8 @@ def _from_array(array: Any, names: Sequence[str]) -> _Frame:
         array = array[None] if len(names) > 1 else array[:, None]
     if array.ndim != 2:
         raise DataError(f"The array has {array.ndim} dimensions, but a table has two: rows and columns.")
+    if array.dtype.kind in "fiu" and array.flags.c_contiguous and array.shape[1] <= _WIDEST_CONVERTED_WHOLE:
+        array = array.astype(np.float64, copy=False)
     return _Frame(_array_header(array.shape[1], names), len(array), lambda place: array[:, place])
 
 

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from treerules.core.cells import tidy
+from treerules.core.cells import MISSING_WORDS, tidy
 from treerules.core.errors import DataError, OptionError
 from treerules.tables.limits import MAX_COLUMNS
+from treerules.tables.numbers import looks_numeric
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 500
 _SAMPLE_BYTES = 1 << 16
 _FEWEST_SAMPLE_ROWS = 20
+_FEWEST_ROWS_BELOW_UNITS = 5
 
 
 class Layout(NamedTuple):
@@ -65,6 +67,8 @@ def find_layout(block: bytes, sep: str | None, title: str) -> Layout:
         header = (header + [""] * width)[:width]
     padded = f"{sep} ".encode() in block[: top.end] or f'{sep} "'.encode() in block[: rows[-1].end]
     sample = [cells for cells in sample if len(cells) == len(header)]
+    if _starts_with_units(sample):
+        raise DataError(f"{title}, row {rows[start + 1].number} holds units or notes, not values. Remove it.")
     return Layout(sep, header, top.number, top.end, start > 0, padded, sample)
 
 
@@ -106,3 +110,15 @@ def _is_title(row: _Row, width: int, filled: int) -> bool:
     if len(row.cells) == 1 and row.cells[0].lower().startswith(("#", "sep=")):
         return width > 1
     return row.cells[0].lower() == "sep=" or (filled > 2 and 2 * row.filled <= filled)
+
+
+def _starts_with_units(sample: list[list[str]]) -> bool:
+    """Whether the first row shares nothing with the others, and has a word above a column of numbers."""
+    if len(sample) <= _FEWEST_ROWS_BELOW_UNITS or len(sample[0]) < 2 or any(map(looks_numeric, sample[0])):
+        return False
+    words = [
+        (first, rest) for first, *rest in zip(*sample, strict=True) if first.lower() not in MISSING_WORDS
+    ]
+    return not any(first in rest for first, rest in words) and any(
+        any(rest) and all(map(looks_numeric, filter(None, rest))) for _, rest in words
+    )

@@ -38,6 +38,11 @@ class Notation(NamedTuple):
         """The mark that a number without thousands separators can safely be parsed with."""
         return self.decimal or (None if self.sep == ";" else ".")
 
+    @property
+    def plain_pattern(self) -> str:
+        """Cells that are numbers beyond doubt."""
+        return rf"^-?\d+([{self.usual_mark}]\d+)?$" if self.usual_mark else r"^-?\d+$"
+
     def settled_by(self, texts: Iterable[str]) -> "Notation":
         """With the decimal mark that the cells show. `1,234` shows none."""
         if self.decimal:

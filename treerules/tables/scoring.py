@@ -12,7 +12,7 @@ from treerules.core import evaluate
 from treerules.core.errors import OptionError
 from treerules.core.files import TableFile, replacing
 from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.table import Table
+from treerules.core.table import Integers, Table
 from treerules.tables import needed_features
 from treerules.tables.arrow import from_numpy, from_strings
 from treerules.tables.files import Part, parts
@@ -66,29 +66,20 @@ def predict_file(
 
 
 def _answers(rules: RuleSet, table: Table, probabilities: bool, rule: bool) -> list[pa.Array]:
-    scored = rules.combine is not Combine.FIRST
-    totals = evaluate.scores(rules, table) if probabilities or scored or not rules.is_classifier else None
-    if totals is not None and not rules.is_classifier:
-        columns = [from_numpy(evaluate.linked(rules, totals)[:, 0])]
+    if not rules.is_classifier:
+        columns = [from_numpy(evaluate.predictions(rules, table))]
+    elif not probabilities:
+        columns = [_labels(rules, evaluate.class_positions(rules, table))]
     else:
-        winners = (
-            evaluate.winners(rules, totals)
-            if scored and totals is not None
-            else evaluate.class_positions(rules, table)
-        )
-        columns = [
-            pa.DictionaryArray.from_arrays(
-                from_numpy(winners), rules.derived("arrow labels", lambda: _labels(rules))
-            )
-        ]
-    if probabilities and totals is not None:
-        columns += map(from_numpy, evaluate.as_probabilities(rules, totals).T)
+        totals, written = evaluate.scores(rules, table), rules.combine is Combine.FIRST
+        winners = evaluate.class_positions(rules, table) if written else evaluate.winners(rules, totals)
+        columns = [_labels(rules, winners), *map(from_numpy, evaluate.as_probabilities(rules, totals).T)]
     if rule:
         columns += (from_numpy(ids, ids != evaluate.BLENDED) for ids in evaluate.rule_ids(rules, table).T)
     return columns
 
 
-def _labels(rules: RuleSet) -> pa.Array:
-    if isinstance(rules.classes[0], str):
-        return from_strings([str(label) for label in rules.classes])
-    return from_numpy(np.array(rules.classes))
+def _labels(rules: RuleSet, positions: Integers) -> pa.Array:
+    text = [label for label in rules.classes if isinstance(label, str)]
+    classes = from_strings(text) if text else from_numpy(np.array(rules.classes))
+    return pa.DictionaryArray.from_arrays(from_numpy(positions), classes)

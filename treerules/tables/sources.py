@@ -52,7 +52,7 @@ def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
                 file = spool
             if magic in (_ZIP, _OLD_EXCEL) and (sheet := _sheet(file, title)) is not None:
                 file, magic, form = io.BufferedReader(sheet), b"", form._replace(encoding="utf-8", sep=",")
-            start = size = shown = 0
+            start, size, shown = 0, 0, 0.0
             if file.seekable():
                 start = 0 if magic == _ZIP else file.tell()
                 size = file.seek(0, os.SEEK_END)

@@ -15,8 +15,11 @@ def target_feature(rules: RuleSet, name: str | None = None) -> Feature:
     name = rules.target.name if name is None else name
     if name is None:
         raise OptionError("These rules do not name their target. Say which column it is with --target.")
-    kinds: dict[type, Kind] = {str: Kind.TEXT, bool: Kind.BOOLEAN}
-    return Feature(name, kinds.get(type(rules.classes[0]), Kind.NUMBER) if rules.classes else Kind.NUMBER)
+    if not rules.is_classifier:
+        return Feature(name, Kind.NUMBER)
+    if isinstance(rules.classes[0], str):
+        return Feature(name, Kind.TEXT, tuple(map(str, rules.classes)))
+    return Feature(name, Kind.BOOLEAN if isinstance(rules.classes[0], bool) else Kind.NUMBER)
 
 
 def true_outcomes(rules: RuleSet, column: Column) -> Floats:

@@ -10,7 +10,7 @@ from treerules.core.tree import Tree
 from treerules.emit.python.branches import Branches
 from treerules.emit.python.expressions import Expressions, literal, variable_names
 from treerules.emit.python.module import render_module
-from treerules.emit.python.reasons import paths
+from treerules.emit.python.reasons import paths, sole_path
 from treerules.emit.python.stages import Stage, stages
 from treerules.language.phrases import write_conditions
 
@@ -117,9 +117,13 @@ class _Writer:
         return ", ".join(map(literal, (rule.id, *parts)))
 
     def _conditions(self) -> dict[int | None, list[str]]:
+        *listed, default = self.rules.lists[0].rules
+        conditions = {rule.id: rule.conditions for rule in listed} | {
+            default.id: sole_path(self.trees[0], default)
+        }
         return {
-            rule.id: [literal(part) for part in write_conditions(rule.conditions, self.rules.schema)]
-            for rule in self.rules.lists[0].rules
+            rule: list(map(literal, write_conditions(parts, self.rules.schema)))
+            for rule, parts in conditions.items()
         }
 
     def _probabilities(self) -> dict[int | None, list[str]]:

@@ -3,13 +3,29 @@
 import json
 from collections.abc import Mapping
 
-from treerules.core.conditions import Condition, Fallback, both
-from treerules.core.rules import Block
+from treerules.core.conditions import Condition, Simple, both, narrowed
+from treerules.core.rules import Block, Rule
 from treerules.core.schema import Feature
+from treerules.core.tree import Tree
 from treerules.language.phrases import write_conditions
 
 _Step = tuple[int, tuple[Condition, ...], bool]
 """The key of the step before, some conditions, and whether they hold."""
+
+
+def sole_path(tree: Tree, rule: Rule) -> tuple[Condition, ...]:
+    """The conditions that lead to a rule, as to the default of a tree; none if one conjunction cannot say it."""
+    found = []
+    pending: list[tuple[int, tuple[Condition, ...] | None]] = [(0, ())]
+    while pending:
+        node, path = pending.pop()
+        leaf, tests = tree.leaves[node], tree.tests[node]
+        if leaf is not None:
+            found += [path] * (leaf.id == rule.id)
+            continue
+        for child, test in ((tree.yes[node], tests[0]), (tree.no[node], tests[0].negated())):
+            pending.append((child, None if path is None or len(tests) > 1 else narrowed(path, test)))
+    return (found[0] or ()) if len(found) == 1 else ()
 
 
 def paths(block: Block, schema: Mapping[str, Feature]) -> str:
@@ -25,9 +41,9 @@ def paths(block: Block, schema: Mapping[str, Feature]) -> str:
         if len(conditions) == 1:
             test, holds = conditions[0] if holds else conditions[0].negated(), True
             earlier, last, held = steps.get(before, (0, (), False))
-            merges = held and len(last) == 1 and not isinstance(last[0], Fallback)
-            if merges and not isinstance(test, Fallback) and last[0].feature == test.feature:  # type: ignore[union-attr]
-                before, test = earlier, both(last[0], test)  # type: ignore[arg-type]
+            known = last[0] if held and len(last) == 1 else None
+            if isinstance(known, Simple) and isinstance(test, Simple) and known.feature == test.feature:
+                before, test = earlier, both(known, test)
             conditions = (test,)
         steps[key] = before, conditions, holds
         return key
