@@ -136,6 +136,15 @@ def test_a_row_is_a_mapping_a_series_or_a_number():
             tr.explain(LOANS, data, row=row)
 
 
+def test_a_date_shows_as_present():
+    rules = tr.parse("if closed is not missing then 1\nelse 0")
+    found = tr.explain(rules, pd.DataFrame({"closed": pd.to_datetime(["2020-01-01", None])}))
+    assert [(why.prediction, why.values) for why in found] == [
+        (1, {"closed": "present"}),
+        (0, {"closed": None}),
+    ]
+
+
 def test_rules_with_no_conditions_and_tables_with_no_rows():
     assert "No change gives" in str(tr.explain(tr.parse('else "a"'), pd.DataFrame({"x": [1]})))
     empty = generate.frame(generate.rows(generate.model("boosted", 0), 1))[:0]

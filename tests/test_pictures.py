@@ -150,7 +150,12 @@ def test_a_lone_default_and_png():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"tree": 2}, "choose from 1 to 1"), ({"max_depth": -1}, "0 or more"), ({"row": 1}, "Give the data")],
+    [
+        ({"tree": 2}, "choose from 1 to 1"),
+        ({"max_depth": -1}, "0 or more"),
+        ({"row": 1}, "Give the data"),
+        ({"font": 'a"b'}, "name of a font"),
+    ],
 )
 def test_bad_options(options, message):
     with pytest.raises(tr.TreeRulesError, match=message):

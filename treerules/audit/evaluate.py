@@ -11,7 +11,7 @@ from treerules.audit.counting import with_figures
 from treerules.audit.evaluation import Z95, ClassFigures, ColumnFigures, Evaluation, RuleFigures, wilson
 from treerules.audit.listing import listing
 from treerules.audit.rows import visits
-from treerules.core.errors import DataError
+from treerules.core.errors import DataError, OptionError
 from treerules.core.evaluate import class_positions, predictions
 from treerules.core.ruleset import RuleSet
 from treerules.core.table import Floats, Table
@@ -34,6 +34,8 @@ def evaluate(rules: Any, data: Any, target: str | None = None, *, recount: bool 
     `recounted` is the rule file with this table's figures, and its comments and layout as they were.
     """
     rules = as_rules(rules)
+    if not isinstance(target, str | None):
+        raise OptionError("The target is the name of a column. Put the true answers in the table.")
     name = target_feature(rules, target).name
     errors = _ClassErrors(rules) if rules.is_classifier else _NumberErrors(rules)
     per_rule, gaps, count = _RuleSums(rules), _Gaps(rules), Recount(rules) if recount else None
@@ -62,7 +64,7 @@ def evaluate(rules: Any, data: Any, target: str | None = None, *, recount: bool 
         [part.rows / labelled for part in figures.get("classes", ())],
     )
     return Evaluation(
-        table=title,
+        table="the table" if title == "The table" else title,
         target=name,
         rows=rows,
         unlabelled=rows - labelled,

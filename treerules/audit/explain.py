@@ -10,7 +10,7 @@ from treerules.audit.change import smallest_change
 from treerules.audit.contributions import split_scores
 from treerules.audit.explanation import Contributions, Explanation, Term
 from treerules.audit.listing import listing
-from treerules.audit.rows import batches, entries_reached, is_row, one_row
+from treerules.audit.rows import batches, entries_reached, is_row, one_row, presentable
 from treerules.core.conditions import simple_parts
 from treerules.core.errors import OptionError
 from treerules.core.evaluate import BLENDED, class_positions, labels, predictions, probabilities
@@ -47,7 +47,7 @@ class Explanations(Sequence[Explanation]):
     """The rule of every row is found at once. A row's explanation is spelt out when it is asked for."""
 
     def __init__(self, rules: RuleSet, table: Table, top: int | None = 5, first_row: int = 1) -> None:
-        self.rules, self.table, self.top, self.first_row = rules, table, top, first_row
+        self.rules, self.table, self.top, self.first_row = rules, presentable(table), top, first_row
         self.entries: Integers = (
             entries_reached(rules, table)[:, 0] if _by_rule(rules) else np.full(table.rows, BLENDED)
         )

@@ -119,7 +119,8 @@ class _Writer:
             for place in np.flatnonzero(~(fresh > np.floor(fresh))).tolist():
                 texts[place] = self.spell(value(place))
             words = np.append(words, self._add_words(texts))
-            self.numbers[name] = known.append(pd.Index(fresh, float)), words
+            if column.kind.is_number:
+                self.numbers[name] = known.append(pd.Index(fresh, float)), words
         return words[places]
 
     def _add_words(self, texts: list[str]) -> Integers:

@@ -1,6 +1,7 @@
 """Which rules the rows of a table reach."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from treerules.audit.listing import listing
 from treerules.core.errors import OptionError
 from treerules.core.evaluate import BLENDED, leaf_rules, leaves_reached
 from treerules.core.ruleset import RuleSet
-from treerules.core.table import Floats, Integers, Table
+from treerules.core.schema import Kind
+from treerules.core.table import Column, Floats, Integers, Table
 from treerules.passes.recount import mixed
 from treerules.tables import chunks, needed_features, read_for
 
@@ -72,6 +74,16 @@ def chunks_for(rules: RuleSet, data: Any) -> Iterator[Table]:
     return chunks(data, needed_features(rules), names=list(rules.schema))
 
 
+def presentable(table: Table) -> Table:
+    """The same rows. Dates and the like, which rules can only test for being missing, read "present"."""
+    columns = {
+        name: Column(Kind.TEXT, -column.missing.astype(np.int32), ("present",))
+        for name, column in table.columns.items()
+        if column.unusable or column.problem
+    }
+    return replace(table, columns=table.columns | columns)
+
+
 def is_row(data: Any) -> bool:
     """Whether this is one row, as a mapping or Series of single values, and no table."""
     return (
@@ -84,7 +96,7 @@ def is_row(data: Any) -> bool:
 def one_row(rules: RuleSet, data: Any, row: Any) -> Table:
     """A mapping of values as a table of one row, or the row of `data` with that number, from 1."""
     if is_row(row):
-        return read_for(rules, {name: [value] for name, value in row.items()})
+        return presentable(read_for(rules, {name: [value] for name, value in row.items()}))
     if not isinstance(row, Integral) or int(row) < 1:
         raise OptionError(f"The row cannot be {row!r}: give its number, counting from 1, or its values.")
     if data is None:
@@ -92,6 +104,6 @@ def one_row(rules: RuleSet, data: Any, row: Any) -> Table:
     before = 0
     for table in chunks_for(rules, data):
         if int(row) <= before + table.rows:
-            return table.take([int(row) - before - 1])
+            return presentable(table.take([int(row) - before - 1]))
         before += table.rows
     raise OptionError(f"There is no row {row:,}: the table has {before:,}.")

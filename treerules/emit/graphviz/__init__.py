@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from treerules.core.conditions import Condition, Fallback
+from treerules.core.errors import OptionError
 from treerules.core.outline import outline
 from treerules.core.rules import Rule
 from treerules.core.ruleset import RuleSet
@@ -82,6 +83,9 @@ class Picture:
         self._draw()
 
     def dot(self, font: str | None = None, dpi: int | None = None) -> str:
+        # Graphviz copies a font's name into SVG as it is.
+        if font and (not font.isprintable() or set(font) & set('"<>&\\')):
+            raise OptionError(f"{font!r} is not the name of a font. Use one such as Noto Sans CJK JP.")
         legend = self.paint.legend()
         tests = (test for box in self.boxes for test in box.tests)
         conditions = [f"and {test.name} {line} {test.note}" for test in tests for line in test.lines or [""]]
@@ -89,7 +93,7 @@ class Picture:
         return render(
             "graphviz.dot.j2",
             text=_escaped,
-            font=(font or "Arial").replace("\\", "").replace('"', '\\"'),
+            font=font or "Arial",
             dpi=dpi,
             is_list=self.shape.is_list,
             sideways=not self.shape.is_list and fits_sideways(self.shown),
