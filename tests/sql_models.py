@@ -16,8 +16,44 @@ from treerules.core.schema import Feature, Kind, Target
 from treerules.core.tree import Tree, extract
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
-TEXTS = ("it's", 'a"b', "a\\b", "end\\", "${x}", "{{ x }}", "a\nb", "a\r\nb", "清晰", "😀", "", " a", "a", "a ", "A", "á", "%s", "--", "NULL", "\\'")  # fmt: skip
-NAMES = ("select", "it's", 'a"b', "a`b", "a\\b", "${x}", "a\nb", "纹理", "a.b", "[a]", "50%", "rule", "prediction", "tr_leaf")  # fmt: skip
+TEXTS = (
+    "it's",
+    'a"b',
+    "a\\b",
+    "end\\",
+    "${x}",
+    "{{ x }}",
+    "a\nb",
+    "a\r\nb",
+    "清晰",
+    "😀",
+    "",
+    " a",
+    "a",
+    "a ",
+    "A",
+    "á",
+    "%s",
+    "--",
+    "NULL",
+    "\\'",
+)
+NAMES = (
+    "select",
+    "it's",
+    'a"b',
+    "a`b",
+    "a\\b",
+    "${x}",
+    "a\nb",
+    "纹理",
+    "a.b",
+    "[a]",
+    "50%",
+    "rule",
+    "prediction",
+    "tr_leaf",
+)
 X, Y = Feature("x", Kind.NUMBER), Feature("y", Kind.NUMBER)
 
 

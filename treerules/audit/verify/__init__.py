@@ -28,6 +28,7 @@ from treerules.exports.python import to_python
 # Every row walks every tree, so all the probes of a large ensemble would take time quadratic in its size.
 _MOST_WALKS = 2_000_000
 _FEWEST_PROBES = 2000
+_MOST_ROWS_AT_ONCE = 50_000
 _EMBEDDED = {"sqlite": "sqlite://", "duckdb": "duckdb://", "clickhouse": "chdb://"}
 
 
@@ -61,10 +62,10 @@ def verify(
         checks = [Check(export.title) for export in exports]
         made = probe_rows(rules, cap)
         probes = Table({f.name: made.columns[f.name] for f in rules.used_features}, made.rows, made.name)
-        data_rows = 0
+        rows_run = 0
         with progress("Running the exports") as advance:
-            for rows in chain(_data_rows(rules, data), [in_both_spellings(probes)]):
-                data_rows += int((~rows.as_nan).sum()) if rows.table.name != probes.name else 0
+            for rows in chain(_data_rows(rules, data), _parts(rules, probes)):
+                rows_run += int((~rows.as_nan).sum())
                 for export, check in zip(exports, checks, strict=True):
                     _run(rules, export, rows, check)
                     advance(1)
@@ -73,7 +74,7 @@ def verify(
         notes.append(f"The probe rows are a sample of {cap:,}. Raise --max-rows to try more.")
     elif covered["rules reached"].reached < covered["rules reached"].total:
         notes.append("No row was found for some rules. `treerules check` lists those that can never fire.")
-    return Verification(checks, covered, probes.rows, data_rows, notes)
+    return Verification(checks, covered, probes.rows, rows_run - probes.rows, notes)
 
 
 class _Chooser:
@@ -136,9 +137,15 @@ def _data_rows(rules: RuleSet, data: Any) -> Iterator[Rows]:
 
     done = 0
     for table in chunks(data, rules.used_features, names=list(rules.schema)):
-        for start in range(0, table.rows, step := max(_FEWEST_PROBES, _MOST_WALKS // 20 // len(rules.lists))):
-            yield in_both_spellings(table.take(slice(start, start + step)), done + start + 1)
+        yield from _parts(rules, table, done)
         done += table.rows
+
+
+def _parts(rules: RuleSet, table: Table, rows_before: int = 0) -> Iterator[Rows]:
+    """Few enough rows at a time that every tree's answer for them fits in memory."""
+    size = min(_MOST_ROWS_AT_ONCE, max(_FEWEST_PROBES, _MOST_WALKS // len(rules.lists)))
+    for start in range(0, table.rows, size):
+        yield in_both_spellings(table.take(slice(start, start + size)), rows_before + start + 1)
 
 
 def _run(rules: RuleSet, export: Export, rows: Rows, check: Check) -> None:
@@ -148,5 +155,5 @@ def _run(rules: RuleSet, export: Export, rows: Rows, check: Check) -> None:
         for part, forms in export.answers(rows):
             expected = expected_answers(rules, part.table)
             check.compare(rules, part, expected, forms)
-    except Exception as error:  # whatever an engine or an edited file raises is a finding
+    except (Exception, SystemExit) as error:  # whatever an engine or an edited file raises is a finding
         check.error = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"

@@ -171,13 +171,8 @@ class _Chdb(_Loading):
     }
 
     def query(self, sql: str) -> Result:
-        if not sql.startswith(("CREATE TEMPORARY", "DROP", "INSERT")):
-            table = self.connection.query(sql, "ArrowTable")
-            return table.column_names, list(
-                zip(*(column.to_pylist() for column in table.columns), strict=True)
-            )
-        self.connection.query(sql)
-        return [], []
+        table = self.connection.query(sql, "ArrowTable")
+        return table.column_names, list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def _hold(self, rows: Rows) -> Iterator[str]:
         def literal(value: Any) -> str:

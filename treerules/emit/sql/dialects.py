@@ -50,6 +50,8 @@ class Dialect(NamedTuple):
     fence: str = ""
     """Ends a step, so that the engine does not copy its expressions into each place that uses them."""
 
+    quick_sum_terms: int | None = None
+    """Set where planning a sum takes time quadratic in its terms."""
     threshold_when_large: str | None = None
     advice_when_large: str | None = None
 
@@ -75,6 +77,7 @@ DIALECTS = {
         exact_text='{0}::VARCHAR COLLATE "C"',
         prepares_inputs=True,
         array="[{0}][{1}]",
+        quick_sum_terms=100,
         sum_terms=600,
     ),
     "sqlite": Dialect(

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from treerules.core.errors import ExportError
 from treerules.emit.sql.dialects import Dialect
 
+_LONGEST_LIST = 100
+
 
 class Step(NamedTuple):
     name: str
@@ -57,7 +59,20 @@ class Steps:
         for name, level in self._levels.items():
             for step in steps[level + 1 : self._last_use.get(name, 0)]:
                 step.carried.append(name)
+        self._abbreviate()
         return steps
+
+    def _abbreviate(self) -> None:
+        """Listing each tree's leaf in every later step would make the text quadratic; `*` passes all on."""
+        width = 0
+        for step in self._steps:
+            if len(step.carried) > max(_LONGEST_LIST, width / 2) and 0 < width <= self.dialect.columns - len(
+                step.computed
+            ):
+                step.carried[:] = ["*"]
+            else:
+                width = len(step.carried)
+            width += len(step.computed)
 
     def refuse_inline(self, need: str) -> None:
         if self.inline:

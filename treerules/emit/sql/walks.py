@@ -5,15 +5,17 @@ from functools import cached_property
 from typing import Any
 
 from treerules.core.lower import lower
-from treerules.core.rules import Rule
+from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import RuleSet
+from treerules.core.tree import Tree
 from treerules.emit.sql.blending import write_blend
 from treerules.emit.sql.cases import Layout, write_case
 from treerules.emit.sql.lookups import lookup
 from treerules.emit.sql.predicates import Predicates
 from treerules.emit.sql.steps import Steps
 
-_MOST_NODES_INDENTED = 2000  # of an ensemble; past this, each tree takes one line
+_MOST_NODES_INDENTED = 2000  # past this, where size matters, each tree takes one line
+_LONGEST_PLAIN_LIST = 12
 _BLENDED = "0"
 
 
@@ -80,8 +82,9 @@ class Walk:
 class Walks:
     def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps, by_rule: bool) -> None:
         self.rules, self.predicates, self.steps, self.by_rule = rules, predicates, steps, by_rule
-        self.trees = lower(rules)
-        one_line = len(self.trees) > 1 and sum(map(len, self.trees)) > _MOST_NODES_INDENTED
+        self.trees = _as_written(rules) or lower(rules)
+        terse = len(self.trees) > 1 or predicates.dialect.max_bytes is not None
+        one_line = terse and sum(map(len, self.trees)) > _MOST_NODES_INDENTED
         self.layout = Layout(predicates.dialect.case_depth, one_line, cite_rules=len(self.trees) == 1)
         self.rule_ids: list[str] = []
 
@@ -91,14 +94,15 @@ class Walks:
         width = 1 if rules.feeds else rules.score_count
         sums = [[dialect.number(base)] if base else [] for base in rules.base or [0.0] * rules.score_count]
         # A sum that is too long for the engine goes on in the next step, from its running total.
-        room = max(1, (dialect.columns - len(self.predicates.operands)) // 2)
-        batch = dialect.sum_terms * (rules.score_count // width)
+        longest, room = dialect.sum_terms, len(self.trees)
         if not self.steps.inline:
-            batch = min(batch, room)
+            shortest = 2 * len(self.trees) * width // rules.score_count // dialect.steps
+            longest = min(longest, max(shortest, dialect.quick_sum_terms or longest))
+            room = max(1, (dialect.columns - len(self.predicates.operands)) // 2)
         step, walked = 0, 0
         for place, tree in enumerate(self.trees):
             fed = rules.feeds[place] if rules.feeds else 0
-            if walked == batch or len(sums[fed]) > dialect.sum_terms:
+            if walked == room or len(sums[fed]) > longest:
                 self.steps.refuse_inline(f"a sum can have {dialect.sum_terms:,} terms")
                 sums = [
                     [self.steps.define(f"sum_{column + 1}_to_{place}", _added(terms), step)] if terms else []
@@ -115,6 +119,24 @@ class Walks:
         if rules.divisor == 1:
             return totals
         return [f"{enclosed(total)} / {dialect.number(float(rules.divisor))}" for total in totals]
+
+
+def _as_written(rules: RuleSet) -> list[Tree]:
+    """A short list of overlapping rules as one WHEN each: lowering would repeat some, which reads badly."""
+    listed = rules.lists[0].rules
+    plain = all(rule.conditions and not isinstance(rule.outcome, Block) for rule in listed[:-1])
+    if not plain or rules.blend or not len(listed) == rules.size.rules <= _LONGEST_PLAIN_LIST:
+        return []
+    if sum(leaf is not None for leaf in lower(rules)[0].leaves) <= len(listed):
+        return []
+    tree = Tree()
+    node = tree.add()
+    for rule in listed[:-1]:
+        tree.tests[node] = rule.conditions
+        tree.leaves[tree.add(node, True)] = rule
+        node = tree.add(node, False)
+    tree.leaves[node] = listed[-1]
+    return [tree]
 
 
 def enclosed(sql: str) -> str:

@@ -1,0 +1,124 @@
+"""Every kind of model on every engine that can be run here."""
+
+from functools import cache
+
+import pytest
+
+import treerules as tr
+from tests import generate, sql_models
+from tests.engines import connection_to
+from treerules.audit.verify.databases import database_for
+
+ENGINES = ("sqlite", "duckdb", "postgres", "mysql", "clickhouse", "spark")
+MODELS = {**sql_models.ORDINARY, **sql_models.HUGE}
+STUMP = 'if x > 9.5 then "high"\nif x <= 9.5 then "low"\nelse "missing"'
+
+
+@cache
+def model(name):
+    return MODELS[name]()
+
+
+@pytest.fixture(scope="module", params=[pytest.param(e, marks=pytest.mark.xdist_group(e)) for e in ENGINES])
+def engine(request):
+    with connection_to(request.param) as connection:
+        yield database_for(connection, None)
+
+
+def answers(engine, text, source, **options):
+    sql = tr.to_sql(tr.parse(text), engine.dialect_name, source=source, keep=["n"], **options)
+    return [row[1] for row in sorted(engine.query(sql)[1])]
+
+
+def column_of(*cells):
+    return " UNION ALL ".join(f"SELECT {n} AS n, {cell} AS x" for n, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_engine_gives_the_models_answers(engine, name):
+    result = tr.verify(
+        model(name), database=engine.connection, max_rows=150 if name in sql_models.HUGE else None
+    )
+    assert result.ok, result
+    assert result.checks[0].rows > 0
+
+
+@pytest.mark.parametrize("kind", generate.MAKERS)
+def test_random_models(engine, kind):
+    seeds = {"spark": 1, "clickhouse": 2, "duckdb": 3}.get(engine.dialect_name, 8)
+    for seed in range(10, 10 + seeds):
+        rules = generate.model(kind, seed)
+        result = tr.verify(rules, generate.frame(generate.rows(rules, 50)), database=engine.connection)
+        assert result.ok, result
+
+
+def test_a_misspelt_column_is_an_error(engine):
+    for text in ('if jbo = "a" then "y"\nelse "n"', 'if xx > 1 then "y"\nelse "n"'):
+        with pytest.raises(Exception, match=r"jbo|xx"):
+            answers(engine, text, column_of(1))
+
+
+def test_text_is_exact_whatever_the_columns_collation(engine):
+    loose = {
+        "sqlite": "{} COLLATE NOCASE",
+        "duckdb": "{} COLLATE NOCASE",
+        "mysql": "{} COLLATE utf8mb4_general_ci",
+        "spark": "{} COLLATE UTF8_LCASE",
+    }.get(engine.dialect_name, "{}")
+    source = column_of(*map(loose.format, ["'a'", "'A'", "'a '", "'á'"]))
+    assert answers(engine, 'if x in {"a", "b"} then 1\nelse 0', source) == [1, 0, 0, 0]
+
+
+def test_other_numeric_types_compare_as_doubles(engine):
+    unsigned = {"duckdb": "10::UINTEGER", "mysql": "CAST(10 AS UNSIGNED)", "clickhouse": "toUInt8(10)"}
+    for cell in ("10", "CAST(9.75 AS DECIMAL(5, 2))", unsigned.get(engine.dialect_name, "10")):
+        assert answers(engine, STUMP, column_of(cell)) == ["high"]
+    huge = 2**53
+    assert answers(engine, f"if x <= {huge} then 1\nelse 0", column_of(huge + 1, huge + 2)) == [1, 0]
+
+
+def test_a_single_precision_column_is_widened(engine):
+    single = {"sqlite": "0.10000000149011612", "postgres": "0.1::real", "clickhouse": "toFloat32(0.1)"}
+    source = column_of(single.get(engine.dialect_name, "CAST(0.1 AS FLOAT)"))
+    assert answers(engine, "if x <= 0.1 then 1\nelse 0", source) == [0]
+
+
+def test_a_view_over_a_qualified_table(engine):
+    name, rules = engine.dialect_name, model("overflow")
+    schema = "main" if name == "sqlite" else "shop"
+    if name != "sqlite":
+        engine.query(f"CREATE {'DATABASE' if name == 'clickhouse' else 'SCHEMA'} shop")
+    order = "".join([engine.dialect.quotes[0], "order", engine.dialect.quotes[1]])
+    engine.query(f"CREATE VIEW {schema}.{order} AS SELECT 7 AS id, 1 AS a, 30 AS y")
+    options = {"columns": {"x": "a"}, "keep": ["id"], "probabilities": True}
+    engine.query(tr.to_sql(rules, name, f"{schema}.order", view=f"{schema}.scored", **options))
+    names, [row] = engine.query(f"SELECT * FROM {schema}.scored")
+    frame = generate.frame([{"x": 1, "y": 30}])
+    assert names == ["id", "prediction", "probability_0", "probability_1"]
+    assert row == pytest.approx((7, rules.predict(frame)[0], *rules.predict_proba(frame)[0]))
+
+
+def test_the_plan_holds_each_walk_once(engine):
+    """The threshold 123.25 stands once in the model, and feeds five outputs."""
+    rules = tr.parse(
+        'target t: "a", "b", "c"\ncombine mean\n'
+        'tree { if x <= 123.25 then ("a"=0.5, "b"=0.3, "c"=0.2) else ("a"=0.1, "b"=0.2, "c"=0.7) }'
+    )
+    name = engine.dialect_name
+    rows = {"duckdb": "range(9) t(x)", "postgres": "generate_series(1, 9) x", "spark": "range(9) t(x)"}
+    rows |= {"clickhouse": "SELECT number AS x FROM numbers(9)", "mysql": "SELECT seq AS x FROM seq_1_to_9"}
+    source = rows.get(name, "SELECT value AS x FROM json_each('[1, 2]')")
+    sql = tr.to_sql(rules, name, source=source, probabilities=True, rule=True).replace("123.25", "4.25")
+    explain = {
+        "duckdb": "(FORMAT json)",
+        "postgres": "VERBOSE",
+        "clickhouse": "actions = 1",
+        "mysql": "EXTENDED",
+    }
+    plan = engine.query(f"EXPLAIN {explain.get(name, '')} {sql}")[1]
+    if name == "mysql":  # a step that is not merged into its reader has a line of its own
+        assert sum(line[1] == "DERIVED" for line in plan) == sql.count("LIMIT")
+    elif name == "clickhouse":
+        assert sum("FUNCTION lessOrEquals" in line[0] for line in plan) == 1, plan
+    else:
+        assert str(plan).count("4.25") == 1, plan
