@@ -1,3 +1,73 @@
-from typing import Any
+"""The commands that review rule files. Both exit with 1 if they find something."""
 
-COMMANDS: list[Any] = []
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+import treerules
+from treerules.cli import shared
+from treerules.core.errors import OptionError
+from treerules.core.files import STANDARD_STREAM, TableFile, display_name, write
+
+_SHOWN = 20
+
+
+def check(
+    rules: shared.RulesPath,
+    forbidden: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--forbidden", "--forbid", metavar="COLUMN", help="No rule may read it. Repeat for more."
+        ),
+    ] = None,
+    min_rows: Annotated[
+        float | None,
+        typer.Option(min=0, help="A rule of fewer training rows is thin. By default 3, in a single list."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, help="Show this many findings of each kind.")] = _SHOWN,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Find rules that never fire, needless conditions and other faults."""
+    from treerules.audit.grid import json_text
+    from treerules.language.display import counted
+
+    model = treerules.load(rules)
+    names = [
+        name for entry in forbidden or () for name in ([entry] if entry in model.schema else entry.split(","))
+    ]
+    findings = treerules.check(model, forbidden=names, min_rows=min_rows)
+    lines, seen = [], Counter[str]()
+    for finding in findings:
+        seen[finding.kind] += 1
+        if seen[finding.kind] <= limit:
+            lines.append(f"{display_name(rules)}, {finding}")
+    hidden = " Raise --limit to see them all." if len(lines) < len(findings) else ""
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in seen.items())
+    lines.append(f"{counted(len(findings), 'finding')}: {kinds}.{hidden}" if findings else "No findings.")
+    write(None, (json_text([f._asdict() for f in findings], 2) if as_json else "\n".join(lines)) + "\n")
+    raise typer.Exit(1 if findings else 0)
+
+
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A rule file, or - for standard input.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its next version.")],
+    data: Annotated[str | None, typer.Option(metavar="TABLE", help="Count the rows that flip.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="Show this many regions.")] = _SHOWN,
+    as_json: shared.AsJson = False,
+    encoding: shared.Encoding = None,
+    sep: shared.Separator = None,
+    decimal: shared.Decimal = None,
+) -> None:
+    """Prove that two rule files decide alike, or show where they differ."""
+    from treerules.audit.grid import json_text
+
+    if [old, new, data].count(STANDARD_STREAM) > 1:
+        raise OptionError("Only one input can come from standard input. Give the others as files.")
+    table = None if data is None else TableFile(data, encoding, sep, decimal)
+    found = treerules.diff(treerules.load(old), treerules.load(new), table)
+    write(None, (json_text(found.to_dict(), 2) if as_json else found.text(limit)) + "\n")
+    raise typer.Exit(0 if found.same else 1)
+
+
+COMMANDS = [check, diff]

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 from treerules.core.conditions import Condition, Fallback, Levels
+from treerules.core.rules import Block, Rule
 from treerules.core.schema import Feature, Kind, shortest_between
 from treerules.core.space import MISSING, Box, Space, atoms
 from treerules.core.spelling import comparisons
 
 _PASSES, _FAILS = 2, 4
-_SIDES_TO_JOIN = 16
 _UNSEEN = "any other value"
 
 
@@ -59,33 +58,6 @@ class BoxSpace(Space):
             return mask
         return min(mask, self.mask(self.condition(name, mask, care)), key=lambda m: self.length(name, m))
 
-    def joined(self, boxes: Iterable[Box]) -> list[Box]:
-        """The same rows in fewer boxes: two that differ on one feature become one, if that is no longer."""
-        found: list[Box | None] = []
-        # By a feature and the masks of all other features, the last box that has those.
-        seen: dict[tuple[str, frozenset[tuple[str, int]]], int] = {}
-        for box in boxes:
-            while True:
-                sides = frozenset(box.items())
-                keys = [(side[0], sides - {side}) for side in islice(reversed(box.items()), _SIDES_TO_JOIN)]
-                for key in keys:
-                    if key in seen and (union := self._union(found[seen[key]], box, key[0])) is not None:
-                        found[seen[key]], box = None, union
-                        break
-                else:
-                    break
-            seen.update(dict.fromkeys(keys, len(found)))
-            found.append(box)
-        return [box for box in found if box is not None]
-
-    def _union(self, a: Box | None, b: Box, name: str) -> Box | None:
-        if a is None:
-            return None
-        mask = a[name] | b[name]
-        if self.length(name, mask)[0] > max(self.length(name, a[name]), self.length(name, b[name]))[0]:
-            return None
-        return self.with_mask(a, name, mask)
-
     def with_mask(self, box: Box, name: str, mask: int) -> Box:
         changed = {**box, name: mask}
         if mask == self.full[name]:
@@ -107,6 +79,9 @@ class BoxSpace(Space):
             length = (0, 0) if mask == self.full[name] else measured(self.test(name, mask), self.schema)
             self._lengths[name, mask] = length
         return length
+
+    def tests(self, box: Box) -> tuple[Condition, ...]:
+        return tuple(self.test(name, mask) for name, mask in box.items() if mask != self.full[name])
 
     def example(self, box: Box) -> dict[str, Any]:
         """A plain row in the box, with a value for each feature of the space; None is missing."""
@@ -133,6 +108,15 @@ class BoxSpace(Space):
         while mask >> (atom + 1) & 1:
             atom += 1
         return _plain_number(low, self.stretch(name, atom)[1])
+
+
+def leaf_paths(block: Block) -> Iterator[Rule]:
+    """Each leaf, led by the conditions of the blocks around it. As a flat list they decide as it does."""
+    paths: list[tuple[Condition, ...]] = [()]
+    for depth, rule in block.walk():
+        paths[depth + 1 :] = [paths[depth] + rule.conditions]
+        if not isinstance(rule.outcome, Block):
+            yield rule._replace(conditions=paths[-1])
 
 
 def measured(test: Condition, schema: Mapping[str, Feature]) -> tuple[int, int]:

@@ -70,29 +70,26 @@ class Cover:
     def meeting(self, region: Box, among: int) -> int:
         """The boxes that share a row with the region."""
         axes = self.axes
+        self.work -= 1 + len(region) // _FEATURES_PER_STEP
+        if self.work < 0:
+            raise OutOfWork
         for name, mask in region.items():
             if name in axes:
                 among &= axes[name][mask][0]
         return among
 
-    def tightened(self, region: Box, avoid: int) -> tuple[Box, int] | None:
+    def tightened(self, region: Box, avoid: int) -> tuple[Box, int, int] | None:
         """The region less each box that takes a whole slice off it; None if that leaves nothing.
 
-        With it come the best boxes to split on, those with the fewest open sides; none if it is clear.
+        With it come the boxes that still reach into it, and those of them with the fewest open sides.
         """
         axes, boxes, full = self.axes, self.boxes, self.full
         while True:
-            live = avoid
-            if self._impossible:
-                live |= sum(self._impossible.get(name, 0) for name in region)
-            live = self.meeting(region, live)
+            live = self.meeting(region, avoid)
             if not live:
-                self.work -= 1
-                return region, 0
+                return region, 0, 0
             names = axes if live.bit_count() * 4 > len(axes) else {n for i in atoms(live) for n in boxes[i]}
-            self.work -= 2 + (len(names) + len(region)) // _FEATURES_PER_STEP
-            if self.work < 0:
-                raise OutOfWork
+            self.work -= 1 + len(names) // _FEATURES_PER_STEP
             once = twice = thrice = 0
             for name in names:
                 axis = axes[name]
@@ -103,7 +100,7 @@ class Cover:
             if once != live:
                 return None
             if twice == live:
-                return region, live ^ thrice or live
+                return region, live, live ^ thrice or live
             region, slices = region.copy(), live ^ twice
             while slices:
                 place = (slices & -slices).bit_length() - 1
@@ -117,26 +114,33 @@ class Cover:
 
     def outside(self, region: Box, avoid: int) -> Iterator[Box]:
         """Disjoint boxes that make up the rows of the region that are in none of the boxes to avoid."""
+        pieces = self._pieces(region, avoid)
+        return (piece for piece in pieces if self.witness(piece) is not None) if self._impossible else pieces
+
+    def witness(self, region: Box) -> Box | None:
+        """A part of the region whose real features settle its surrogate tests; None if it is empty."""
+        return next(self._pieces(region, sum(self._impossible.get(name, 0) for name in region)), None)
+
+    def _pieces(self, region: Box, avoid: int) -> Iterator[Box]:
         pending = [region]
         while pending:
             found = self.tightened(pending.pop(), avoid)
             if found is None:
                 continue
-            region, live = found
+            region, live, nearest = found
             if not live:
                 yield region
                 continue
-            # Stepping out of the box on the side that escapes most others finds a free row soonest.
-            name, mask = min(
-                (
-                    (name, mask)
-                    for name, mask in self.boxes[(live & -live).bit_length() - 1].items()
-                    if region.get(name, self.full[name]) & ~mask
-                ),
-                key=lambda side: (self.axes[side[0]][self.full[side[0]] & ~side[1]][0] & live).bit_count(),
-            )
-            allowed = region.get(name, self.full[name])
-            pending += {**region, name: allowed & mask}, {**region, name: allowed & ~mask}
+            # The split that leaves fewest boxes on both sides; of a tree's leaves, that is the tree's own.
+            splits = []
+            for name, mask in self.boxes[(nearest & -nearest).bit_length() - 1].items():
+                allowed, axis = region.get(name, self.full[name]), self.axes[name]
+                if allowed & ~mask:
+                    inner, outer = allowed & mask, allowed & ~mask
+                    load = sum((axis[half][0] & live).bit_count() ** 2 for half in (inner, outer))
+                    splits.append((load, name, inner, outer))
+            _, name, inner, outer = min(splits)
+            pending += {**region, name: inner}, {**region, name: outer}
 
     def escape(self, region: Box, avoid: int) -> Box | None:
         """A part of the region that is in none of the boxes to avoid; None if they cover it."""

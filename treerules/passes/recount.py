@@ -102,21 +102,22 @@ def mixed(block: Block, table: Table, rows: Integers) -> Iterator[tuple[Rule, In
         branches = opener.outcome.rules
         absent = np.zeros(len(rows), bool)
         if opener.outcome.blends and len(branches) > 1:
-            absent = _passing(missing_like(next(simple_parts(branches[0].conditions))), table, rows)
+            absent = passing(missing_like(next(simple_parts(branches[0].conditions))), table, rows)
         total, left = sum(rule.share or 0 for rule in branches) or 1, ~absent
         for rule in branches:
             taken = left.copy()
             for condition in rule.conditions:
-                taken &= _passing(condition, table, rows)
+                taken &= passing(condition, table, rows)
             left &= ~taken
             shared = parts * (taken + absent * (rule.share or 0) / total)
             pending.append((rule, rows[shared > 0], shared[shared > 0]))
 
 
-def _passing(condition: Condition, table: Table, rows: Integers) -> Flags:
+def passing(condition: Condition, table: Table, rows: Integers) -> Flags:
+    """Which of the rows pass a condition."""
     if isinstance(condition, Fallback):
         return np.any(
-            [np.all([_passing(test, table, rows) for test in case], axis=0) for case in condition.cases()], 0
+            [np.all([passing(test, table, rows) for test in case], axis=0) for case in condition.cases()], 0
         )
     column = table.columns[condition.feature].take(rows)
     if isinstance(condition, Levels):
@@ -126,3 +127,6 @@ def _passing(condition: Condition, table: Table, rows: Integers) -> Flags:
         return np.where(column.missing, condition.missing, listed != condition.excluded)
     flipped = np.searchsorted(condition.cuts, column.values) % 2 == 1
     return np.where(column.missing, condition.missing, flipped != condition.starts)
+
+
+_passing = passing

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from treerules.core.boxes import measured
+from treerules.core.boxes import leaf_paths, measured
 from treerules.core.errors import OptionError, choose
 from treerules.core.memory import bulk_allocation
 from treerules.core.progress import log, progress
@@ -14,7 +14,7 @@ from treerules.core.ruleset import Combine, RuleSet
 from treerules.exports import as_rules
 from treerules.passes.simplify.clauses import Length
 from treerules.passes.simplify.figures import Answers
-from treerules.passes.simplify.flat import by_its_tree, searched, unnested
+from treerules.passes.simplify.flat import by_its_tree, searched
 from treerules.passes.simplify.prune import pruned
 
 KEEP = ("decisions", "probabilities")
@@ -72,9 +72,9 @@ class _Shortener:
             before = best
             for step in (self._pruned, self._searched, self._unnested):
                 found = step(best)
-                if found is not best and (shorter := self._length(found)) < length:
-                    if shorter.rules <= length.rules:
-                        best, length = found, shorter
+                shorter = length if found is best else self._length(found)
+                if shorter < length and shorter.rules <= length.rules:
+                    best, length = found, shorter
             if best is before:
                 return block if best is block else best.numbered()
 
@@ -123,7 +123,7 @@ class _Shortener:
             return block
         if any(rule.share is not None for _, rule in block.walk()):
             return block
-        return Block(searched(unnested(block), self.schema, self.answers, self.effort))
+        return Block(searched(list(leaf_paths(block)), self.schema, self.answers, self.effort))
 
 
 def _is_flat(block: Block) -> bool:

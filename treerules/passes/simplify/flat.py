@@ -44,7 +44,7 @@ def searched(
     uses = Counter(outcome for _, outcome in clauses)
     return [
         Rule(
-            tuple(space.test(name, mask) for name, mask in box.items()),
+            space.tests(box),
             sources[outcome][0].outcome,
             answers.merged(sources[outcome])
             if uses[outcome] == 1
@@ -52,17 +52,6 @@ def searched(
         )
         for box, outcome in clauses
     ]
-
-
-def unnested(block: Block) -> list[Rule]:
-    """A rule per leaf, led by the conditions of the blocks around it."""
-    paths: list[tuple[Condition, ...]] = [()]
-    rules = []
-    for depth, rule in block.walk():
-        paths[depth + 1 :] = [paths[depth] + rule.conditions]
-        if not isinstance(rule.outcome, Block):
-            rules.append(rule._replace(conditions=paths[-1]))
-    return rules
 
 
 def by_its_tree(block: Block, schema: Mapping[str, Feature], answers: Answers) -> Block:

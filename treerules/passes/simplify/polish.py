@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from treerules.core.boxes import BoxSpace
+from treerules.core.boxes import BoxSpace, runs
 from treerules.core.cover import Cover, OutOfWork
-from treerules.core.space import Box, atoms
+from treerules.core.space import MISSING, Box, atoms
 from treerules.passes.simplify.clauses import Clause, by_outcome, length
 
-_WORK_PER_RULE = 250
+_WORK_PER_RULE = 400
 _WORK_IN_RESERVE = 30_000
 _WORK_FOR_ONE_RULE = 5_000
 _PARTNERS_TRIED = 30
@@ -73,19 +73,26 @@ class _Sweep:
                 self.box = self.space.with_mask(self.box, name, full)
 
     def _shorten_conditions(self) -> None:
+        """Drop bounds, listed values and `or missing`, or list the other side of a set."""
         for name, mask in list(self.box.items()):
             if self.space.length(name, mask) > _PLAINEST and name not in self.space.surrogates:
-                inside = self._values_with(self._indispensable, name, mask)
+                inside = self._values_with(self._indispensable, name, mask, at_least_one=True)
                 outside = self._values_with(self._foreign, name, self.space.full[name] & ~mask)
-                if inside:
-                    shortest = self.space.simplest(name, mask, inside | outside)
-                    self.box = self.space.with_mask(self.box, name, shortest)
+                shortest = self.space.simplest(name, mask, inside | outside)
+                self.box = self.space.with_mask(self.box, name, shortest)
 
-    def _values_with(self, find: Callable[[Box], Box | None], name: str, mask: int) -> int:
-        """The values in the mask at which `find` finds rows, the rule's other conditions holding."""
+    def _values_with(
+        self, find: Callable[[Box], Box | None], name: str, mask: int, at_least_one: bool = False
+    ) -> int:
+        """The values in the mask at which `find` finds rows. A stretch of numbers counts as a whole."""
+        stretches = []
+        if name in self.space.cuts:
+            stretches = [(1 << stop) - (1 << start) for start, stop in runs(mask & ~MISSING)]
+        if at_least_one and stretches == [mask]:
+            return mask
         rest = mask
         while rest and (found := find({**self.box, name: rest})) is not None:
-            rest &= ~found[name]
+            rest &= ~found[name] & ~sum(stretch for stretch in stretches if stretch & found[name])
         return mask & ~rest
 
     def _absorb(self, partners: int) -> None:

@@ -7,24 +7,22 @@ the cheapest order. A set of cells is an integer with one bit per cell.
 """
 
 import random
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from treerules.core.boxes import BoxSpace, overlap, runs
-from treerules.core.cover import Cover, OutOfWork
-from treerules.core.space import MISSING, Box, atoms
-from treerules.passes.simplify.clauses import Clause, by_outcome
-
-_SPARE_CELLS = 300  # past twice the rules, the rules overlap so much that their cells are a worse start
-_WORK_PER_CELL = 40
+from treerules.core.cover import Cover
+from treerules.core.space import MISSING, Box
+from treerules.passes.simplify.cells import Cell, cells_of
+from treerules.passes.simplify.clauses import Clause, by_outcome, length
 
 # Costs. A condition outweighs a rule, which outweighs a listed value or an `or missing`.
 _CONDITION, _RULE, _MOST_WORDS = 64, 8, 7
 _FIRST_TOLERANCE = 96
 # The search's work is counted in cells visited.
-_VISITS_PER_PAIR, _VISITS_PER_CELL, _MOST_VISITS = 60, 3_000, 600_000
-_VISITS_PER_MOVE = 4
+_VISITS_PER_PAIR, _VISITS_PER_CELL, _MOST_VISITS = 60, 3_000, 400_000
+_VISITS_PER_MOVE, _SIDES_PER_VISIT = 4, 16
+_QUICKLY_SEARCHED = 150
 _USUAL_SPAN = 64
 
 
@@ -40,36 +38,26 @@ class _Side(NamedTuple):
 
 def reordered(space: BoxSpace, clauses: list[Clause], effort: float) -> list[Clause] | None:
     """A list that decides alike, in the best order found; None if the rules make too many cells."""
-    cells = _cells(space, clauses)
-    if cells is None:
+    found = cells_of(space, clauses)
+    if found is None:
         return None
-    search = _Search(space, cells)
-    visits = min(_VISITS_PER_PAIR * len(cells) ** 2, _VISITS_PER_CELL * len(cells), _MOST_VISITS)
-    return search.clauses(search.annealed(search.smaller_sides_first(), int(visits * effort)))
-
-
-def _cells(space: BoxSpace, clauses: list[Clause]) -> list[Clause] | None:
-    most = 2 * len(clauses) + _SPARE_CELLS
-    cover = Cover(space, [box for box, _ in clauses], most * _WORK_PER_CELL)
-    boxes: dict[int, list[Box]] = {}
-    with suppress(OutOfWork):
-        for place, (box, outcome) in enumerate(clauses):
-            pieces = list(islice(cover.outside(box, (1 << place) - 1), most + 1))
-            boxes.setdefault(outcome, []).extend(pieces)
-            if (most := most - len(pieces)) < 0:
-                return None
-        return [Clause(box, outcome) for outcome, found in boxes.items() for box in space.joined(found)]
-    return None
+    search, count = _Search(space, found), len(found)
+    # A long list that already beats its tree's order has been through this, and is dear to search again.
+    if count > _QUICKLY_SEARCHED and length(space, search.clauses(range(count))) > length(space, clauses):
+        return None
+    visits = min(_VISITS_PER_PAIR * count**2, _VISITS_PER_CELL * count, _MOST_VISITS)
+    visits = visits // (1 + sum(map(len, search.sides)) // (_SIDES_PER_VISIT * count))
+    return search.clauses(search.annealed(int(visits * effort)))
 
 
 class _Search:
-    def __init__(self, space: BoxSpace, cells: list[Clause]) -> None:
+    def __init__(self, space: BoxSpace, cells: list[Cell]) -> None:
         self.space, self.cells = space, cells
         self.everything = (1 << len(cells)) - 1
-        self.axes = Cover(space, [box for box, _ in cells]).axes
-        giving = by_outcome(cells)
-        self.rivals = [self.everything ^ giving[outcome] for _, outcome in cells]
-        self.sides = [[side for test in box.items() for side in self._sides(*test)] for box, _ in cells]
+        self.axes = Cover(space, [cell.box for cell in cells]).axes
+        giving = by_outcome([Clause(cell.box, cell.outcome) for cell in cells])
+        self.rivals = [self.everything ^ giving[cell.outcome] for cell in cells]
+        self.sides = [[side for test in cell.box.items() for side in self._sides(*test)] for cell in cells]
         self.lone = [self._lone(sides, rivals) for sides, rivals in zip(self.sides, self.rivals, strict=True)]
 
     def _sides(self, name: str, mask: int) -> list[_Side]:
@@ -113,25 +101,11 @@ class _Search:
             barred, taken, cost = barred | side.keeps_out, taken & side.holds, cost + side.cost
         return chosen, cost, taken
 
-    def smaller_sides_first(self) -> list[int]:
-        """The cells of a tree in the order that suits it: a test is written only on its first branch."""
-        order: list[int] = []
-        pending = [self.everything]
-        while pending:
-            group = pending.pop()
-            for side in self.sides[next(atoms(group))]:
-                if side.keeps_out & group and not group & ~(side.keeps_out | side.holds):
-                    pending += sorted((group & side.keeps_out, group & side.holds), key=int.bit_count)[::-1]
-                    break
-            else:
-                order += atoms(group)
-        return order
-
-    def annealed(self, order: list[int], visits: int) -> list[int]:
+    def annealed(self, visits: int) -> list[int]:
         """Make random moves, and keep those that cost less than a tolerance that falls to nothing."""
-        rng, work = random.Random(0), visits
+        rng, work, order = random.Random(0), visits, list(range(len(self.cells)))
         lefts, costs = self._priced(order, 0, len(order), [self.everything])
-        places = {cell: place for place, cell in enumerate(order)}
+        places = order.copy()
         best, excess = order, 0
         while work > 0 and len(order) > 1:
             work -= _VISITS_PER_MOVE
@@ -147,32 +121,32 @@ class _Search:
             rise = sum(new_costs) - sum(costs[span])
             if rise <= _FIRST_TOLERANCE * rng.random() * max(work, 0) / visits:
                 order, lefts[span], costs[span], excess = tried, new_lefts, new_costs, excess + rise
-                places.update(zip(moved, range(start, stop), strict=True))
+                for place, cell in enumerate(moved, start):
+                    places[cell] = place
                 if excess <= 0:
                     best, excess = order, 0
         return best
 
-    def _move(self, order: list[int], places: dict[int, int], rng: random.Random) -> tuple[int, list[int]]:
+    def _move(self, order: list[int], places: list[int], rng: random.Random) -> tuple[int, list[int]]:
         """A place in the order, and the cells from there on rearranged. Long moves are dear, and rarer."""
         place = int(rng.random() * len(order))
-        cell, sides, kind = order[place], self.sides[order[place]], rng.random()
-        longest = _USUAL_SPAN / (1 - rng.random()) ** 0.5
-        if kind < 0.4 or not sides:
+        cell, kind, longest = order[place], rng.random(), _USUAL_SPAN / (1 - rng.random()) ** 0.5
+        if kind < 0.4:
             distance = 1 + int(min(longest, len(order)) * rng.random() * rng.random())
             if kind < 0.2:
                 return place, [*order[place + 1 : place + 1 + distance], cell]
             start = max(0, place - distance)
             return start, [cell, *order[start:place]]
         # Within a branch of the tree, one sub-branch, one outcome, or their overlap goes first or last.
-        depth, branch = int(rng.random() * len(sides)), self.everything
-        for side in sides[:depth]:
-            branch &= side.holds
-        if branch.bit_count() > longest:
+        branches = [*self.cells[cell].branches, range(cell, cell + 1)]
+        depth = int(rng.random() * (len(branches) - 1))
+        branch, inner = branches[depth], branches[depth + 1]
+        if len(branch) > longest:
             return place, []
-        group = (
-            branch & (sides[depth].holds if kind < 0.8 else -1) & (~self.rivals[cell] if kind > 0.6 else -1)
-        )
-        spread = [places[member] for member in atoms(branch)]
+        group = (1 << inner.stop) - (1 << inner.start) if kind < 0.8 else -1
+        if kind > 0.6:
+            group &= ~self.rivals[cell]
+        spread = places[branch.start : branch.stop]
         start, first = min(spread), rng.random() < 0.5
         return start, sorted(order[start : max(spread) + 1], key=lambda other: (group >> other & 1) ^ first)
 
@@ -192,7 +166,7 @@ class _Search:
             costs.append(cost)
         return new_lefts, costs
 
-    def clauses(self, order: list[int]) -> list[Clause]:
+    def clauses(self, order: Iterable[int]) -> list[Clause]:
         left, found = self.everything, []
         for cell in order:
             if left >> cell & 1:

@@ -1,0 +1,101 @@
+"""What `diff` returns, and how it reads."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from treerules.core.schema import Label
+from treerules.language.display import cell, counted, share
+from treerules.language.literals import write_name, write_value
+
+REGIONS_SHOWN = 20
+
+
+class Change(NamedTuple):
+    """Rows that get another answer."""
+
+    when: str | None
+    """Their conditions in the rule language, empty for all rows; None for rows that were only tried."""
+    old: Label | float
+    new: Label | float
+    example: dict[str, Any]
+    """One of the rows, with None for a missing value."""
+    rows: int | None = None
+    """How many rows of the data; None without data."""
+    old_rules: tuple[int, ...] = ()
+    new_rules: tuple[int, ...] = ()
+    """The ids of the rules that answer."""
+    shown: tuple[str, ...] = ()
+    """The columns of the example that matter."""
+
+    def __str__(self) -> str:
+        where = "on rows tried" if self.when is None else f"when {self.when}" if self.when else "on every row"
+        lines = [f"{where}: {write_value(self.old)} becomes {write_value(self.new)}"]
+        facts = [] if self.rows is None else [f"{counted(self.rows, 'row')} of the data"]
+        if self.old_rules:
+            facts.append(f"old {_ids(self.old_rules)}, new {_ids(self.new_rules)}")
+        if facts:
+            lines.append("; ".join(facts))
+        if self.shown:
+            lines.append("for example " + ", ".join(_value(name, self.example[name]) for name in self.shown))
+        return "\n  ".join(lines)
+
+
+@dataclass(frozen=True)
+class Diff:
+    changes: tuple[Change, ...]
+    """Those with most rows of the data first, then those with fewest conditions. No two share a row."""
+    proved: bool
+    """Whether the changes hold every possible row that differs. Else they are a part, or come from trials."""
+    rows: int | None = None
+    flipped: int | None = None
+    """The rows of the data, and how many of them get another answer."""
+    probes: int = 0
+    probes_flipped: int = 0
+    """The same for the boundary rows, which are tried where there is no proof."""
+    reason: str | None = None
+    """Why there is no proof."""
+
+    @property
+    def same(self) -> bool:
+        """Whether no difference was found. That shows that there is none only if `proved`."""
+        return not self.changes
+
+    def to_dict(self) -> dict[str, Any]:
+        changes = [{k: v for k, v in change._asdict().items() if k != "shown"} for change in self.changes]
+        return {"same": self.same, **vars(self), "changes": changes}
+
+    def text(self, limit: int = REGIONS_SHOWN) -> str:
+        parts = [" ".join(self._summary()), *map(str, self.changes[:limit])]
+        if len(self.changes) > limit:
+            parts.append(
+                f"And {len(self.changes) - limit:,} more. Raise --limit, or use --json, to see them."
+            )
+        return "\n\n".join(parts)
+
+    def _summary(self) -> list[str]:
+        regions = counted(sum(change.when is not None for change in self.changes), "region")
+        if self.proved:
+            differ = f"They differ in {regions}, and decide alike on every other possible row."
+            lines = ["Proved: the two decide alike on every possible row." if self.same else differ]
+        elif self.probes:
+            lines = [f"{self.probes_flipped:,} of {counted(self.probes, 'boundary row')} get another answer."]
+        else:
+            lines = [f"They differ in at least {regions}."]
+        if self.rows and self.flipped is not None and not (self.proved and self.same):
+            part = share(self.flipped / self.rows)
+            lines.append(f"In the data, {self.flipped:,} of {counted(self.rows, 'row')} flip ({part}).")
+        if not self.proved:
+            claim = "they decide alike" if self.same else "they decide alike elsewhere"
+            lines.append(f"This is no proof that {claim}: {self.reason}.")
+        return lines
+
+    def __str__(self) -> str:
+        return self.text()
+
+
+def _ids(ids: tuple[int, ...]) -> str:
+    return f"rule{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids[:8]))}{' and more' if ids[8:] else ''}"
+
+
+def _value(name: str, value: Any) -> str:
+    return f"{write_name(name)} {'is' if value is None else '='} {cell(value)}"

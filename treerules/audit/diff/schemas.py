@@ -1,0 +1,57 @@
+"""Two models over one schema, although their files may declare a column differently."""
+
+from dataclasses import replace
+
+from treerules.core.conditions import Condition, Fallback, Levels, Ranges, Simple, one_of
+from treerules.core.errors import RuleError
+from treerules.core.rules import Block
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Feature, Kind
+
+
+def on_one_schema(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
+    """Both with the features that either reads, each of a kind whose values both accept."""
+    features = {feature.name: feature for feature in old.used_features}
+    for feature in new.used_features:
+        features[feature.name] = _shared(features.get(feature.name, feature), feature)
+    return _with(old, features), _with(new, features)
+
+
+def _shared(old: Feature, new: Feature) -> Feature:
+    kinds = {old.kind, new.kind} - {Kind.ANY} or {Kind.ANY}
+    if len(kinds) > 1 and Kind.TEXT in kinds:
+        raise RuleError(
+            f"Column {old.name!r} is {old.kind} in the old rules and {new.kind} in the new, so no row fits "
+            "both. Give it one type in both files, or compare what `treerules predict` writes for each."
+        )
+    # Cuts are exact whatever the rounding, so a plain number can spell those of both.
+    kind = kinds.pop() if len(kinds) == 1 else Kind.BOOLEAN if Kind.BOOLEAN in kinds else Kind.NUMBER
+    return Feature(old.name, kind, old.levels or new.levels)
+
+
+def _with(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
+    def simple(test: Simple) -> Simple:
+        feature = features[test.feature]
+        if isinstance(test, Levels):
+            return Ranges(test.feature, test.excluded, (), test.missing) if feature.kind.has_cuts else test
+        if feature.kind is Kind.BOOLEAN:
+            return one_of(feature, [flag for flag in (False, True) if test.holds(flag)], test.missing)
+        return test
+
+    def converted(test: Condition) -> Condition:
+        return (
+            test._replace(tests=tuple(map(simple, test.tests)))
+            if isinstance(test, Fallback)
+            else simple(test)
+        )
+
+    lists = rules.lists
+    if any(feature.kind is not features[feature.name].kind for feature in rules.used_features):
+        lists = tuple(
+            Block.from_walk(
+                (depth, rule._replace(conditions=tuple(map(converted, rule.conditions))))
+                for depth, rule in block.walk()
+            )
+            for block in lists
+        )
+    return replace(rules, features=tuple(features.values()), lists=lists)

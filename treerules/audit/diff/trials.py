@@ -1,0 +1,74 @@
+"""Two models on rows: how many flip, in which regions, and boundary rows where nothing can be proved."""
+
+from dataclasses import replace
+from itertools import accumulate, chain, zip_longest
+from typing import Any
+
+import numpy as np
+
+from treerules.audit.diff.regions import Region
+from treerules.audit.diff.result import Change
+from treerules.core.evaluate import predictions, rule_ids
+from treerules.core.probes import probe_rows
+from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.table import Integers, Table
+from treerules.passes.recount import passing
+
+_MOST_PROBES, _MOST_RULES_PROBED = 50_000, 10_000
+_LARGEST_SHIFTS = 5
+
+
+class Trial:
+    """What two models on one schema answer for a table."""
+
+    def __init__(self, old: RuleSet, new: RuleSet, table: Table) -> None:
+        self.old, self.new, self.table = old, new, table
+        self.before, self.after = predictions(old, table), predictions(new, table)
+        self.numbers = not old.is_classifier and not new.is_classifier
+        differ = (self.before != self.after) | ((self.before.dtype == bool) != (self.after.dtype == bool))
+        if self.numbers and table.rows and (len(old.lists + new.lists) > 2 or old.blend or new.blend):
+            # The same terms summed in another order differ in their last digits.
+            usual = float(np.median(np.abs(self.before)))
+            differ &= ~np.isclose(self.before, self.after, rtol=1e-9, atol=1e-9 * usual)
+        self.flipped: Integers = np.flatnonzero(differ)
+
+    def rows_in(self, regions: list[Region]) -> list[int]:
+        """Each region is tested only on the rows that its own rules take."""
+        flipped = self.table.take(self.flipped)
+        ids = zip(*(rule_ids(rules, flipped)[:, 0].tolist() for rules in (self.old, self.new)), strict=True)
+        members: dict[Any, list[int]] = {}
+        for row, pair in enumerate(ids):
+            members.setdefault(pair, []).append(row)
+        counts = []
+        for region in regions:
+            rows = np.fromiter(chain(*(members.get(pair, ()) for pair in region.pairs)), np.intp)
+            for condition in region.conditions if len(rows) else ():
+                rows = rows[passing(condition, flipped, rows)]
+            counts.append(len(rows))
+        return counts
+
+    def changes(self, counted: bool) -> list[Change]:
+        """A row for each change of label, or the rows whose numbers move furthest."""
+        before, after = self.before[self.flipped], self.after[self.flipped]
+        tally: dict[Any, list[int]] = {}
+        if self.old.is_classifier and self.new.is_classifier:
+            for place, pair in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
+                tally.setdefault(pair, [place, 0])[1] += 1
+        else:
+            places = np.argsort(-np.abs(after - before), kind="stable") if self.numbers else range(len(after))
+            tally = {place: [place, 0] for place in places[:_LARGEST_SHIFTS]}
+        changes = []
+        for place, count in tally.values():
+            row, rows = self.table.row(int(self.flipped[place])), count if counted and count else None
+            changes.append(Change(None, before.item(place), after.item(place), row, rows, shown=tuple(row)))
+        return changes
+
+
+def boundary_rows(old: RuleSet, new: RuleSet) -> Table:
+    """Rows on both sides of each test. Of large ensembles, the lists that only one of them holds go first."""
+    shared = set(old.lists) & set(new.lists)
+    in_turn = (block for pair in zip_longest(old.lists, new.lists) for block in pair if block is not None)
+    lists = sorted(dict.fromkeys(in_turn), key=shared.__contains__)
+    sizes = accumulate(sum(1 for _ in block.leaves()) for block in lists)
+    count = max(2, sum(size <= _MOST_RULES_PROBED for size in sizes))
+    return probe_rows(replace(old, lists=tuple(lists[:count]), combine=Combine.SUM), _MOST_PROBES)
