@@ -72,11 +72,15 @@ class _Estimator(BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         check_is_fitted(self)
-        return importances(self.rules_).reindex(self._columns, fill_value=0.0).to_numpy()
+        return importances(self.rules_).reindex(self._columns, fill_value=0.0).to_numpy(np.float64)
 
     def predict(self, X: Any) -> NDArray[Any]:
         table = self._table(X)
         return self.rules_.predict(table)
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def _labels(self, y: NDArray[Any]) -> NDArray[Any]:
         return y.astype(np.float64)
@@ -143,7 +147,7 @@ class _Tree(_Estimator):
         class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
-        vars(self).update(_arguments(locals()))
+        self._keep(locals())
 
 
 class _Forest(_Estimator):
@@ -165,11 +169,7 @@ class _Forest(_Estimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        vars(self).update(_arguments(locals()))
-
-
-def _arguments(given: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in given.items() if name != "self"}
+        self._keep(locals())
 
 
 class TreeClassifier(_Classifier, _Tree):

@@ -54,7 +54,7 @@ def splits(
         left = np.maximum(variance - gain, 0) * grower.data.weights.sum()
         figures = {"gain": gain, "squared_error": left, "threshold": threshold}
     frame = pd.DataFrame(figures, pd.Index(training.table.columns, name="column"))
-    frame.attrs = {"rows": training.table.rows, **node}
+    frame.attrs.update({"rows": training.table.rows, **node}.items())
     return frame
 
 
@@ -97,7 +97,7 @@ def describe(figures: pd.DataFrame) -> str:
     """The result of `splits` as readable text."""
     node = ", ".join(f"{name} {value:.4f}" for name, value in figures.attrs.items() if name != "rows")
     formats: dict[Any, Any] = {
-        name: number_text if "threshold" in name else "{:.4f}".format for name in figures
+        name: number_text if "threshold" in str(name) else "{:.4f}".format for name in figures
     }
     shown = figures.dropna(axis=1, how="all").rename_axis(None)
     with pd.option_context("display.unicode.east_asian_width", True):

@@ -33,7 +33,7 @@ def branch_of(routes: Routes, node: Any, row: Any) -> int:
 
 
 @step
-def visit(routes: Routes, root: int, row: Any, weight: float, visited: Any, weights: Any) -> int:
+def visit(routes: Routes, root: Any, row: Any, weight: float, visited: Any, weights: Any) -> int:
     """List the nodes that a row reaches from `root`, each with the weight that arrives. Returns how many."""
     visited[0], weights[0] = root, weight
     done, count = 0, 1

@@ -77,9 +77,9 @@ def _by_classes(
     )
     clear(low)
     low_sum = high_sum = 0.0
-    for slot in range(1, len(whole)):
-        terms[slot] = x_log_x(whole[slot], table) if entropy else whole[slot] * whole[slot]
-        high_sum += terms[slot]
+    for label in range(1, len(whole)):
+        terms[label] = x_log_x(whole[label], table) if entropy else whole[label] * whole[label]
+        high_sum += terms[label]
     best, best_place, best_weight, tried = -np.inf, 0, 0.0, 0
     weight = 0.0
     following = entries[0]

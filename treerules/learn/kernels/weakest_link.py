@@ -22,7 +22,8 @@ def weakest_links(nodes: Any, alphas: Any, ceilings: Any, savings: Any, heaps: A
         alphas[index], heaps[index, 2] = -np.inf, _NONE
         if node.branches == 0:
             continue
-        top, loss, leaves = np.int64(_NONE), node.loss, -1.0
+        top: Any = np.int64(_NONE)  # typed, or numba would compile `_merge` again for the literal
+        loss, leaves = node.loss, -1.0
         for child in range(node.first_child, node.first_child + node.branches):
             loss -= nodes[child].loss
             leaves += nodes[child].weight > 0
