@@ -6,7 +6,7 @@ import typer
 
 import treerules
 from treerules.cli import shared
-from treerules.cli.learn import _class_weights
+from treerules.cli.shared import class_weights
 from treerules.core.errors import OptionError
 from treerules.core.files import TableFile, write
 
@@ -50,7 +50,7 @@ def compact(
     options: dict[str, Any] = {
         "max_rules": max_rules,
         "penalty": penalty,
-        "class_weight": _class_weights(class_weight),
+        "class_weight": class_weights(class_weight),
         "seed": seed,
     }
     if curve:

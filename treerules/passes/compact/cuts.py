@@ -4,18 +4,19 @@ import math
 import sys
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import cache
 
 import numpy as np
 
 from treerules.core.conditions import Ranges, Simple
 from treerules.core.schema import Kind
+from treerules.core.table import Floats
 from treerules.passes.compact.job import Job
 from treerules.passes.compact.kernel import Draft
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
 
-WIDE = 1
-POLISH = 1
+_DRIFT = 0.01  # the share of a column that rounding may pass over
 
 
 def _thresholds(line: Line, kinds: dict[str, Kind]) -> Iterator[tuple[int, Ranges, list[Simple]]]:
@@ -45,7 +46,7 @@ def with_exact_cuts(draft: Draft, lesson: Lesson) -> list[Line]:
         last_reached[rows] = position
     otherwise = np.zeros(table.rows, np.intp)  # the answer of the lines below the one in hand
     for position, line in reversed(list(enumerate(lines))):
-        for place, test, others in _thresholds(line, kinds) if POLISH else ():
+        for place, test, others in _thresholds(line, kinds):
             values, cuts = table.columns[test.feature].values, np.r_[-np.inf, edges[test.feature], np.inf]
             at = np.searchsorted(cuts, test.cuts[0]).clip(1, len(cuts) - 2)
             rows = np.flatnonzero(
@@ -62,16 +63,26 @@ def with_exact_cuts(draft: Draft, lesson: Lesson) -> list[Line]:
 
 
 def round_cuts(lines: list[Line], job: Job) -> None:
+    """Give each threshold as few digits as leave every row of the table with the same rule."""
     table, kinds = job.training.table, {feature.name: feature.kind for feature in job.features}
+
+    @cache
+    def ranked(name: str) -> Floats:
+        column = table.columns[name]
+        return np.r_[-np.inf, np.sort(column.values[~column.missing]), np.inf]
+
     for line, rows in reaching(lines, table):
         for place, test, others in _thresholds(line, kinds):
-            values, (cut,) = table.columns[test.feature].values, test.cuts
-            middle = cut / 2 + values.min(initial=np.inf, where=values > cut) / 2
-            if WIDE:
-                values = values[passing(others, table, rows)]
-            low = values.max(initial=-np.inf, where=values <= cut)
-            high = values.min(initial=np.inf, where=values > cut)
-            line.tests[place] = test._replace(cuts=(roundest(float(low), float(high), float(middle)),))
+            ordered, (cut,) = ranked(test.feature), test.cuts
+            above = int(np.searchsorted(ordered, cut, "right"))
+            # A rule of few rows has wide gaps, and the search chose where in them to cut: stay near.
+            slack = int(_DRIFT * len(ordered))
+            low, high = ordered.take([above - 1 - slack, above + slack], mode="clip")
+            values = table.columns[test.feature].values
+            close = values[passing(others, table, rows[((values >= low) & (values <= high))[rows]])]
+            low, high = close.max(initial=low, where=close <= cut), close.min(initial=high, where=close > cut)
+            middle = cut / 2 + float(ordered[above]) / 2
+            line.tests[place] = test._replace(cuts=(roundest(float(low), float(high), middle),))
 
 
 def roundest(low: float, high: float, near: float) -> float:

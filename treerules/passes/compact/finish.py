@@ -14,7 +14,6 @@ from treerules.passes.compact.kernel import Draft
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
 
-TIDY = 1
 _DIGITS_OF_THE_SPREAD = 3
 
 
@@ -43,13 +42,13 @@ def _fitted(lines: list[Line], job: Job, boosts: Floats) -> list[Line]:
             mean = float(np.average(values, weights=weights[rows] / weights[rows].sum()))
             return round(mean, decimals) + 0.0 if np.ptp(values) else float(values[0])
         counts = np.bincount(outcomes[rows].astype(np.intp), weights[rows], len(boosts)) * boosts
-        return searched if counts[int(searched)] == counts.max() or not TIDY else int(counts.argmax())
+        return searched if counts[int(searched)] == counts.max() else int(counts.argmax())
 
     taken = [(line, passing(line.tests, table, rows)) for line, rows in reaching(lines, table)]
     kept: list[Line] = []
     otherwise = np.full(table.rows, np.nan)  # the answer of the lines below the one in hand
     for line, rows in reversed(taken):
-        if len(rows) and ((otherwise[rows] != (answer := answer_for(rows, line.answer))).any() or not TIDY):
+        if len(rows) and (otherwise[rows] != (answer := answer_for(rows, line.answer))).any():
             kept.append(Line(line.tests if kept else [], answer))
             otherwise[passing(kept[-1].tests, table, np.arange(table.rows))] = answer
     return kept[::-1]

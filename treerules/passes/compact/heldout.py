@@ -50,8 +50,8 @@ def note(job: Job, found: dict[str, float], rows: int) -> str:
     scores = ", ".join(
         f"{names[name]} {value:{'.4g' if name == 'rmse' else '.3f'}}" for name, value in found.items()
     )
-    weighted = "" if job.training.weights is None else " weighted"
-    return f"Held-out {scores}, from searching again without each of {rows:,}{weighted} rows."
+    weighted = "" if job.training.weights is None else "weighted "
+    return f"Held-out {weighted}{scores}, on {rows:,} rows that repeats of this search did not see."
 
 
 def _rmse(truth: Floats, answers: Floats | float, weights: Floats) -> float:

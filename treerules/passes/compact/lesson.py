@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treerules.core.table import Flags, Floats, Table
-from treerules.passes.compact import teacher
 from treerules.passes.compact.bins import Binning, binnings, encoded
 from treerules.passes.compact.job import Job, answers_of
 from treerules.passes.compact.kernel import Array, Rows
-from treerules.passes.compact.teacher import Forest, neighbours, with_made_up_rows
+from treerules.passes.compact.teacher import Forest, with_made_up_rows
 
 _MOST_REAL_ROWS = 100_000
-_MOST_CELLS = 20_000_000  # rows times columns, and rows times answers
+_MOST_CELLS = 10_000_000  # rows times columns, and rows times answers
 _USUAL_ROWS = 20_000
 _MOST_MADE_UP_PER_ROW = 60
 _MOST_MADE_UP_ROWS = 32_000
 _TRUTH_SHARE = 0.2
-_SHARPEN = 1.0
+_NOISELESS_TRUTH_SHARE = 0.8  # in regression
 _REGRESSION_ANSWERS = 48
 _CLEAR_SIGNAL = 3  # standard errors
 
@@ -54,10 +53,13 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
     made_up = min(max(_USUAL_ROWS - real, 2 * real), _MOST_MADE_UP_PER_ROW * real, _MOST_MADE_UP_ROWS)
     made_up = max(min(made_up, most_rows - real), 64)
     made_up += -(real + made_up) % 64  # bitsets are whole words
-    if teacher.MODE:
-        near = forest.neighbours(encoded(job.training.table, columns))
-    else:
-        near = neighbours(job, encoded(job.training.table, columns), is_set, min(real, made_up, 8000), rng)
+    codes = encoded(job.training.table, columns)
+    near = forest.neighbours(codes)
+    trust, noise = _TRUTH_SHARE, 0.0
+    if not classes and not job.imitates:
+        # A wrong label costs one row, but one wild value can pay for any rule that singles it out.
+        noise = forest.allow_for_noise(codes)
+        trust = _NOISELESS_TRUTH_SHARE * (1 - noise) ** 2
     table, parents = with_made_up_rows(job.training.table, near, made_up, rng)
     codes = encoded(table, columns)
     if job.original is not None and job.imitates:
@@ -66,14 +68,11 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
         taught = forest.answers(codes)
     truth = job.as_scores(job.training.outcomes)
     learnable = truth.any(axis=0) if job.imitates else _learnable(taught[:real], truth)
-    if classes:
-        taught = taught**_SHARPEN
-        taught /= taught.sum(axis=1, keepdims=True)
 
     # Every row speaks with the teacher's voice, and the real ones with their own as well.
     weights = job.weights[np.concatenate([np.arange(real), parents])]
-    weights *= (1 - _TRUTH_SHARE) / weights.sum()
-    own_weights = job.weights * (_TRUTH_SHARE / job.weights.sum())
+    weights *= (1 - trust) / weights.sum()
+    own_weights = job.weights * (trust / job.weights.sum())
     scores = taught * weights[:, None]
     scores[:real] += truth * own_weights[:, None]
     weights[:real] += own_weights
@@ -85,13 +84,13 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
         cost = _class_cost(worth)
     else:
         worth = np.empty((0, table.rows), np.float32)
-        cost = _value_cost((scores[:, 0] / weights)[order], weights[order])
+        cost = _value_cost((scores[:, 0] / weights)[order], weights[order], noise)
     rows = _searchable(codes[:, order], columns, is_set, cost)
     return Lesson(table.take(order), columns, rows, real, worth, learnable, np.ones(classes))
 
 
 def _emphasis(job: Job) -> Floats:
-    """Shares of the rows that favour rare classes and far-out values, which need rows and bins of their own."""
+    """Shares of the rows that favour rare classes and far-out values, which need their own rows and bins."""
     outcomes, weights = job.training.outcomes, job.weights
     if job.training.target.classes:
         positions = outcomes.astype(np.intp)
@@ -135,8 +134,8 @@ def _class_cost(worth: Array) -> Array:
     return worth.sum(axis=0) - worth
 
 
-def _value_cost(goals: Floats, weights: Floats) -> Array:
-    """Regression as a choice among a few dozen values. One answer for all rows costs a half."""
+def _value_cost(goals: Floats, weights: Floats, noise: float) -> Array:
+    """Regression as a choice among a few dozen values. One for all rows costs a half, as with two classes."""
     mean = np.average(goals, weights=weights)
     spread = np.sqrt(2 * np.average((goals - mean) ** 2, weights=weights)) or 1
     steps = np.linspace(0, 1, _REGRESSION_ANSWERS // 2)
@@ -144,7 +143,7 @@ def _value_cost(goals: Floats, weights: Floats) -> Array:
     errors = ((answers - mean) / spread).astype(np.float32)[:, None] - ((goals - mean) / spread).astype(
         np.float32
     )
-    return errors**2 * weights.astype(np.float32)
+    return ((1 - noise) * errors**2 + noise / 2) * weights.astype(np.float32)
 
 
 def _searchable(codes: Array, columns: list[Binning], is_set: Array, cost: Array) -> Rows:

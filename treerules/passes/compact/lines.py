@@ -7,7 +7,7 @@ import numpy as np
 
 from treerules.core.conditions import Simple
 from treerules.core.table import Integers, Table
-from treerules.passes.recount import _passing as passes
+from treerules.passes import recount
 
 
 class Line(NamedTuple):
@@ -19,7 +19,7 @@ class Line(NamedTuple):
 def passing(tests: Sequence[Simple], table: Table, rows: Integers) -> Integers:
     """Those of the rows that pass all the tests."""
     for test in tests:
-        rows = rows[passes(test, table, rows)]
+        rows = rows[recount.passing(test, table, rows)]
     return rows
 
 

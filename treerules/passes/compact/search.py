@@ -41,8 +41,7 @@ class Search:
 
     def __init__(self, lesson: Lesson, limits: Limits, rng: np.random.Generator) -> None:
         self.lesson, self.rng = lesson, rng
-        self.growth_price = (limits.penalty or 1) * _GROWTH_PRICE
-        self.least_price = (limits.penalty or 1) * _LEAST_PRICE / lesson.real_rows
+        self.penalty = limits.penalty or 1
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
         given = limits.max_conditions
         self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))
@@ -73,7 +72,7 @@ class Search:
         done = 0.0
         while done < 1:
             self.work.effort[0] = 0
-            price = self._price(current)
+            price = self._price(current.loss, current.conditions)
             found = self._round(current, price, _HEAT * (1 - done))
             tolerance = 0.3 * price * (1 - done) * math.sqrt(1 + current.conditions)
             if self._excess(found, current) < tolerance * self.rng.exponential():
@@ -104,7 +103,7 @@ class Search:
     def _grow(self, draft: Draft, price: float, heat: float, births: float) -> None:
         """Sweep with room to spare, so that new rules can outbid old ones; then shrink to fit the caps."""
         caps = np.array([self.most_rules, self.most_conditions])
-        rule_price, condition_price = self.surcharges + [0, price]
+        rule_price, condition_price = self.surcharges[0], self.surcharges[1] + price
         self._sweep(draft, condition_price, rule_price, heat * condition_price, births, spare=2)
         over = draft.size > caps
         extra = self.surcharges = np.where(over, 1.3 * self.surcharges + 0.3 * price, 0.8 * self.surcharges)
@@ -134,19 +133,17 @@ class Search:
     def _found(self, draft: Draft) -> Found:
         return Found(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0))
 
-    def _price(self, found: Found) -> float:
+    def _price(self, loss: float, conditions: float) -> float:
         """What one more condition must save."""
-        return (
-            self.growth_price * math.sqrt(found.loss) / (found.conditions + _FREE_CONDITIONS)
-            + self.least_price
-        )
+        for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + _FREE_CONDITIONS)
+        return self.penalty * (for_length + _LEAST_PRICE / self.lesson.real_rows)
 
     def _excess(self, one: Found, other: Found) -> float:
         """How much worse one list is than another, in units of loss."""
-        growth = math.log((one.conditions + _FREE_CONDITIONS) / (other.conditions + _FREE_CONDITIONS))
-        scale = (math.sqrt(one.loss) + math.sqrt(other.loss)) / 2
-        longer = one.conditions - other.conditions
-        return one.loss - other.loss + self.growth_price * scale * growth + self.least_price * longer
+        loss = ((math.sqrt(one.loss) + math.sqrt(other.loss)) / 2) ** 2
+        between = np.arange(*sorted((one.conditions, other.conditions))) + 0.5
+        extra = sum(self._price(loss, conditions) for conditions in between)
+        return one.loss - other.loss + math.copysign(extra, one.conditions - other.conditions)
 
 
 def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
