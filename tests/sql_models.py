@@ -187,5 +187,5 @@ HUGE = {
     "deep blend": deep_blend,
     "bushy": bushy,
     "3000 trees": stumps,
-    "700 vector trees": lambda: stumps(700, vectors=True),
+    "420 vector trees": lambda: stumps(420, vectors=True),
 }

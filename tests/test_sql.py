@@ -5,6 +5,7 @@ import random
 import re
 import sqlite3
 import struct
+from dataclasses import replace
 
 import duckdb
 import pyarrow
@@ -16,6 +17,7 @@ from sqlglot import exp
 import treerules as tr
 from tests import generate, sql_models
 from tests.agreement import assert_exports_agree
+from treerules.core.ruleset import Combine, Link
 from treerules.emit.sql.dialects import DIALECTS
 from treerules.emit.sql.literals import sqlite_number
 
@@ -94,6 +96,17 @@ def test_sqlite_reads_every_number_back():
         numbers = [rng.uniform(-100, 100) for _ in range(200)] + [*struct.unpack("20d", rng.randbytes(160))]
         numbers = tuple(filter(math.isfinite, numbers))
         assert connection.execute(f"SELECT {', '.join(map(sqlite_number, numbers))}").fetchone() == numbers
+
+
+def test_the_deepest_sqlite_still_fits_inside_a_users_query():
+    """SQLite 3.40 parses with a stack of 100, which views, sums and long conditions all draw on."""
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE data (x, y)")
+    full = sql_models.bushy(13)
+    summed = replace(full, lists=full.lists * 2, combine=Combine.MEAN, link=Link.LOGISTIC, scale=2.0)
+    for place, rules in enumerate([summed, sql_models.deep_blend(30)]):
+        connection.execute(f"CREATE VIEW v{place} AS SELECT * FROM ({tr.to_sql(rules, 'sqlite')})")
+        assert connection.execute(f"SELECT * FROM v{place}").fetchall() == []
 
 
 def test_busier_branches_come_first():

@@ -52,6 +52,12 @@ def test_random_models(engine, kind):
         assert result.ok, result
 
 
+def test_nan_is_missing_in_a_column_of_unknown_type(engine):
+    rules = tr.parse("if x is missing then 1\nelse 0")
+    assert tr.verify(rules, generate.frame({"x": [1.5, None]}), database=engine.connection).ok
+    assert answers(engine, "if x is missing then 1\nelse 0", column_of("'NaN'", "'nan'")) == [0, 0]
+
+
 def test_a_misspelt_column_is_an_error(engine):
     for text in ('if jbo = "a" then "y"\nelse "n"', 'if xx > 1 then "y"\nelse "n"'):
         with pytest.raises(Exception, match=r"jbo|xx"):
@@ -110,14 +116,18 @@ def test_the_plan_holds_each_walk_once(engine):
     source = rows.get(name, "SELECT value AS x FROM json_each('[1, 2]')")
     sql = tr.to_sql(rules, name, source=source, probabilities=True, rule=True).replace("123.25", "4.25")
     explain = {
-        "duckdb": "(FORMAT json)",
         "postgres": "VERBOSE",
-        "clickhouse": "actions = 1",
+        "clickhouse": "actions = 1, pretty = 0, compact = 0",
         "mysql": "EXTENDED",
     }
     plan = engine.query(f"EXPLAIN {explain.get(name, '')} {sql}")[1]
     if name == "mysql":  # a step that is not merged into its reader has a line of its own
         assert sum(line[1] == "DERIVED" for line in plan) == sql.count("LIMIT")
+    elif name == "duckdb":  # its plan shows names only, so the comparisons are counted as they run
+        calls = []
+        engine.connection.create_function("counted", lambda x: calls.append(x) or 4.25, ["DOUBLE"], "DOUBLE")
+        engine.query(sql.replace("4.25e0", "counted(x)"))
+        assert len(calls) == 9
     elif name == "clickhouse":
         assert sum("FUNCTION lessOrEquals" in line[0] for line in plan) == 1, plan
     else:

@@ -183,3 +183,5 @@ def test_the_verify_command(cli, tmp_path):
     assert failed.returncode == 1
     assert json.loads(failed.stdout)["checks"][0]["mismatches"][0]["values"]["income"] == 88.5
     assert cli("verify", "m.rules", "rows.csv").returncode == 2
+    misplaced = cli("verify", "m.rules", "sqlite://me:s3cret@/")
+    assert misplaced.returncode == 2 and "s3cret" not in misplaced.stderr

@@ -8,6 +8,7 @@ import typer
 import treerules
 from treerules.cli.export import MaxBytes, Renames, renamed_columns
 from treerules.cli.shared import AsJson, Decimal, Encoding, RulesPath, Separator
+from treerules.core.errors import OptionError
 from treerules.core.files import TableFile, write
 
 
@@ -49,6 +50,9 @@ def verify(
 
     By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
     """
+    if any("://" in (value or "") for value in (rules, data, dialect, *(files or ()))):
+        # Any other message would repeat the URL, password and all.
+        raise OptionError("A database URL goes after --database.")
     loaded = treerules.load(rules)
     result = treerules.verify(
         loaded,

@@ -42,7 +42,9 @@ def probe_rows(rules: RuleSet, max_rows: int | None = None, *, seed: int = 0) ->
                 (reaching if reaches_rule else others).append(probe)
         probes = reaching + others
         if max_rows is not None and len(probes) > max_rows:
-            probes = rng.sample(reaching, min(max_rows, len(reaching)))
+            # Any row reaches a rule in every tree, so an ensemble can spare half for the edges.
+            spared = min(len(others), max_rows // 2) if len(rules.lists) > 1 else 0
+            probes = rng.sample(reaching, min(max_rows - spared, len(reaching)))
             probes += rng.sample(others, max_rows - len(probes))
         cells: dict[str, dict[int, _Value]] = {name: {} for name in rules.schema}
         for row, probe in enumerate(probes):

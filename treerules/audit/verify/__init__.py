@@ -133,10 +133,10 @@ class _Chooser:
 def _data_rows(rules: RuleSet, data: Any) -> Iterator[Rows]:
     if data is None:
         return
-    from treerules.tables import chunks
+    from treerules.tables import chunks, needed_features
 
     done = 0
-    for table in chunks(data, rules.used_features, names=list(rules.schema)):
+    for table in chunks(data, needed_features(rules), names=list(rules.schema)):
         yield from _parts(rules, table, done)
         done += table.rows
 

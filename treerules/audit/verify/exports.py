@@ -19,6 +19,8 @@ from treerules.emit.sql.names import folded
 from treerules.emit.sql.outputs import probability_names, rule_names
 from treerules.exports.sql import to_sql
 
+_MOST_RULE_COLUMNS = 500  # a query with thousands of columns takes some engines minutes to plan
+
 
 class Export(Protocol):
     title: str
@@ -112,10 +114,10 @@ def fresh_sql(
     """Each choice of outputs is a query of another shape, so all are run, as far as they fit the engine."""
     options: dict[str, Any] = {"dialect": database.dialect_name, "columns": columns, "max_bytes": max_bytes}
     forms: list[dict[str, Any]] = [
-        {"probabilities": rules.has_probabilities, "rule": True},
+        {"probabilities": rules.has_probabilities, "rule": len(rules.lists) <= _MOST_RULE_COLUMNS},
         {"expression": True},
     ]
-    if rules.has_probabilities:
+    if rules.has_probabilities and forms[0]["rule"]:
         forms.append({"probabilities": True})
     texts = [to_sql(rules, **options)]
     for form in forms:

@@ -42,7 +42,10 @@ class SqlFile:
 
         def text(start: int, end: int) -> str:
             """The tokens with what lies between them, and with the row's position added to each SELECT."""
-            edges = [spans[start][0], *(spans[i][1] for i in range(start, end) if words[i] == "SELECT")]
+            edges = [
+                spans[start][0],
+                *(spans[i][1] for i in range(start, end) if words[i] == "SELECT" and words[i + 1] != "*"),
+            ]
             return f" {self.row},".join(
                 map(sql.__getitem__, map(slice, edges, [*edges[1:], spans[end - 1][1]]))
             )

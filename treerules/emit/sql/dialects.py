@@ -50,6 +50,8 @@ class Dialect(NamedTuple):
     fence: str = ""
     """Ends a step, so that the engine does not copy its expressions into each place that uses them."""
 
+    pinned: str = "{0}"
+    """Reads a value so that it stays in its own step, where the engine would merge steps until too deep."""
     quick_sum_terms: int | None = None
     """Set where planning a sum takes time quadratic in its terms."""
     threshold_when_large: str | None = None
@@ -98,7 +100,8 @@ DIALECTS = {
         fence="LIMIT -1 OFFSET 0",
         # SQLite compares each constant with all earlier ones, unless it is inside a function call.
         threshold_when_large="CAST(likely({0}) AS REAL)",
-        case_depth=11,
+        case_depth=10,
+        steps=300,
         sum_terms=400,
         columns=2000,
     ),
@@ -129,7 +132,7 @@ DIALECTS = {
         prepares_inputs=True,
         fence="LIMIT 18446744073709551615",
         sum_terms=400,
-        columns=2500,
+        columns=1000,
         steps=60,
         max_bytes=16 << 20,
         max_bytes_setting="max_allowed_packet",
@@ -142,6 +145,7 @@ DIALECTS = {
         names_ignore_case=False,
         log_one_plus="log1p({0})",
         as_double="toFloat64({0})",
+        exact_text="toString({0})",
         is_nan="isNaN(toFloat64({0}))",
         any_is_nan="(toTypeName({0}) LIKE '%Float%' AND toString({0}) IN ('nan', '-nan'))",
         array="[{0}][{1}]",
@@ -161,6 +165,7 @@ DIALECTS = {
         any_is_nan="(typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN')",
         exact_text="CAST({0} AS STRING)",
         array="element_at(array({0}), {1})",
+        pinned="GREATEST({0}, {0})",
         case_depth=30,
         sum_terms=100,
     ),

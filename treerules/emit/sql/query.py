@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from treerules.core.errors import ExportError, OptionError, choose, suggestion
-from treerules.core.ruleset import RuleSet
+from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.schema import Kind
 from treerules.emit.sql.dialects import Dialect
 from treerules.emit.sql.names import KEPT_NEWLINE, first_clash, folded, quoted
 from treerules.emit.sql.outputs import Outputs, output_names, rule_names
 from treerules.emit.sql.predicates import Operand, Predicates
 from treerules.emit.sql.steps import Step, Steps
+from treerules.emit.sql.walks import enclosed
 from treerules.emit.templates import render
 
 _RULES_WORTH_ADVICE = 200
@@ -31,7 +32,7 @@ def feature_columns(rules: RuleSet, renames: Mapping[str, str], dialect: Dialect
     for name in renames.keys() - rules.schema.keys():
         raise OptionError(f"The rules have no feature {name!r} to rename.{suggestion(name, rules.schema)}")
     columns = {feature.name: renames.get(feature.name, feature.name) for feature in rules.used_features}
-    if clash := first_clash(dict.fromkeys(columns.values()), dialect):
+    if clash := first_clash(columns.values(), dialect):
         raise ExportError(
             f"{dialect.title} cannot tell the columns {clash[0]!r} and {clash[1]!r} apart. "
             "Give one another name with --column."
@@ -45,8 +46,11 @@ def write_expression(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str
     operands = {feature: Operand(quoted(column, dialect)) for feature, column in columns.items()}
     outputs = Outputs(rules, Predicates(dialect, rules.schema, operands), Steps(dialect, (), inline=True))
     if output in rule_names(rules):
-        return _finished(outputs.rule_id(rule_names(rules).index(output)), dialect)
-    return _finished(outputs.columns(probabilities=place > 0, rule=False)[place], dialect)
+        sql = outputs.rule_id(rule_names(rules).index(output))
+    else:
+        sql = outputs.columns(probabilities=place > 0, rule=False)[place]
+    one_case = rules.combine is Combine.FIRST and sql.startswith("CASE") and sql.endswith("END")
+    return _finished(f"{sql if one_case else enclosed(sql)}\n", dialect)
 
 
 def write_select(
@@ -102,11 +106,11 @@ def _inputs(
     outputs: Sequence[str],
 ) -> tuple[dict[str, Operand], dict[str, str]]:
     """How comparisons name each feature, and by those names, the SQL for what a first step must make."""
-    kept, hidden = ({folded(name, dialect) for name in names} for names in (keep, outputs))
+    kept, hidden = ({folded(name, dialect): name for name in names} for names in (keep, outputs))
     operands, prepared = {}, {}
     for place, (feature, column) in enumerate(columns.items(), 1):
         kind, key = rules.schema[feature].kind, folded(column, dialect)
-        name = sql = quoted(column, dialect)
+        name = sql = quoted(kept.get(key, column), dialect)
         if dialect.prepares_inputs and (kind.is_number or kind is Kind.TEXT):
             sql = (dialect.column if kind.is_number else dialect.exact_text).format(name)
         changed = sql != name

@@ -43,6 +43,10 @@ class Steps:
         self._levels[name] = level
         return name
 
+    def set_aside(self, name: str, sql: str, not_before: int = 0) -> str:
+        """As `define`, for a part of an expression that would be too deep as a whole."""
+        return self.dialect.pinned.format(self.define(name, sql, not_before))
+
     def arranged(self, outputs: Sequence[str], kept: Sequence[str], inputs: Sequence[str]) -> list[Step]:
         """The steps that lead to the outputs. Each passes on the kept columns and what is needed later."""
         steps = self._steps

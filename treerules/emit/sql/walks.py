@@ -42,7 +42,7 @@ class Walk:
         def set_aside(node: int, sql: str) -> str:
             model.steps.refuse_inline(f"blending would nest more than {self.dialect.case_depth} CASEs")
             name = f"blend_{self.place + 1}_{column + 1}_{node}"
-            return model.steps.define(name, f"CASE WHEN {self._number} = {_BLENDED} THEN {sql} END")
+            return model.steps.set_aside(name, f"CASE WHEN {self._number} = {_BLENDED} THEN {sql} END")
 
         if not self.tree.shares:
             return self.value(lambda leaf: number(score(leaf)))
@@ -105,7 +105,9 @@ class Walks:
             if walked == room or len(sums[fed]) > longest:
                 self.steps.refuse_inline(f"a sum can have {dialect.sum_terms:,} terms")
                 sums = [
-                    [self.steps.define(f"sum_{column + 1}_to_{place}", _added(terms), step)] if terms else []
+                    [self.steps.set_aside(f"sum_{column + 1}_to_{place}", _added(terms), step)]
+                    if terms
+                    else []
                     for column, terms in enumerate(sums)
                 ]
                 step, walked = step + 1, 0
