@@ -136,7 +136,7 @@ class Cells:
                 units.add(unit)
             else:
                 words.append(count)
-        if len(units) <= _MOST_UNITS and len(measures) > _MOST_NUMBERED_CATEGORIES:
+        if 0 < len(units) <= _MOST_UNITS and len(measures) + len(numbers) > _MOST_NUMBERED_CATEGORIES:
             return sum(measures) + sum(numbers) > sum(words)
         words += measures
         if not words:  # all are numbers, but their decimal mark is in doubt

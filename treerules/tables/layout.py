@@ -113,9 +113,11 @@ def _is_title(row: _Row, width: int, filled: int) -> bool:
 
 
 def _starts_with_units(sample: list[list[str]]) -> bool:
-    """Whether the first row shares nothing with the others, and has a word above a column of numbers."""
+    """Whether the first row is all dashes, or is unlike the others and has a word above numbers."""
     if len(sample) <= _FEWEST_ROWS_BELOW_UNITS or len(sample[0]) < 2 or any(map(looks_numeric, sample[0])):
         return False
+    if not "".join(sample[0]).strip("-"):
+        return True
     words = [
         (first, rest) for first, *rest in zip(*sample, strict=True) if first.lower() not in MISSING_WORDS
     ]

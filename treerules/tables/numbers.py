@@ -25,6 +25,7 @@ _NUMBER = {
     )
     for mark, thousands in (".,", ",.")
 }
+_OWED = re.compile(r"\([$€£]?\d[\d.,]*\)|\d[\d.,]*-")
 _WITH_UNIT = re.compile(r"[-+]?([$€£¥₹]?) ?[-+]?\d[\d.,]*(?:\s*([^\d\s.,:+-][^\d]{0,11}[23]?))?")
 
 
@@ -79,6 +80,8 @@ class Notation(NamedTuple):
             )
         if readings:
             return f"{text!r} lacks the file's decimal mark, {self.decimal!r}. Correct it, or give --decimal."
+        if unit_of(text) == "-":
+            return f"{text!r} is an accountant's negative number. Write it with a leading minus sign."
         if unit := unit_of(text):
             return f"{text!r} has the unit {unit!r} beside the number. Remove the units from the column."
         return f"{text[:60]!r} is not a number. Correct the cell, or empty it if the value is missing."
@@ -103,7 +106,9 @@ def looks_numeric(text: str) -> bool:
 
 
 def unit_of(text: str) -> str:
-    """The `kg` of `3 kg`, or the `$` of `$3`; empty if the text has no such form."""
+    """The `kg` of `3 kg`, the `$` of `$3`, or `-` for `(3)` and `3-`; empty for any other text."""
+    if _OWED.fullmatch(text):
+        return "-"
     parts = _WITH_UNIT.fullmatch(text)
     return parts[1] + (parts[2] or "") if parts else ""
 

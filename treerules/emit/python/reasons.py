@@ -14,7 +14,7 @@ _Step = tuple[int, tuple[Condition, ...], bool]
 
 
 def sole_path(tree: Tree, rule: Rule) -> tuple[Condition, ...]:
-    """The conditions that lead to a rule, as to the default of a tree; none if one conjunction cannot say it."""
+    """The conditions that lead to a rule, such as a default; none if one conjunction cannot say it."""
     found = []
     pending: list[tuple[int, tuple[Condition, ...] | None]] = [(0, ())]
     while pending:
