@@ -15,6 +15,7 @@ from treerules.core.conditions import at_most, both, either
 from treerules.core.evaluate import BLENDED, rule_ids
 from treerules.core.lower import lower
 from treerules.core.rules import Rule
+from treerules.core.ruleset import Combine
 from treerules.core.schema import Feature, Kind, Target, shortest_between
 from treerules.core.space import Space
 from treerules.core.tree import Tree, extract
@@ -63,6 +64,32 @@ def test_lowering_a_long_overlapping_list_stays_within_its_budget():
     rules = generate.rule_list(random.Random(0), length=400)
     assert len(lower(rules)[0]) <= 12 * 400
     assert_reads_naively(rules, generate.rows(rules, 300))
+
+
+@pytest.mark.parametrize("blend", [False, True])
+def test_a_long_run_of_tests_on_one_feature_is_searched(blend):
+    for seed in range(20):
+        rng = random.Random(seed)
+        feature, tree = rng.choice(generate.FEATURES), Tree()
+        node = tree.add()
+        for place in range(12):
+            test = both(generate.condition(rng, feature), generate.condition(rng, feature))
+            tree.tests[node] = (test.or_missing(False) if blend else test,)
+            tree.leaves[tree.add(node, True)] = Rule((), float(place))
+            if blend:
+                tree.shares[node] = 1.0, 12.0 - place
+            node = tree.add(node, False)
+        tree.leaves[node] = Rule((), -1.0)
+        mode = {"combine": Combine.MEAN, "blend": True} if blend else {}
+        rules = extract([tree], flat=False, target=Target("y"), features=(feature,), **mode)
+        assert_reads_naively(generate.reread(rules), generate.every_row(rules))
+
+
+def test_rules_for_many_categories_lower_to_one_test_each():
+    lines = [f'if shop = "s{n}" and x {sign} {n} then {n % 7}' for n in range(3000) for sign in ("<=", ">")]
+    rules = tr.parse("\n".join([*lines, "else 9"]))
+    assert len(lower(rules)[0]) <= 6 * 3000 + 1
+    assert_reads_naively(rules, generate.rows(rules, 20))
 
 
 def test_condition_algebra_and_masks_agree_with_membership():

@@ -26,13 +26,19 @@ for module in (learn, convert, export, predict, simplify, compact, evaluate, rev
         app.command()(command)
 
 
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar swaps standard error to keep remarks above itself.
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
 def main() -> None:
     # A command is short-lived and multiplies no matrices. Sparing it most of the garbage
     # collector's scans, above all the one at exit, and BLAS's threads saves a third of a small job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(_Remarks())
     log.setLevel(logging.INFO)
     display.set(show_progress)
     try:

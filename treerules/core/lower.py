@@ -88,6 +88,17 @@ class _Item(NamedTuple):
     rule: Rule
 
 
+class _Part(NamedTuple):
+    mask: int
+    items: list[_Item]
+
+
+class _Cut(NamedTuple):
+    feature: str
+    parts: list[_Part]
+    """Tested for in turn; the rest of the feature's values come last."""
+
+
 class _Splitter:
     """Lowers one flat list: split where no rule straddles; else copy rules within a budget; else chain."""
 
@@ -110,11 +121,13 @@ class _Splitter:
             if cut is None:
                 self._chain(node, items, region)
                 continue
-            feature, mask = cut
-            tree.tests[node] = (self.space.condition(feature, mask, region[feature]),)
-            for on_yes, side in ((True, mask), (False, region[feature] & ~mask)):
-                inside = [item for item in items if item.box.get(feature, -1) & side]
-                pending.append((tree.add(node, on_yes), inside, {**region, feature: side}))
+            feature, parts = cut
+            rest = region[feature]
+            for mask, inside in parts:
+                tree.tests[node] = (self.space.condition(feature, mask, rest),)
+                pending.append((tree.add(node, True), inside, {**region, feature: mask}))
+                node, rest = tree.add(node, False), rest & ~mask
+            pending.append((node, _touching(items, feature, rest), {**region, feature: rest}))
 
     def _chain(self, node: int, items: list[_Item], region: Box) -> None:
         tree = self.tree
@@ -128,20 +141,21 @@ class _Splitter:
             node = tree.add(node, False)
         tree.leaves[node] = self.default
 
-    def _clean_cut(self, items: list[_Item], region: Box) -> tuple[str, int] | None:
-        cuts = [
-            (feature, mask)
-            for feature in _open_features(items[0].box, region)
-            if (mask := _overlapping_span(items, feature, region[feature])) != region[feature]
-        ]
+    def _clean_cut(self, items: list[_Item], region: Box) -> _Cut | None:
+        cuts = []
+        for feature in _open_features(items[0].box, region):
+            groups = _overlapping_groups(items, feature, region[feature])
+            if groups and groups[0].mask != region[feature]:
+                # Many categories are parted in one go, since one at a time would take quadratic time.
+                cuts.append(_Cut(feature, groups[:-1] if len(groups) > _LONGEST_CHAIN else groups[:1]))
         if len(cuts) > 1:
             # A side that its rules fill needs no copy of the default.
-            for feature, mask in cuts:
-                if _fills(items, {**region, feature: mask}):
-                    return feature, mask
+            for cut in cuts:
+                if _fills(cut.parts[0].items, {**region, cut.feature: cut.parts[0].mask}):
+                    return cut
         return cuts[0] if cuts else None
 
-    def _copying_cut(self, items: list[_Item], region: Box) -> tuple[str, int] | None:
+    def _copying_cut(self, items: list[_Item], region: Box) -> _Cut | None:
         if len(items) <= _LONGEST_CHAIN:
             return None
         best, best_sizes = None, (_LARGEST_SIDE * len(items), 0)
@@ -153,7 +167,8 @@ class _Splitter:
                     yes, no = sum(bool(m & mask) for m in masks), sum(bool(m & rest) for m in masks)
                     sizes = max(yes, no), yes + no - len(items)
                     if sizes < best_sizes and sizes[1] <= self.copies_left:
-                        best, best_sizes = (feature, mask), sizes
+                        best = _Cut(feature, [_Part(mask, _touching(items, feature, mask))])
+                        best_sizes = sizes
         self.copies_left -= best_sizes[1]
         return best
 
@@ -163,21 +178,30 @@ def _open_features(box: Box, region: Box) -> Iterator[str]:
     return (feature for feature, mask in box.items() if region[feature] & ~mask)
 
 
-def _overlapping_span(items: list[_Item], feature: str, allowed: int) -> int:
-    """The first rule's atoms, and those of every rule that overlaps them, directly or through others."""
-    masks = set()
-    for box, _ in items:
-        if feature not in box:
-            return allowed
-        masks.add(box[feature])
-    span, before = items[0].box[feature] & allowed, 0
-    ordered = sorted(masks)
-    while span not in (before, allowed):
-        before = span
-        for mask in ordered:
-            if mask & span:
-                span |= mask & allowed
-    return span
+def _touching(items: list[_Item], feature: str, mask: int) -> list[_Item]:
+    return [item for item in items if item.box.get(feature, -1) & mask]
+
+
+def _overlapping_groups(items: list[_Item], feature: str, allowed: int) -> list[_Part]:
+    """The rules, grouped so that none overlaps another group on a feature; none if one ignores it."""
+    if not all(feature in item.box for item in items):
+        return []
+    groups: list[tuple[int, list[int]]] = []  # the atoms of each, and the masks that made it
+    taken = 0
+    for mask in {item.box[feature]: None for item in items}:
+        span, members = mask & allowed, [mask]
+        if span & taken:
+            for other_span, others in (group for group in groups if group[0] & mask):
+                others += members
+                span, members = span | other_span, others
+            groups = [group for group in groups if not group[0] & mask]
+        groups.append((span, members))
+        taken |= span
+    span_of = {mask: span for span, members in groups for mask in members}
+    parts: dict[int, list[_Item]] = {}
+    for item in items:
+        parts.setdefault(span_of[item.box[feature]], []).append(item)
+    return [_Part(*part) for part in parts.items()]
 
 
 def _fills(items: list[_Item], region: Box) -> bool:

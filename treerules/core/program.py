@@ -6,21 +6,25 @@ the larger values, the step reads the negated column instead.
 """
 
 import math
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.conditions import Condition, Fallback, Levels, Ranges, Simple
+from treerules.core.conditions import Condition, Fallback, Ranges, Simple, simple_parts
 from treerules.core.lower import lower
 from treerules.core.memory import bulk_allocation
 from treerules.core.rules import Rule
 from treerules.core.ruleset import RuleSet
+from treerules.core.space import MISSING, Space, atoms
 from treerules.core.table import Floats
 from treerules.core.tree import Tree
 
 STOP = 0
 """The slot of a step that ends a walk. Feature `f` has slot `2f + 1`, and negated `2f + 2`."""
+
+_LONGEST_RUN = 6
 
 
 class Steps(NamedTuple):
@@ -77,6 +81,7 @@ class _Builder:
 
     def _tree(self, tree: Tree) -> int:
         first_steps = [0] * len(tree)
+        long_runs = {run[0]: run for run in _runs(tree, self.slot_of) if len(run) > _LONGEST_RUN}
         for node in reversed(range(len(tree))):
             leaf = tree.leaves[node]
             if leaf is not None:
@@ -94,7 +99,22 @@ class _Builder:
                 self.fork_weights.append(tree.blend_weight(node))
                 first = self._if_present(test, first, self._stop(-len(self.fork_weights)))
             first_steps[node] = first
+            if node in long_runs:
+                first_steps[node] = self._shortcut(tree, long_runs[node], first_steps)
         return first_steps[0]
+
+    def _shortcut(self, tree: Tree, run: list[int], first_steps: list[int]) -> int:
+        """One search in place of a run of tests on one feature. A missing value still walks the run."""
+        tests = [self._as_ranges(test) for node in run for test in simple_parts(tree.tests[node])]
+        space, feature = Space(tests), tests[0].feature
+        targets = [first_steps[tree.no[run[-1]]]] * (len(space.cuts[feature]) + 1)
+        undecided = space.full[feature] & ~MISSING
+        for node, test in zip(run, tests, strict=True):
+            for atom in atoms(space.mask(test) & undecided):
+                targets[atom - 1] = first_steps[tree.yes[node]]
+            undecided &= ~space.mask(test)
+        search = self._search(feature, space.cuts[feature], targets, missing_second=False)
+        return self._if_present(tests[0], search, first_steps[run[0]])
 
     def _condition(self, condition: Condition, yes: int, no: int) -> int:
         if isinstance(condition, Fallback):
@@ -105,26 +125,31 @@ class _Builder:
         if condition.feature not in self.slot_of:
             # Flat rules leave out a test that no row meets or that every row answers alike.
             return yes if condition.missing else no
-        ranges = self._coded(condition) if isinstance(condition, Levels) else condition
+        ranges = self._as_ranges(condition)
         low, high = (yes, no) if ranges.starts else (no, yes)
+        missing = yes if ranges.missing else no
         if not ranges.cuts:
-            return self._if_present(ranges, low, yes if ranges.missing else no)
-        slot, missing = self.slot_of[ranges.feature], yes if ranges.missing else no
-        # Join neighbouring stretches pairwise. A missing value follows the first or second stretch.
-        missing_stretch = 0 if low == missing else 1
-        firsts = [high if place % 2 else low for place in range(len(ranges.cuts) + 1)]
-        cuts = ranges.cuts
+            return self._if_present(ranges, low, missing)
+        if len(ranges.cuts) == 1:
+            return self._compare(ranges.feature, ranges.cuts[0], low, high, missing == high)
+        targets = [high if place % 2 else low for place in range(len(ranges.cuts) + 1)]
+        return self._search(ranges.feature, ranges.cuts, targets, missing == high)
+
+    def _search(self, feature: str, cuts: Sequence[float], targets: list[int], missing_second: bool) -> int:
+        """Join neighbouring stretches pairwise. A missing value follows the first stretch or the second."""
         while cuts:
             joined = [
                 self._compare(
-                    slot, cut, firsts[2 * pair], firsts[2 * pair + 1], 2 * pair + 1 == missing_stretch
+                    feature, cut, targets[2 * pair], targets[2 * pair + 1], missing_second and not pair
                 )
                 for pair, cut in enumerate(cuts[::2])
             ]
-            firsts, cuts, missing_stretch = joined + firsts[2 * len(joined) :], cuts[1::2], 0
-        return firsts[0]
+            targets, cuts, missing_second = joined + targets[2 * len(joined) :], cuts[1::2], False
+        return targets[0]
 
-    def _coded(self, levels: Levels) -> Ranges:
+    def _as_ranges(self, levels: Simple) -> Ranges:
+        if isinstance(levels, Ranges):
+            return levels
         codes = self.codes[levels.feature]
         edges: set[int] = set()
         for value in sorted(levels.values):
@@ -132,7 +157,8 @@ class _Builder:
             edges ^= {code - 1, code}
         return Ranges(levels.feature, levels.excluded, tuple(map(float, sorted(edges))), levels.missing)
 
-    def _compare(self, slot: int, cut: float, low: int, high: int, missing_high: bool) -> int:
+    def _compare(self, feature: str, cut: float, low: int, high: int, missing_high: bool) -> int:
+        slot = self.slot_of[feature]
         if missing_high:
             self.steps.append((slot + 1, -cut, high, low, 0))
         else:
@@ -147,3 +173,24 @@ class _Builder:
         step = len(self.steps)
         self.steps.append((STOP, 0.0, step, step, meaning))
         return step
+
+
+def _runs(tree: Tree, features: Container[str]) -> Iterator[list[int]]:
+    """The chains along `no` whose nodes all test one of the features, and it alone."""
+    tested = [
+        test[0].feature if len(test) == 1 and not isinstance(test[0], Fallback) else None
+        for test in tree.tests
+    ]
+    within = set()
+    for node, feature in enumerate(tested):
+        if (
+            feature is not None
+            and tested[tree.no[node]] == feature
+            and node not in within
+            and feature in features
+        ):
+            run = [node]
+            while tested[tree.no[run[-1]]] == feature:
+                run.append(tree.no[run[-1]])
+            within.update(run)
+            yield run

@@ -44,10 +44,8 @@ class Grown:
         """Set each node's value to its heaviest class. A node that no row reached takes its parent's."""
         values = self.nodes["value"]
         if tie_order:
-            counts = self.counts[:, tie_order]
-            values[:] = np.array(tie_order)[
-                (counts >= counts.max(axis=1, keepdims=True) * (1 - TIE)).argmax(axis=1)
-            ]
+            heaviest = self.counts >= self.counts.max(axis=1, keepdims=True) * (1 - TIE)
+            values[:] = np.array(tie_order)[heaviest[:, tie_order].argmax(axis=1)]
         empty = self.nodes["weight"] == 0
         if empty.any():
             parents, children = self.family()

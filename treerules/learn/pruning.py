@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from treerules.learn.grown import Grown, Rows
 from treerules.learn.kernels.error_based import Confidence, Lists, prune_by_error
 from treerules.learn.kernels.layout import TIE
 from treerules.learn.kernels.weakest_link import weakest_links
+
+
+class _Trial(NamedTuple):
+    """What cross-validation keeps of a fold's tree."""
+
+    share: float
+    alpha_ranges: tuple[Floats, Floats]
+    errors: Floats
 
 
 def alpha_ranges(tree: Grown) -> tuple[Floats, Floats]:
@@ -40,28 +49,31 @@ def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int 
     """The tree of the weakest-link sequence that errs least on held-out folds; the smaller wins a tie."""
     data = grower.data
     # Small tables need many folds to steady the choice; large ones need few.
-    count = min(folds or (10 if data.rows <= 20_000 else 5 if data.rows <= 200_000 else 3), data.rows)
+    cells = data.rows * len(data.values)
+    count = min(folds or (10 if cells <= 500_000 else 5 if cells <= 2_000_000 else 3), data.rows)
     rows, dealt = Rows(data.matrix, data.outcomes, data.weights), data.deal(seed)
     assert len(data.entries)  # sorted here, before the threads need them
 
     with progress("Growing and cross-validating", count + 1) as advance:
 
-        def run(held_out: Integers) -> tuple[Grown, Floats]:
+        def run(held_out: Integers) -> Grown | _Trial:
             weights = data.weights.copy()
             weights[held_out] = 0
             tree = grow(weights)
-            errors = tree.try_rows(grower.settings.criterion, rows, held_out)[0]
             advance(1)
-            return tree, errors
+            if not len(held_out):
+                return tree
+            errors = tree.try_rows(grower.settings.criterion, rows, held_out)[0]
+            return _Trial(weights.sum() / data.weights.sum(), alpha_ranges(tree), errors)
 
         held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
-        (whole, _), *trials = in_threads(run, [dealt[:0], *held])
+        whole, *trials = in_threads(run, [dealt[:0], *held])
+    assert isinstance(whole, Grown)
     steps = np.concatenate([[0.0], alpha_sequence(whole)])
     typical = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
     changes = np.zeros(len(typical) + 1)
-    for tree, errors in trials:
-        scaled = typical * (tree.nodes["weight"][0] / whole.nodes["weight"][0])
-        first, end = (np.searchsorted(scaled, limit) for limit in alpha_ranges(tree))
+    for share, limits, errors in (trial for trial in trials if isinstance(trial, _Trial)):
+        first, end = (np.searchsorted(typical * share, limit) for limit in limits)
         changes += np.bincount(first, errors * (first < end), len(changes))
         changes -= np.bincount(end, errors * (first < end), len(changes))
     totals = np.cumsum(changes)[:-1]
