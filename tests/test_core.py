@@ -26,7 +26,7 @@ def assert_reads_naively(rules, records):
     frame = generate.frame(records)
     expected = [reference.predict(rules, row) for row in records]
     assert rules.predict(frame).tolist() == (expected if rules.is_classifier else pytest.approx(expected))
-    if rules.is_classifier:
+    if rules.has_probabilities:
         shares = [reference.predict_proba(rules, row) for row in records]
         np.testing.assert_allclose(rules.predict_proba(frame), shares, atol=1e-12)
     fired = [[reference.fire(rules, block, row)[0] for block in rules.lists] for row in records]
