@@ -6,18 +6,19 @@ Against orbital: each tool goes from one fitted scikit-learn pipeline to DuckDB 
 check against the live model, and both have exported a small model first, so imports are not timed.
 
 Growth: XGBoost trees of depth 8, and scikit-learn's default forest, on 20,000 synthetic rows; the
-smaller models are the first trees of the larger. Each step is timed once in a process of its own, on rules
-that nothing has been derived from. Memory is how far the step raises that process's peak resident size.
-Linear growth shows as a steady figure per leaf. Needs Linux.
+smaller models are the first trees of the larger. Each step is timed once, in a process forked before any
+model was made, so that it finds no cache and no freed memory. Memory is that process's growth to its
+peak resident size, the step's input included. Linear growth shows as a steady figure per leaf.
+`to_dot` draws one tree, and `to_html` stands for `to_markdown` too. Needs Linux.
 """
 
 import copy
+import multiprocessing
 import os
 import pickle
 import re
 import tempfile
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -33,12 +34,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 import treerules as tr
 from benchmarks.timing import best_time, print_table, synthetic
+from treerules.core.memory import bulk_allocation
 
 EXPORTS = {
     "to_sql": tr.to_sql,
     "to_python": tr.to_python,
     "to_dot": partial(tr.to_dot, tree=1),
-    "to_markdown": tr.to_markdown,
     "to_html": tr.to_html,
 }
 
@@ -73,16 +74,25 @@ def kilobytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def alone(step):
-    """The seconds and megabytes that a step takes in a forked process."""
+def measured(step, argument, result=None):
+    """The seconds and megabytes that a step takes. Its argument and its result are kept in pickles."""
+    before = kilobytes("VmRSS")
+    with bulk_allocation():
+        given = pickle.loads(argument.read_bytes())
+    start = time.perf_counter()
+    made = step(given)
+    figures = time.perf_counter() - start, (kilobytes("VmHWM") - before) / 1000
+    if result:
+        result.write_bytes(pickle.dumps(made))
+    return figures
+
+
+def alone(*job):
+    """`measured`, in a forked process."""
     reading, writing = os.pipe()
     if os.fork() == 0:
         try:
-            before, start = kilobytes("VmHWM"), time.perf_counter()
-            step()
-            os.write(
-                writing, pickle.dumps((time.perf_counter() - start, (kilobytes("VmHWM") - before) / 1000))
-            )
+            os.write(writing, pickle.dumps(measured(*job)))
         finally:
             os._exit(0)
     os.close(writing)
@@ -105,25 +115,34 @@ def growing_models():
         yield f"forest, {trees} trees", part
 
 
-def growth(folder):
-    path = Path(folder) / "model.rules"
+def growth(folder, unused_process):
+    model_file, rules_file, path_file, text = (folder / name for name in ("model", "rules", "path", "text"))
+    path_file.write_bytes(pickle.dumps(text))
+    jobs = {
+        "convert": (tr.convert, model_file, rules_file),
+        "save": (partial(tr.save, path=text), rules_file),
+        "load": (tr.load, path_file),
+        **{name: (export, rules_file) for name, export in EXPORTS.items()},
+    }
     for name, model in growing_models():
-        converting = alone(partial(tr.convert, model))
-        rules = replace(tr.convert(model))
-        leaves = sum(1 for block in rules.lists for _ in block.leaves())
-        steps = {"save": partial(tr.save, rules, path), "load": partial(tr.load, path)}
-        steps |= {step: partial(export, rules) for step, export in EXPORTS.items()}
-        for step, (seconds, megabytes) in [
-            ("convert", converting),
-            *((s, alone(f)) for s, f in steps.items()),
-        ]:
+        model_file.write_bytes(pickle.dumps(model))
+        figures = {step: unused_process.apply(alone, job) for step, job in jobs.items()}
+        leaves = pickle.loads(rules_file.read_bytes()).size.rules
+        for step, (seconds, megabytes) in figures.items():
             yield name, leaves, step, seconds, 1e6 * seconds / leaves, megabytes, 1e3 * megabytes / leaves
 
 
 def main():
-    print_table(["Model", "treerules (s)", "orbital (s)", "Times faster"], against_orbital())
-    with tempfile.TemporaryDirectory() as folder:
-        print_table(["Model", "Leaves", "Step", "Seconds", "µs a leaf", "MB", "kB a leaf"], growth(folder))
+    small = DecisionTreeClassifier(max_depth=2).fit(*synthetic(100))
+    for export in EXPORTS.values():
+        export(tr.parse(tr.to_text(small)))
+    with (
+        multiprocessing.get_context("fork").Pool(1) as unused_process,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        print_table(["Model", "treerules (s)", "orbital (s)", "Times faster"], against_orbital())
+        header = ["Model", "Leaves", "Step", "Seconds", "µs a leaf", "MB", "kB a leaf"]
+        print_table(header, growth(Path(folder), unused_process))
 
 
 if __name__ == "__main__":
