@@ -77,7 +77,19 @@ def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int 
         changes += np.bincount(first, errors * (first < end), len(changes))
         changes -= np.bincount(end, errors * (first < end), len(changes))
     totals = np.cumsum(changes)[:-1]
-    return at_alpha(whole, steps[np.flatnonzero(totals <= totals.min() + TIE * totals.max())[-1]])
+    chosen = at_alpha(whole, steps[np.flatnonzero(totals <= totals.min() + TIE * totals.max())[-1]])
+    return _without_idle_splits(chosen) if grower.settings.classes else chosen
+
+
+def _without_idle_splits(tree: Grown) -> Grown:
+    """Cut each subtree whose leaves all have its root's label: the folds gave it no reason to stay."""
+    labels, idle = tree.nodes["value"], tree.nodes["branches"] == 0
+    parents, children = tree.family()
+    while True:
+        busy = np.bincount(parents, ~idle[children] | (labels[children] != labels[parents]), len(idle)) > 0
+        if (idle != busy).all():
+            return tree.cut(idle)
+        idle = ~busy
 
 
 def before_splitting(tree: Grown, errors: Floats) -> Grown:
