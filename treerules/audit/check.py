@@ -20,7 +20,6 @@ from treerules.exports import as_rules
 from treerules.language.literals import write_name, write_value
 from treerules.language.phrases import write_condition
 
-_THIN_ROWS, _THIN_SHARE = 3, 0.02
 _MOST_NAMED = 5
 _WORK_TO_NAME = 200_000
 
@@ -44,7 +43,8 @@ def check(rules: Any, *, forbidden: Iterable[str] = (), min_rows: float | None =
     """The findings, in file order. Rules that merely overlap are none: the first match decides.
 
     `forbidden` names columns that no rule may read, in any letter case. A rule of fewer than `min_rows`
-    training rows is thin. By default that is a rule of a single list with under 3 rows and 2% of all rows.
+    training rows is thin. By default, in a single list, that is a rule of one row, or of up to four where
+    the average rule has fifty times as many.
     """
     rules = as_rules(rules)
     if min_rows is not None and not min_rows >= 0:
@@ -218,11 +218,11 @@ class _Checker:
 
 
 def _thin_below(rules: RuleSet) -> float:
-    """An ensemble's leaves are meant to be small, and so are those of a tree of very few rows."""
+    """An ensemble's leaves are meant to be small, and a textbook table has no rows to spare."""
     if len(rules.lists) > 1:
         return 0
     rows = sum(rule.support.rows or 0 for rule in rules.lists[0].leaves() if rule.support)
-    return min(_THIN_ROWS, _THIN_SHARE * rows)
+    return min(max(2, rows / rules.size.rules / 50), 5, rows / 20)
 
 
 def _subject(rule: Rule) -> str:

@@ -14,7 +14,7 @@ from treerules.core.boxes import BoxSpace, overlap, runs
 from treerules.core.space import Box, atoms
 
 _REMEMBERED_BITS = 1 << 25  # per feature
-_FEATURES_PER_STEP = 16
+_FEATURES_PER_STEP, _SLICES_PER_STEP = 16, 64
 
 
 class OutOfWork(Exception):
@@ -31,15 +31,27 @@ class _Axis(dict[int, tuple[int, int]]):
             for edge in atoms(mask ^ (mask << 1)):
                 flips[edge] = flips.get(edge, 0) ^ boxes
         self.edges = sorted(flips)
-        self.admitting = list(accumulate(map(flips.__getitem__, self.edges), xor))
-        self.refusing = [boxes ^ everything for boxes in self.admitting]
-        self.capacity = _REMEMBERED_BITS // (everything.bit_length() + self.edges[-1])
+        admitting = list(accumulate(map(flips.__getitem__, self.edges), xor))
+        # Both sets in one integer, for each stretch between edges, then for each two, each four and so on.
+        self.width = everything.bit_length()
+        self.levels = [[boxes | (boxes ^ everything) << self.width for boxes in admitting]]
+        while len(self.levels[-1]) > 1:
+            self.levels.append(list(map(or_, self.levels[-1][::2], self.levels[-1][1::2])))
+        self.capacity = _REMEMBERED_BITS // (self.width + self.edges[-1])
 
     def __missing__(self, mask: int) -> tuple[int, int]:
-        admit = refuse = 0
+        both = 0
         for start, stop in runs(mask):
-            span = slice(bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop))
-            admit, refuse = reduce(or_, self.admitting[span], admit), reduce(or_, self.refusing[span], refuse)
+            low, high = bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop)
+            for level in self.levels:
+                if low >= high:
+                    break
+                if low & 1:
+                    both |= level[low]
+                if high & 1:
+                    both |= level[high - 1]
+                low, high = (low + 1) >> 1, high >> 1
+        admit, refuse = both & (1 << self.width) - 1, both >> self.width
         if len(self) > self.capacity:
             self.clear()
         self[mask] = admit, refuse
@@ -91,26 +103,26 @@ class Cover:
             names = axes if live.bit_count() * 4 > len(axes) else {n for i in atoms(live) for n in boxes[i]}
             self.work -= 1 + len(names) // _FEATURES_PER_STEP
             once = twice = thrice = 0
+            open_sides = {}
             for name in names:
                 axis = axes[name]
                 if open_here := live & (axis[region[name]][1] if name in region else axis.restricting):
                     thrice |= twice & open_here
                     twice |= once & open_here
                     once |= open_here
+                    open_sides[name] = open_here
             if once != live:
                 return None
             if twice == live:
                 return region, live, live ^ thrice or live
-            region, slices = region.copy(), live ^ twice
-            while slices:
-                place = (slices & -slices).bit_length() - 1
-                for name, mask in boxes[place].items():
-                    if rest := region.get(name, full[name]) & ~mask:
-                        region[name] = rest
-                        slices &= axes[name][rest][0]
-                        break
-                else:
-                    return None
+            region = region.copy()
+            for name, open_here in sorted(open_sides.items()):
+                if slices := open_here & ~twice:
+                    self.work -= slices.bit_count() // _SLICES_PER_STEP
+                    taken = reduce(or_, [boxes[place][name] for place in atoms(slices)])
+                    region[name] = region.get(name, full[name]) & ~taken
+                    if not region[name]:
+                        return None
 
     def outside(self, region: Box, avoid: int) -> Iterator[Box]:
         """Disjoint boxes that make up the rows of the region that are in none of the boxes to avoid."""

@@ -10,7 +10,7 @@ from treerules.core.rules import Block, Rule
 from treerules.core.schema import Feature
 from treerules.core.space import MISSING, Box
 
-RULES_AT_ONCE = 5_000
+RULES_AT_ONCE = 10_000
 """An index grows with the square of its rules, so a longer list is taken in parts of this many."""
 _WORK_PER_RULE = 300
 _WORK_IN_RESERVE = 100_000

@@ -65,4 +65,5 @@ def _obstacle(rules: RuleSet) -> str | None:
 def _change(rules: RuleSet, region: Region, rows: int | None) -> Change:
     old_ids, new_ids = (tuple(sorted(set(ids))) for ids in zip(*region.pairs, strict=True))
     when = " and ".join(write_conditions(region.conditions, rules.schema))
-    return Change(when, region.old, region.new, region.example, rows, old_ids, new_ids, region.named)
+    details = old_ids, new_ids, region.unless_earlier, region.named
+    return Change(when, region.old, region.new, region.example, rows, *details)

@@ -14,8 +14,8 @@ from treerules.core.rules import Rule
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.space import Box
 
-_WORK = 1_000_000
-_MOST_PIECES, _MOST_PIECES_OF_A_PAIR = 20_000, 1_000
+_WORK = 700_000
+_MOST_PIECES, _MOST_PIECES_OF_A_PAIR = 30_000, 8
 _SIDES_TO_JOIN = 16
 
 
@@ -28,6 +28,7 @@ class Region(NamedTuple):
     example: dict[str, Any]
     named: tuple[str, ...]
     """The features whose values in the example matter."""
+    unless_earlier: bool
 
 
 class _Leaf(NamedTuple):
@@ -44,6 +45,7 @@ class _Piece(NamedTuple):
     box: Box
     witness: Box
     pairs: list[tuple[_Leaf, _Leaf]]
+    unless_earlier: bool = False
 
 
 def differing_regions(old: RuleSet, new: RuleSet) -> tuple[list[Region], bool]:
@@ -66,10 +68,11 @@ def differing_regions(old: RuleSet, new: RuleSet) -> tuple[list[Region], bool]:
             pairs[0][1].answer,
             sorted({(before.id, after.id) for before, after in pairs}),
             space.example(witness),
-            tuple(name for name in (witness if space.surrogates else box) if name in old.schema),
+            tuple(name for name in (witness if unless or space.surrogates else box) if name in old.schema),
+            unless,
         )
         for pieces in found.values()
-        for box, witness, pairs in _joined(space, pieces)
+        for box, witness, pairs, unless in _joined(space, pieces)
     ]
     return regions, search.complete
 
@@ -116,18 +119,20 @@ class _Search:
         for old_start, new_start, size in SequenceMatcher(None, *written).get_matching_blocks():
             old_kept |= (1 << size) - 1 << old_start
             new_kept |= (1 << size) - 1 << first_new + new_start
-        room, cut_short = _MOST_PIECES, False
+        room = _MOST_PIECES
         for place, leaf in enumerate(self.old):
             rivals = listed & ~giving.get(leaf.key, 0) & ~(new_kept if old_kept >> place & 1 else 0)
             for rival, part, avoid in cover.contests(leaf.box, (1 << place) - 1, listed, rivals):
-                boxes = cover.outside(part, avoid)
-                for box in islice(boxes, _MOST_PIECES_OF_A_PAIR):
-                    yield _Piece(box, cover.witness(box) or box, [(leaf, self.leaves[rival])])
-                    room -= 1
-                cut_short |= next(boxes, None) is not None
-                if room < 0:
+                pair = [(leaf, self.leaves[rival])]
+                boxes = list(islice(cover.outside(part, avoid), _MOST_PIECES_OF_A_PAIR + 1))
+                if len(boxes) > _MOST_PIECES_OF_A_PAIR:
+                    # Earlier rules riddle the box with holes, and naming those rules says more than the shreds.
+                    yield _Piece(part, cover.witness(boxes[0]) or part, pair, unless_earlier=True)
+                else:
+                    yield from (_Piece(box, cover.witness(box) or box, pair) for box in boxes)
+                if (room := room - len(boxes)) < 0:
                     return
-        self.complete = not cut_short
+        self.complete = True
 
 
 def _joined(space: BoxSpace, pieces: list[_Piece]) -> list[_Piece]:
@@ -136,7 +141,8 @@ def _joined(space: BoxSpace, pieces: list[_Piece]) -> list[_Piece]:
     # By a feature and the masks of all the others, the last box that has those.
     seen: dict[Hashable, int] = {}
     for number, piece in enumerate(pieces):
-        while True:
+        keys = []
+        while not piece.unless_earlier:
             box, sides = piece.box, frozenset(piece.box.items())
             keys = [(side[0], sides - {side}) for side in islice(reversed(box.items()), _SIDES_TO_JOIN)]
             for name, other in ((key[0], seen[key]) for key in keys if seen.get(key) in found):

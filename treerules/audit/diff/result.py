@@ -24,11 +24,15 @@ class Change(NamedTuple):
     old_rules: tuple[int, ...] = ()
     new_rules: tuple[int, ...] = ()
     """The ids of the rules that answer."""
+    unless_earlier: bool = False
+    """Whether it leaves out the rows that an earlier rule than these two takes, in either file."""
     shown: tuple[str, ...] = ()
     """The columns of the example that matter."""
 
     def __str__(self) -> str:
         where = "on rows tried" if self.when is None else f"when {self.when}" if self.when else "on every row"
+        if self.unless_earlier:
+            where += ", unless an earlier rule fires"
         lines = [f"{where}: {write_value(self.old)} becomes {write_value(self.new)}"]
         facts = [] if self.rows is None else [f"{counted(self.rows, 'row')} of the data"]
         if self.old_rules:

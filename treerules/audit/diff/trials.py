@@ -10,11 +10,12 @@ from treerules.audit.diff.regions import Region
 from treerules.audit.diff.result import Change
 from treerules.core.evaluate import predictions, rule_ids
 from treerules.core.probes import probe_rows
+from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.table import Integers, Table
 from treerules.passes.recount import passing
 
-_MOST_PROBES, _MOST_RULES_PROBED = 50_000, 10_000
+_MOST_PROBES, _MOST_TESTS_PROBED, _LONGEST_PROBED_WHOLE = 50_000, 20_000, 200
 _LARGEST_SHIFTS = 5
 
 
@@ -66,9 +67,21 @@ class Trial:
 
 def boundary_rows(old: RuleSet, new: RuleSet) -> Table:
     """Rows on both sides of each test. Of large ensembles, the lists that only one of them holds go first."""
-    shared = set(old.lists) & set(new.lists)
-    in_turn = (block for pair in zip_longest(old.lists, new.lists) for block in pair if block is not None)
-    lists = sorted(dict.fromkeys(in_turn), key=shared.__contains__)
-    sizes = accumulate(sum(1 for _ in block.leaves()) for block in lists)
-    count = max(2, sum(size <= _MOST_RULES_PROBED for size in sizes))
+    ours, theirs = (
+        dict.fromkeys(part for block in side.lists for part in _parts(block)) for side in (old, new)
+    )
+    in_turn = dict.fromkeys(
+        block for pair in zip_longest(ours, theirs) for block in pair if block is not None
+    )
+    lists = sorted(in_turn, key=lambda block: block in ours and block in theirs)
+    sizes = accumulate(sum(1 + len(rule.conditions) for _, rule in block.walk()) for block in lists)
+    count = max(2, sum(size <= _MOST_TESTS_PROBED for size in sizes))
     return probe_rows(replace(old, lists=tuple(lists[:count]), combine=Combine.SUM), _MOST_PROBES)
+
+
+def _parts(block: Block) -> list[Block]:
+    """A long list is probed rule by rule, since getting past all earlier rules is a search."""
+    if len(block.rules) <= _LONGEST_PROBED_WHOLE or block.blends:
+        return [block]
+    otherwise = Rule((), next(block.leaves()).outcome)
+    return [Block([rule._replace(support=None, id=None), otherwise]) for rule in block.rules]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from treerules.core.boxes import leaf_paths, measured
-from treerules.core.errors import OptionError, choose
+from treerules.core.errors import DataError, OptionError, choose
 from treerules.core.memory import bulk_allocation
 from treerules.core.progress import log, progress
 from treerules.core.reach import RULES_AT_ONCE
@@ -39,6 +39,11 @@ def simplify(rules: Any, data: Any = None, *, target: str | None = None, keep: s
         from treerules.tables import read_labelled
 
         table, outcomes = read_labelled(rules, data, target)
+        usable = int((outcomes >= 0 if rules.is_classifier else outcomes == outcomes).sum())
+        if not usable:
+            raise DataError(f"No row of {table.name} has a target that the rules know. Check the column.")
+        if usable < table.rows:
+            log.warning(f"Rows left out for a missing or unknown target: {table.rows - usable:,}.")
     counted = rules.is_classifier and rules.combine is Combine.FIRST
     shortener = _Shortener(rules, Answers(counted and choice == "probabilities"))
     lists = []
