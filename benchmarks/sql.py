@@ -24,7 +24,7 @@ import treerules as tr
 from benchmarks.timing import best_time, geometric_mean, print_table, synthetic
 from tests.engines import postgres_url
 
-ROWS = {"duckdb": 500_000, "sqlite": 10_000, "postgres": 5_000}
+ROWS = {"duckdb": 500_000, "sqlite": 10_000, "postgres": 10_000}
 MODELS = {
     "tree, depth 7": lambda: DecisionTreeClassifier(max_depth=7, random_state=0),
     "forest, 10 of depth 5": lambda: RandomForestClassifier(10, max_depth=5, random_state=0),
@@ -58,7 +58,7 @@ def measured(connection, sql, label):
         connection.execute("DROP TABLE IF EXISTS scored")
         connection.execute(f"CREATE TEMPORARY TABLE scored AS {sql}")
 
-    seconds = best_time(run, repeats=7, budget=0.4)
+    seconds = best_time(run, repeats=5, budget=0.3)
     return seconds, int(connection.execute(f"SELECT sum({label}) FROM scored").fetchall()[0][0])
 
 

@@ -36,7 +36,7 @@ def loans():
 
 def test_a_small_model_reads_like_its_rules(loans):
     assert tr.to_sql(loans, table="loans", keep=["id"]) == (
-        "-- Written by treerules for DuckDB: 3 rules, 3 conditions.\n"
+        "-- Written by treerules for DuckDB: 3 rules.\n"
         "WITH tr_inputs AS (\n"
         "  SELECT\n"
         '    "id",\n'
@@ -107,6 +107,16 @@ def test_the_deepest_sqlite_still_fits_inside_a_users_query():
     for place, rules in enumerate([summed, sql_models.deep_blend(30)]):
         connection.execute(f"CREATE VIEW v{place} AS SELECT * FROM ({tr.to_sql(rules, 'sqlite')})")
         assert connection.execute(f"SELECT * FROM v{place}").fetchall() == []
+
+
+@pytest.mark.parametrize("ties", [(0, 1), (1, 0)])
+def test_two_class_forests_break_near_ties_as_the_evaluator_does(ties):
+    """Shares in ninths tie often, and then rounding alone decides."""
+    rules = replace(sql_models.stumps(24, vectors=True), ties=ties)
+    frame = generate.frame([{"x": x, "y": y} for x in range(42) for y in range(42)])
+    assert (abs(rules.predict_proba(frame)[:, 1] - 0.5) < 1e-12).sum() > 10
+    result = tr.verify(rules, frame, dialect="sqlite")
+    assert result.ok, result
 
 
 def test_busier_branches_come_first():

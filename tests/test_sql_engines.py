@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import pandas as pd
 import pytest
 
 import treerules as tr
@@ -9,7 +10,7 @@ from tests import generate, sql_models
 from tests.engines import connection_to
 from treerules.audit.verify.databases import database_for
 
-ENGINES = ("sqlite", "duckdb", "postgres", "mysql", "clickhouse", "spark")
+ENGINES = ("spark", "sqlite", "duckdb", "postgres", "mysql", "clickhouse")
 MODELS = {**sql_models.ORDINARY, **sql_models.HUGE}
 STUMP = 'if x > 9.5 then "high"\nif x <= 9.5 then "low"\nelse "missing"'
 
@@ -19,7 +20,12 @@ def model(name):
     return MODELS[name]()
 
 
-@pytest.fixture(scope="module", params=[pytest.param(e, marks=pytest.mark.xdist_group(e)) for e in ENGINES])
+def _marked(*engines):
+    """Under `--dist loadgroup`, one worker starts each engine."""
+    return [pytest.param(engine, marks=pytest.mark.xdist_group(engine)) for engine in engines]
+
+
+@pytest.fixture(scope="module", params=_marked(*ENGINES))
 def engine(request):
     with connection_to(request.param) as connection:
         yield database_for(connection, None)
@@ -102,6 +108,16 @@ def test_a_view_over_a_qualified_table(engine):
     frame = generate.frame([{"x": 1, "y": 30}])
     assert names == ["id", "prediction", "probability_0", "probability_1"]
     assert row == pytest.approx((7, rules.predict(frame)[0], *rules.predict_proba(frame)[0]))
+
+
+@pytest.mark.parametrize("engine", _marked("spark"), indirect=True)
+def test_the_spark_example_in_the_docs(engine, tmp_path):
+    page = (sql_models.PENGUINS.parents[1] / "docs" / "sql.md").read_text(encoding="utf-8")
+    example = page.split("```py\n")[1].split("```")[0]
+    example = example.replace('"examples/penguins.csv"', repr(str(sql_models.PENGUINS)))
+    exec(example.replace('"scored"', repr(str(tmp_path / "scored"))), {"tr": tr, "rules": model("cart")})
+    scored = pd.read_parquet(tmp_path / "scored")
+    assert scored["prediction"].tolist() == model("cart").predict(sql_models.PENGUINS).tolist()
 
 
 def test_the_plan_holds_each_walk_once(engine):

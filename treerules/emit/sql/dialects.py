@@ -50,6 +50,10 @@ class Dialect(NamedTuple):
     fence: str = ""
     """Ends a step, so that the engine does not copy its expressions into each place that uses them."""
 
+    at_least_in_ensembles: str | None = None
+    """`{0} >= {1}` and not NaN, in one test. It is faster, but turns `> 2.5` into many digits."""
+    row_by_row: bool = False
+    """Whether looking a value up costs about as much as walking a tree."""
     pinned: str = "{0}"
     """Reads a value so that it stays in its own step, where the engine would merge steps until too deep."""
     quick_sum_terms: int | None = None
@@ -98,6 +102,8 @@ DIALECTS = {
         not_nan="{0} <= CAST(9e999 AS REAL)",
         exact_text="{0} COLLATE BINARY",
         fence="LIMIT -1 OFFSET 0",
+        at_least_in_ensembles="{0} BETWEEN {1} AND CAST(9e999 AS REAL)",
+        row_by_row=True,
         # SQLite compares each constant with all earlier ones, unless it is inside a function call.
         threshold_when_large="CAST(likely({0}) AS REAL)",
         case_depth=10,
@@ -118,6 +124,7 @@ DIALECTS = {
         exact_text='{0}::text COLLATE "C"',
         array="(ARRAY[{0}])[{1}]",
         fence="OFFSET 0",
+        row_by_row=True,
         advice_when_large="Run SET jit = off first: compiling this can take far longer than running it.",
         sum_terms=1500,
         columns=1664,
@@ -131,6 +138,7 @@ DIALECTS = {
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
         prepares_inputs=True,
         fence="LIMIT 18446744073709551615",
+        row_by_row=True,
         sum_terms=400,
         columns=1000,
         steps=60,

@@ -45,6 +45,8 @@ class Outputs:
         ):
             return self._of_one_list(probabilities, rule)
         walks = Walks(rules, self.predicates, self.steps, rule)
+        if not probabilities and not rule and (tie := self._tie_zone()):
+            return [self._winner_by_one_score(walks, *tie)]
         scores = walks.scores()
         if (
             probabilities
@@ -83,10 +85,40 @@ class Outputs:
             return labels[0]
         if len(labels) == 2:
             first, second = scores if len(scores) == 2 else ("0", scores[0])
-            wins = f"{second} {'>=' if order[0] == 1 else '>'} {first}"
-            return f"CASE WHEN {wins} THEN {labels[1]} ELSE {labels[0]} END"
+            return f"CASE WHEN {self._second_wins(first, second)} THEN {labels[1]} ELSE {labels[0]} END"
         arms = "".join(f"\n  WHEN {scores[place]} THEN {labels[place]}" for place in order[:-1])
         return f"CASE {self._greatest(scores)}{arms}\n  ELSE {labels[order[-1]]}\nEND"
+
+    def _tie_zone(self) -> tuple[float, float] | None:
+        """For a two-class forest, the narrow range outside which the second score alone gives the label."""
+        rules, dialect = self.rules, self.dialect
+        plain = rules.score_count == 2 and not (rules.feeds or rules.base or rules.blend)
+        if not (
+            plain and dialect.row_by_row and not self.steps.inline and len(rules.lists) <= dialect.sum_terms
+        ):
+            return None
+        pairs = [rules.scores_of(leaf) for block in rules.lists for leaf in block.leaves()]
+        halves = [sum(pair) / 2 * len(rules.lists) / rules.divisor for pair in pairs]
+        if min(map(min, pairs)) < 0 or max(halves) > 1.001 * min(halves):
+            return None
+        # The margin is far wider than any rounding in the sums.
+        return min(halves) * (1 - 1e-9), max(halves) * (1 + 1e-9)
+
+    def _winner_by_one_score(self, walks: Walks, low: float, high: float) -> str:
+        """Looking up two scores per tree costs more than walking again for the few rows near a tie."""
+        first, second = self.labels.values()
+        score, number = self.steps.define("score_2", walks.lone_score(1)), self.dialect.number
+        walks.layout = walks.layout._replace(depth=walks.layout.depth - 1)
+        wins = self._second_wins(enclosed(walks.lone_score(0)), score).replace("\n", "\n  ")
+        arms = [
+            f"WHEN {score} < {number(low)} THEN {first}",
+            f"WHEN {score} > {number(high)} THEN {second}",
+            f"WHEN {wins} THEN {second}",
+        ]
+        return "\n  ".join(["CASE", *arms, f"ELSE {first}\nEND"])
+
+    def _second_wins(self, first: str, second: str) -> str:
+        return f"{second} {'>=' if self.rules.tie_order[0] == 1 else '>'} {first}"
 
     def _linked(self, scores: Sequence[str]) -> list[str]:
         rules, dialect = self.rules, self.dialect

@@ -84,7 +84,7 @@ class Predicates:
         if nan_passes and test.missing:
             missing = missing[:1]
         elif nan_passes and not present:
-            stretches[-1] = joined("AND", [stretches[-1], self._not_nan(operand)])
+            stretches[-1] = self._without_nan(operand, stretches[-1], test.cuts[-1])
         return joined("OR", [*stretches, *missing])
 
     def _membership(self, test: Levels) -> Predicate:
@@ -131,9 +131,13 @@ class Predicates:
             return dialect.is_nan.format(self._number(operand))
         return None
 
-    def _not_nan(self, operand: Operand) -> Predicate:
-        assert self.dialect.not_nan
-        return Predicate(self.dialect.not_nan.format(self._number(operand)))
+    def _without_nan(self, operand: Operand, above: Predicate, cut: float) -> Predicate:
+        dialect, column = self.dialect, self._number(operand)
+        if dialect.at_least_in_ensembles and abs(cut) < _EXACT_INTEGERS:
+            least = dialect.threshold.format(dialect.number(math.nextafter(cut, math.inf)))
+            return Predicate(dialect.at_least_in_ensembles.format(column, least), "AND", 2)
+        assert dialect.not_nan
+        return joined("AND", [above, Predicate(dialect.not_nan.format(column))])
 
 
 def _finite_bound(cut: float) -> Bound:

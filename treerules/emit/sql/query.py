@@ -22,6 +22,8 @@ def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
     """The dialect's facts for a model of this size, and for the user's server."""
     if rules.size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
         dialect = dialect._replace(threshold=dialect.threshold_when_large)
+    if len(rules.lists) == 1:
+        dialect = dialect._replace(at_least_in_ensembles=None)
     if rules.size.rules <= _RULES_WORTH_ADVICE:
         dialect = dialect._replace(advice_when_large=None)
     return dialect._replace(max_bytes=max_bytes or dialect.max_bytes)
@@ -88,7 +90,8 @@ def write_select(
         render(
             "sql.j2",
             title=dialect.title,
-            size=rules.size,
+            rules=rules.size.rules,
+            trees=len(rules.lists),
             advice=dialect.advice_when_large,
             view=view,
             selects=selects,

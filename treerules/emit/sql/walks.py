@@ -117,10 +117,16 @@ class Walks:
                 sums[fed + column].append(walk.score(column))
             if self.by_rule:
                 self.rule_ids.append(walk.rule_id())
-        totals = [_added(terms) if terms else dialect.number(0.0) for terms in sums]
-        if rules.divisor == 1:
-            return totals
-        return [f"{enclosed(total)} / {dialect.number(float(rules.divisor))}" for total in totals]
+        return [self._divided(terms or [dialect.number(0.0)]) for terms in sums]
+
+    def lone_score(self, column: int) -> str:
+        """One score straight from walks of its own, for lists that all feed every score."""
+        return self._divided([Walk(self, place, False).score(column) for place in range(len(self.trees))])
+
+    def _divided(self, terms: Sequence[str]) -> str:
+        if self.rules.divisor == 1:
+            return _added(terms)
+        return f"{enclosed(_added(terms))} / {self.predicates.dialect.number(float(self.rules.divisor))}"
 
 
 def _as_written(rules: RuleSet) -> list[Tree]:
