@@ -1,3 +1,4 @@
+import json
 import random
 from dataclasses import replace
 
@@ -33,9 +34,11 @@ def typed(value):
     return value, isinstance(value, bool)
 
 
+@pytest.mark.parametrize("most_pieces", [1, 8])
 @pytest.mark.parametrize("kind", SINGLE)
-def test_regions_hold_exactly_the_rows_that_differ(kind):
-    for seed in range(24):
+def test_regions_hold_exactly_the_rows_that_differ(kind, most_pieces, monkeypatch):
+    monkeypatch.setattr("treerules.audit.diff.regions._MOST_PIECES_OF_A_PAIR", most_pieces)
+    for seed in range(most_pieces, most_pieces + 12):
         old, new = pair(kind, seed)
         rows = generate.every_row(old, new)
         found = tr.diff(old, new, generate.frame(rows))
@@ -48,6 +51,10 @@ def test_regions_hold_exactly_the_rows_that_differ(kind):
         for row in rows:
             before, after = typed(reference.predict(old, row)), typed(reference.predict(new, row))
             inside = [i for i, region in enumerate(regions) if all(holds(test, row) for test in region)]
+            ids = tuple((reference.fire(side, side.lists[0], row)[0].id,) for side in (old, new))
+            inside = [
+                i for i in inside if not found.changes[i].unless_earlier or found.changes[i][5:7] == ids
+            ]
             expected = [] if before == after else [(before, after)]
             assert [(typed(found.changes[i].old), typed(found.changes[i].new)) for i in inside] == expected
             for i in inside:
@@ -85,3 +92,75 @@ def test_ensembles_and_blends_are_tried_and_not_proved(kind):
         for change in found.changes:
             assert reference.predict(old, change.example) == pytest.approx(change.old)
             assert reference.predict(new, change.example) == pytest.approx(change.new)
+
+
+OLD = 'if age <= 35 and city = "Oslo" then "yes" else "no"'
+
+
+def test_a_moved_threshold_reads_as_one_rule():
+    data = {"age": [31, 33, 50, None], "city": ["Oslo", "Bergen", "Oslo", "Oslo"]}
+    assert str(tr.diff(tr.parse(OLD), tr.parse(OLD.replace("35", "30")), data)).splitlines() == [
+        "They differ in 1 region, and decide alike on every other possible row. "
+        "In the data, 1 of 4 rows flip (25.0%).",
+        "",
+        'when 30 < age <= 35 and city = "Oslo": "yes" becomes "no"',
+        "  1 row of the data; old rule 1, new rule 2",
+        '  for example age = 31, city = "Oslo"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "regions"),
+    [
+        (
+            "if x <= 2.5 then 1 else 2",
+            "feature x: float32 if x <= 2.5 then 1 else 2",
+            ["2.5 < x < 2.50000011920929"],
+        ),
+        ("if x <= 2 then 1 else 2", "feature x: truncated if x <= 2 then 1 else 2", ["2 < x < 3"]),
+        ("if x > 0.25 then 1 else 2", "if x = true then 1 else 2", []),
+        ("if x > 1 then 1 else 2", "if x = true then 1 else 2", ["x = true"]),
+        ("if x is missing then 1 else 2", "if x > 0 or missing then 1 else 2", ["x > 0"]),
+        ("if x is missing then 1 else 2", 'if x = "a" or missing then 1 else 2', ['x = "a"']),
+        ('if x = "a" then 1 else 2', 'if x = "a" then 1 if x != "b" then 3 else 2', ['x not in {"a", "b"}']),
+        ("else 1", "else true", [""]),
+        ("else 1", "else 1.0", []),
+        (
+            "if x > 0 then 1 else 0",
+            "target y: 0, 1 combine sum link logistic if x > 0 then 0.5 else -2.0",
+            [],
+        ),
+    ],
+)
+def test_files_that_declare_things_differently(old, new, regions):
+    found = tr.diff(tr.parse(old), tr.parse(new))
+    assert found.proved and [change.when for change in found.changes] == regions
+
+
+def test_a_column_that_is_text_in_one_and_a_number_in_the_other():
+    with pytest.raises(tr.TreeRulesError, match="'x' is text in the old rules and number in the new"):
+        tr.diff(tr.parse('if x = "1" then 1 else 2'), tr.parse("if x = 1 then 1 else 2"))
+
+
+def test_past_its_budget_it_tries_rows_and_claims_no_proof(monkeypatch):
+    monkeypatch.setattr("treerules.audit.diff.regions._WORK", 0)
+    monkeypatch.setattr("treerules.audit.diff.trials._LONGEST_PROBED_WHOLE", 1)
+    found = tr.diff(tr.parse(OLD), tr.parse(OLD.replace("<=", "<")))
+    assert not found.proved and "no proof" in str(found)
+    assert [change.example for change in found.changes] == [{"age": 35, "city": "Oslo"}]
+
+
+def test_the_command(cli, tmp_path):
+    (tmp_path / "old.rules").write_text(OLD)
+    (tmp_path / "d.csv").write_text("age,city\n31,Oslo\n20,Oslo\n")
+    same = cli(
+        "diff",
+        "old.rules",
+        "-",
+        stdin='if city != "Oslo" or missing then "no" if age <= 35 then "yes" else "no"',
+    )
+    assert same.returncode == 0 and same.stdout.startswith("Proved")
+    other = cli("diff", "old.rules", "-", "--data", "d.csv", "--json", stdin=OLD.replace("35", "30"))
+    found = json.loads(other.stdout)
+    assert other.returncode == 1 and (found["flipped"], found["changes"][0]["new"]) == (1, "no")
+    assert cli("diff", "-", "-", stdin=OLD).returncode == 2

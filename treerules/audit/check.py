@@ -1,5 +1,6 @@
 """`check`: what in a rule file deserves a reviewer's eye."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -222,7 +223,8 @@ def _thin_below(rules: RuleSet) -> float:
     if len(rules.lists) > 1:
         return 0
     rows = sum(rule.support.rows or 0 for rule in rules.lists[0].leaves() if rule.support)
-    return min(max(2, rows / rules.size.rules / 50), 5, rows / 20)
+    just_over_one = math.nextafter(1, 2)
+    return min(max(just_over_one, rows / rules.size.rules / 50), 5, rows / 20)
 
 
 def _subject(rule: Rule) -> str:

@@ -23,7 +23,7 @@ def check(
     ] = None,
     min_rows: Annotated[
         float | None,
-        typer.Option(min=0, help="A rule of fewer training rows is thin. By default 2 to 5."),
+        typer.Option(min=0, help="A rule of fewer training rows is thin. 0 turns this off."),
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="Show this many findings of each kind.")] = _SHOWN,
     as_json: shared.AsJson = False,

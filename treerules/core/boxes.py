@@ -124,17 +124,17 @@ def measured(test: Condition, schema: Mapping[str, Feature]) -> tuple[int, int]:
     if isinstance(test, Fallback):
         return sum(measured(part, schema)[0] for part in test.tests), 0
     if isinstance(test, Levels):
-        return 1, len(test.values) + test.missing
+        return 1, max(1, len(test.values) + test.missing)
     cuts = len(test.cuts)
-    return 1 if cuts < 2 else comparisons(test, schema[test.feature].kind), cuts + test.missing
+    return 1 if cuts < 2 else comparisons(test, schema[test.feature].kind), max(1, cuts + test.missing)
 
 
 def _plain_number(low: float, high: float) -> float:
-    """A number from low to high, whole if there is one."""
+    """A round number from low to high, near the bound if there is only one."""
     if math.isinf(low) and low < high:
-        return high if high == -math.inf else 0.0 if high >= 0 else float(math.floor(high))
+        return 0.0 if high == math.inf else float(math.floor(high))
     if math.isinf(high) and low < high:
-        return 0.0 if low <= 0 else float(math.ceil(low))
+        return float(math.ceil(low))
     return low if low == high else shortest_between(low, math.nextafter(high, math.inf))
 
 

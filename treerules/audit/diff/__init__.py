@@ -36,11 +36,9 @@ def diff(old: Any, new: Any, data: Any = None) -> Diff:
             regions, complete = differing_regions(old, new)
         reason = None if complete else "the lists are too long or tangled to search in full"
         if regions or complete:
-            rows = trial.rows_in(regions) if trial and regions else [None] * len(regions)
-            ranked = sorted(
-                zip(regions, rows, strict=True), key=lambda r: (-(r[1] or 0), len(r[0].conditions))
-            )
-            return Diff(tuple(_change(old, *pair) for pair in ranked), complete, reason=reason, **counts)
+            regions = trial.counted(regions) if trial and regions else regions
+            regions.sort(key=lambda region: (-(region.rows or 0), len(region.conditions)))
+            return Diff(tuple(_change(old, region) for region in regions), complete, reason=reason, **counts)
 
     from treerules.audit.diff.trials import Trial, boundary_rows
 
@@ -62,8 +60,8 @@ def _obstacle(rules: RuleSet) -> str | None:
     return None
 
 
-def _change(rules: RuleSet, region: Region, rows: int | None) -> Change:
+def _change(rules: RuleSet, region: Region) -> Change:
     old_ids, new_ids = (tuple(sorted(set(ids))) for ids in zip(*region.pairs, strict=True))
     when = " and ".join(write_conditions(region.conditions, rules.schema))
     details = old_ids, new_ids, region.unless_earlier, region.named
-    return Change(when, region.old, region.new, region.example, rows, *details)
+    return Change(when, region.old, region.new, region.example, region.rows, *details)

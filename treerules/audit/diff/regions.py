@@ -29,6 +29,7 @@ class Region(NamedTuple):
     named: tuple[str, ...]
     """The features whose values in the example matter."""
     unless_earlier: bool
+    rows: int | None = None
 
 
 class _Leaf(NamedTuple):

@@ -33,20 +33,22 @@ class Trial:
             differ &= ~np.isclose(self.before, self.after, rtol=1e-9, atol=1e-9 * usual)
         self.flipped: Integers = np.flatnonzero(differ)
 
-    def rows_in(self, regions: list[Region]) -> list[int]:
-        """Each region is tested only on the rows that its own rules take."""
+    def counted(self, regions: list[Region]) -> list[Region]:
+        """The regions with their rows, one of which is then the example."""
         flipped = self.table.take(self.flipped)
         ids = zip(*(rule_ids(rules, flipped)[:, 0].tolist() for rules in (self.old, self.new)), strict=True)
         members: dict[Any, list[int]] = {}
         for row, pair in enumerate(ids):
             members.setdefault(pair, []).append(row)
-        counts = []
+        found = []
         for region in regions:
+            # Only the rows that its own rules take need testing.
             rows = np.fromiter(chain(*(members.get(pair, ()) for pair in region.pairs)), np.intp)
             for condition in region.conditions if len(rows) else ():
                 rows = rows[passing(condition, flipped, rows)]
-            counts.append(len(rows))
-        return counts
+            example = flipped.row(int(rows[0])) if len(rows) else region.example
+            found.append(region._replace(rows=len(rows), example=example))
+        return found
 
     def changes(self, counted: bool) -> list[Change]:
         """A row for each change of label, or the rows whose numbers move furthest."""

@@ -45,7 +45,8 @@ def simplify(rules: Any, data: Any = None, *, target: str | None = None, keep: s
         if usable < table.rows:
             log.warning(f"Rows left out for a missing or unknown target: {table.rows - usable:,}.")
     counted = rules.is_classifier and rules.combine is Combine.FIRST
-    shortener = _Shortener(rules, Answers(counted and choice == "probabilities"))
+    labels_only = counted and choice == "decisions"
+    shortener = _Shortener(rules, Answers(counted and not labels_only, figures=not labels_only))
     lists = []
     with bulk_allocation(), progress("Simplifying", len(rules.lists) if rules.lists[1:] else None) as advance:
         for block in rules.lists:
@@ -57,7 +58,7 @@ def simplify(rules: Any, data: Any = None, *, target: str | None = None, keep: s
     notes = tuple(note for note in rules.notes if note != LABELS_ONLY)
     if data is not None:
         return recount(replace(result, notes=notes), table, outcomes)
-    if changed and counted and choice == "decisions" and any(rule.support for _, rule in rules.walk()):
+    if changed and labels_only and any(rule.support for _, rule in rules.walk()):
         log.info("The rules now carry labels only. Give data to recount their probabilities, or keep them.")
         bare = Block.from_walk((depth, rule._replace(support=None)) for depth, rule in result.walk())
         return replace(result, lists=(bare,), notes=(*notes, LABELS_ONLY))

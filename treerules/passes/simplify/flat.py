@@ -1,6 +1,5 @@
 """One list without shares, handed to the searches and taken back as rules."""
 
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
 from treerules.core.boxes import BoxSpace
@@ -10,7 +9,7 @@ from treerules.core.rules import Block, Rule
 from treerules.core.schema import Feature
 from treerules.core.tree import nested_rules
 from treerules.passes.simplify.clauses import Clause, length
-from treerules.passes.simplify.figures import Answers
+from treerules.passes.simplify.figures import Answers, origins
 from treerules.passes.simplify.polish import polished
 from treerules.passes.simplify.prune import pruned
 from treerules.passes.simplify.reorder import reordered
@@ -23,35 +22,38 @@ def searched(
 ) -> list[Rule]:
     """Rules that give the same answers. A rule that opens a block is never moved or copied."""
     space = BoxSpace((test for rule in rules for test in rule.conditions), schema)
+    rules = [rule for rule in rules if all(space.box(rule.conditions).values())]
     numbers: dict[Hashable, int] = {}
-    sources: dict[int, list[Rule]] = {}
-    clauses = []
-    for place, rule in enumerate(rules):
-        box = space.box(rule.conditions)
-        if all(box.values()):
-            key = place if isinstance(rule.outcome, Block) else answers.key(rule)
-            clauses.append(Clause(box, numbers.setdefault(key, len(numbers))))
-            sources.setdefault(numbers[key], []).append(rule)
-    if not any(isinstance(rule.outcome, Block) for rule in rules):
-        before, found = length(space, clauses), reordered(space, clauses, effort)
-        if found is not None and len(found) <= len(clauses):
-            after = length(space, found)
-            if after < before and before.conditions - after.conditions >= int(
-                _LEAST_GAIN * before.conditions
-            ):
-                clauses = found
-    clauses = polished(space, clauses)
-    uses = Counter(outcome for _, outcome in clauses)
+    keys = (
+        place if isinstance(rule.outcome, Block) else answers.key(rule) for place, rule in enumerate(rules)
+    )
+    old = [
+        Clause(space.box(rule.conditions), numbers.setdefault(key, len(numbers)))
+        for rule, key in zip(rules, keys, strict=True)
+    ]
+    nests = any(isinstance(rule.outcome, Block) for rule in rules)
+    new = polished(space, old if nests else _in_better_order(space, old, effort))
+    sources = origins(space, old, new) if answers.figures and any(rule.support for rule in rules) else {}
+    models = {outcome: rule for (_, outcome), rule in zip(old, rules, strict=True)}
     return [
         Rule(
             space.tests(box),
-            sources[outcome][0].outcome,
-            answers.merged(sources[outcome])
-            if uses[outcome] == 1
-            else answers.uncounted(sources[outcome][0]),
+            models[outcome].outcome,
+            answers.merged([rules[source] for source in sources[place]])
+            if place in sources
+            else answers.uncounted(models[outcome]),
         )
-        for box, outcome in clauses
+        for place, (box, outcome) in enumerate(new)
     ]
+
+
+def _in_better_order(space: BoxSpace, clauses: list[Clause], effort: float) -> list[Clause]:
+    found = reordered(space, clauses, effort)
+    if found is None or len(found) > len(clauses):
+        return clauses
+    before, after = length(space, clauses), length(space, found)
+    gains = after < before and before.conditions - after.conditions >= int(_LEAST_GAIN * before.conditions)
+    return found if gains else clauses
 
 
 def by_its_tree(block: Block, schema: Mapping[str, Feature], answers: Answers) -> Block:
