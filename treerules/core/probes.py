@@ -2,24 +2,26 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 import numpy as np
 
+from treerules.core.boxes import BoxSpace, overlap
 from treerules.core.conditions import Condition, Fallback, Levels, Simple, simple_parts
+from treerules.core.cover import Cover, OutOfWork
 from treerules.core.lower import lower
 from treerules.core.memory import bulk_allocation
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
-from treerules.core.space import MISSING, Box, Space, atoms
+from treerules.core.space import MISSING, Box, atoms
 from treerules.core.table import Column, Table
 from treerules.core.tree import Tree
 
 # Getting past overlapping rules is a search. These bound it, so that the whole stays linear.
-_MOST_AVOIDED = 400
-_MOST_STEPS = 300
+_MOST_STEPS = 500
+_MOST_CASES = 400
 
 _Value = float | str | None
 _Probe = dict[str, _Value]
@@ -85,26 +87,30 @@ class _Region(NamedTuple):
     """The rows inside one box and outside some others."""
 
     box: Box
-    avoided: tuple[Box, ...] = ()
+    avoided: int = 0
+    """A bit for each box of the prober's index."""
 
-    def narrowed(self, inside: Box, outside: Sequence[Box] = ()) -> "_Region | None":
-        """The part of the region that is in one more box and out of some more; None if plainly empty."""
-        box, avoided = dict(self.box), []
-        for name, mask in inside.items():
-            box[name] = box.get(name, -1) & mask
-            if not box[name]:
-                return None
-        for other in (*self.avoided[-_MOST_AVOIDED:], *outside):
-            if all(box.get(name, -1) & mask for name, mask in other.items()):
-                avoided.append(other)
-        return _Region(box, tuple(avoided))
+    def narrowed(self, inside: Box, outside: int = 0) -> "_Region | None":
+        box = overlap(self.box, inside)
+        return _Region(box, self.avoided | outside) if all(box.values()) else None
 
 
 class _Prober:
     def __init__(self, tree: Tree, rules: RuleSet, unseen: str) -> None:
         self.tree, self.schema, self.unseen = tree, rules.schema, unseen
-        self.space = Space(condition for test in tree.tests for condition in test)
+        self.space = BoxSpace(simple_parts(part for test in tree.tests for part in test), rules.schema)
         self.typical: dict[tuple[str, int], _Value] = {}
+        # To fail a conjunction, or to pass surrogate tests by failing their opposite, is to avoid boxes.
+        conjunctions = [test for test in tree.tests if len(test) > 1]
+        surrogates = [part for test in tree.tests for part in test if isinstance(part, Fallback)]
+        boxes: list[Box] = []
+        self.places: dict[tuple[Condition, ...], range] = {}
+        for test in conjunctions + [(side,) for part in surrogates for side in (part, part.negated())]:
+            ways = islice(product(*map(_cases, test)), _MOST_CASES)
+            found = [box for way in ways if all((box := self.space.box(chain(*way))).values())]
+            self.places[test] = range(len(boxes), len(boxes) + len(found))
+            boxes += found
+        self.cover = Cover(self.space, boxes)
 
     def probes(self) -> Iterator[tuple[bool, _Probe]]:
         """Each row's fixed cells, and whether it is there to reach a rule."""
@@ -131,14 +137,17 @@ class _Prober:
 
     def _passing(self, region: _Region, test: Sequence[Condition]) -> _Region | None:
         box = self.space.box(part for part in test if not isinstance(part, Fallback))
-        cases = [case for part in test if isinstance(part, Fallback) for case in part.negated().cases()]
-        return region.narrowed(box, [self.space.box(case) for case in cases])
+        return region.narrowed(
+            box, self._bits((part.negated(),) for part in test if isinstance(part, Fallback))
+        )
 
-    def _failing(self, region: _Region, test: Sequence[Condition]) -> _Region | None:
+    def _failing(self, region: _Region, test: tuple[Condition, ...]) -> _Region | None:
         if len(test) == 1:
             return self._passing(region, [test[0].negated()])
-        ways = islice(product(*map(_cases, test)), _MOST_AVOIDED)
-        return region.narrowed({}, [self.space.box(part for case in way for part in case) for way in ways])
+        return region.narrowed({}, self._bits([test]))
+
+    def _bits(self, tests: Iterable[tuple[Condition, ...]]) -> int:
+        return sum(1 << place for place in {place for test in tests for place in self.places[test]})
 
     def _edge_rows(self, region: _Region, test: Sequence[Condition]) -> Iterator[_Probe]:
         """Rows for which one condition decides, since the others hold."""
@@ -172,28 +181,12 @@ class _Prober:
             yield 1.0 if boolean else math.nextafter(cut, math.inf), below << 1
 
     def _row_in(self, region: _Region) -> _Probe | None:
-        pending, full = [region], self.space.full
-        for _ in range(_MOST_STEPS):
-            if not pending:
-                break
-            box, avoided = pending.pop()
-            if not avoided:
-                return {name: self._value(name, mask) for name, mask in box.items()}
-            # Leave first the box that has the fewest ways out.
-            exits = min(
-                (
-                    [
-                        (name, way)
-                        for name, mask in other.items()
-                        if (way := box.get(name, full[name]) & ~mask)
-                    ]
-                    for other in avoided
-                ),
-                key=len,
-            )
-            ways = (_Region(box, avoided).narrowed({name: way}) for name, way in exits)
-            pending += sorted((way for way in ways if way is not None), key=lambda way: -len(way.avoided))
-        return None
+        self.cover.work = _MOST_STEPS
+        try:
+            box = self.cover.escape(*region) if region.avoided else region.box
+        except OutOfWork:
+            return None
+        return None if box is None else {name: self._value(name, mask) for name, mask in box.items()}
 
     def _value(self, name: str, mask: int) -> _Value:
         """A value in a mask: present, finite and seen in training, as far as the mask allows."""

@@ -15,7 +15,7 @@ _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[(?:[^\]]|\]\])+\]|[^."`\[(){};]+'
 def quoted(name: str, dialect: Dialect) -> str:
     if not name or "\0" in name:
         raise ExportError(f"{name!r} cannot be a name in SQL. Give the column another name with --column.")
-    opening, closing = dialect.quotes
+    opening, closing = dialect.quotes[0], dialect.quotes[1]
     if dialect.names_take_escapes:
         return (
             opening + re.sub(r"[\\`]", r"\\\g<0>", name).replace("\n", "\\n").replace("\r", "\\r") + closing
