@@ -7,6 +7,8 @@ from tests import generate
 from treerules.core.rules import Block
 from treerules.core.schema import Feature, Kind
 
+FEW_VALUED = (Feature("a", Kind.BOOLEAN), Feature("b", Kind.BOOLEAN), *generate.FEATURES[3:])
+
 
 def small_model(kind, seed):
     return generate.model(
@@ -14,7 +16,7 @@ def small_model(kind, seed):
     )
 
 
-def tangled(seed, features=(Feature("a", Kind.BOOLEAN), Feature("b", Kind.BOOLEAN), *generate.FEATURES[3:])):
+def tangled(seed, features=FEW_VALUED):
     """Blocks within a hand-typed list, and surrogate tests within flat rules."""
     rng = random.Random(seed)
     if seed % 3 == 0:

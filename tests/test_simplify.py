@@ -94,6 +94,15 @@ def test_a_deep_tree_loses_over_half_its_conditions(name):
         assert np.array_equal(short.predict(rows), rules.predict(rows))
 
 
+def test_a_blended_tree_keeps_its_scores_where_the_root_is_missing():
+    frame = pd.read_csv(DATA / "credit.csv").head(400)
+    rules = tr.fit(frame, target=frame.columns[-1], algorithm="c45", prune="none")
+    blanked = frame.assign(**{rules.lists[0].rules[0].conditions[0].feature: None})
+    assert rules.blend and np.array_equal(
+        tr.simplify(rules).predict_proba(blanked), rules.predict_proba(blanked)
+    )
+
+
 def test_probabilities_are_dropped_aloud():
     short = tr.simplify(tr.parse(TWO_LEAVES))
     assert short.size == (2, 1) and "labels only" in tr.to_text(short)

@@ -127,7 +127,7 @@ class _Search:
                 pair = [(leaf, self.leaves[rival])]
                 boxes = list(islice(cover.outside(part, avoid), _MOST_PIECES_OF_A_PAIR + 1))
                 if len(boxes) > _MOST_PIECES_OF_A_PAIR:
-                    # Earlier rules riddle the box with holes, and naming those rules says more than the shreds.
+                    # Earlier rules riddle the box with holes: saying so reads better than the shreds.
                     yield _Piece(part, cover.witness(boxes[0]) or part, pair, unless_earlier=True)
                 else:
                     yield from (_Piece(box, cover.witness(box) or box, pair) for box in boxes)
