@@ -243,7 +243,7 @@ def test_float32_data_is_scaled_in_float32(scaler, shown):
 
 
 RETYPED = {
-    "categories": lambda frame: frame.astype(dict.fromkeys(TEXTS, "category")),
+    "categories": lambda frame: frame.astype(dict.fromkeys(TEXTS, "category") | {"owner": int}),
     "nullable": lambda frame: frame.astype({"grade": "Int64", "gappy": "Float64", "owner": "boolean"}),
     "objects": lambda frame: frame.astype(dict.fromkeys([*TEXTS, *CODES, "owner"], object)),
     "narrow": lambda frame: frame.astype({"grade": "int8", "signed": "int16", "tenths": "float32"}),
