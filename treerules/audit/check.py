@@ -22,7 +22,7 @@ from treerules.language.literals import write_name, write_value
 from treerules.language.phrases import write_condition
 
 _MOST_NAMED = 5
-_WORK_TO_NAME = 200_000
+_WORK_TO_NAME, _WORK_PER_SURROGATE = 200_000, 20
 
 
 class Finding(NamedTuple):
@@ -136,7 +136,7 @@ class _Checker:
         if self.work_to_name <= 0:
             return []
         near = [p for p in earlier if all(mask & region.get(n, -1) for n, mask in reach.boxes[p].items())]
-        cost = len(earlier) // 8 + len(near) + len(reach.space.surrogates)
+        cost = len(earlier) // 8 + len(near) + _WORK_PER_SURROGATE * len(reach.space.surrogates)
         for place in near:
             if not any(region.get(n, reach.space.full[n]) & ~mask for n, mask in reach.boxes[place].items()):
                 self.work_to_name -= len(earlier) // 8
@@ -159,7 +159,8 @@ class _Checker:
         tests, space = visit.rule.conditions, reach.space
         boxes = [space.box([test]) for test in tests]
         # What the later conditions say of each one's feature; the earlier ones are gathered on the way.
-        later, said = [], {}
+        later: list[Box] = []
+        said: Box = {}
         for box in reversed(boxes):
             later.append({name: said.get(name, -1) for name in box})
             said |= overlap(later[-1], box)

@@ -127,6 +127,3 @@ def passing(condition: Condition, table: Table, rows: Integers) -> Flags:
         return np.where(column.missing, condition.missing, listed != condition.excluded)
     flipped = np.searchsorted(condition.cuts, column.values) % 2 == 1
     return np.where(column.missing, condition.missing, flipped != condition.starts)
-
-
-_passing = passing

@@ -114,10 +114,10 @@ class _Search:
             giving[leaf.key] = giving.get(leaf.key, 0) | 1 << place
         # Of the rules that both lists hold in the same order, a row meets the same one first in both.
         old_kept = new_kept = 0
-        written = (
+        before, after = (
             [(frozenset(leaf.box.items()), leaf.key) for leaf in side] for side in (self.old, self.new)
         )
-        for old_start, new_start, size in SequenceMatcher(None, *written).get_matching_blocks():
+        for old_start, new_start, size in SequenceMatcher(None, before, after).get_matching_blocks():
             old_kept |= (1 << size) - 1 << old_start
             new_kept |= (1 << size) - 1 << first_new + new_start
         room = _MOST_PIECES

@@ -34,6 +34,9 @@ class _Sweep:
         self.listed = (1 << len(clauses)) - 1
         self.giving = by_outcome(clauses)
         self.absorbed = 0
+        # The rule in hand: its box so far, the rules around it, and the later ones of another outcome.
+        self.box: Box = {}
+        self.before = self.after = self.rivals = 0
 
     def run(self) -> list[Clause]:
         kept, work = [], _WORK_IN_RESERVE
