@@ -392,3 +392,28 @@ def test_kernels_run_where_no_cache_folder_is_writable():
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
     )
     assert (done.stdout, "Compiling" in done.stderr) == ("2\n", True)
+
+
+def test_a_target_taken_from_the_frame_is_not_also_a_feature():
+    assert tr.fit(PENGUINS, PENGUINS.species) == tr.fit(PENGUINS, "species")
+
+
+def test_columns_may_be_numbered_and_validation_may_be_a_pair():
+    frame = CREDIT.set_axis(range(14), axis=1)
+    train, valid = frame[:3000], frame[3000:]
+    by_pair = tr.fit(train, 13, validation=(valid.drop(columns=13), valid[13]))
+    assert by_pair == tr.fit(train, "13", validation=valid)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_magnitudes_whose_squares_are_no_floats_are_refused(scale):
+    values = np.linspace(1, 2, len(PENGUINS)) * scale
+    for arguments in ({"target": values}, {"target": "species", "sample_weight": values}):
+        with pytest.raises(tr.TreeRulesError, match="Rescale"):
+            tr.fit(PENGUINS, **arguments)
+
+
+def test_compact_with_tree_options_compacts_that_tree():
+    tree, short = (tr.fit(CREDIT, "Status", max_depth=2, prune="none", compact=on) for on in (False, True))
+    assert 0 < short.size.conditions < tree.size.conditions
+    assert set(short.used_features) <= set(tree.used_features)

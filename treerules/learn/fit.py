@@ -1,16 +1,17 @@
 """`fit`: from a table to rules."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from treerules.core.errors import OptionError, suggestion
 from treerules.core.ruleset import RuleSet
 from treerules.learn.options import Options
-from treerules.learn.training import prepare
+from treerules.learn.training import Training, prepare
 
 # What scikit-learn calls our options.
 _OTHER_NAMES = {
+    "y": "target",
     "min_samples_leaf": "min_leaf",
     "min_samples_split": "min_split",
     "max_leaf_nodes": "max_leaves",
@@ -65,17 +66,23 @@ def fit(
         drop_incomplete=drop_incomplete,
     )
     resolved = chosen.resolved(bool(training.target.classes))
-    if compact:
-        from treerules.passes.compact import short_list
+    if not compact:
+        return _learnt(training, resolved)
+    from treerules.passes.compact import short_list
 
-        for name in set(chosen.given()) - {"seed"}:
-            raise OptionError(
-                f"A compact list is searched for directly, so {name} plays no part. Drop it; "
-                "or fit without compact, then compact that model."
-            )
-        return short_list(
-            training, max_rules=max_rules, max_conditions=max_conditions, penalty=penalty, seed=chosen.seed
-        )
+    if set(chosen.given()) - {"seed"}:
+        # As `compact` does to any model, the list keeps to that model's columns and is no longer.
+        model = _learnt(training, resolved)
+        used = [feature.name for feature in model.used_features or model.features]
+        columns = {name: training.table.columns[name] for name in used}
+        training = replace(training, table=replace(training.table, columns=columns))
+        max_conditions = min(cap for cap in (model.size.conditions, max_conditions) if cap is not None)
+    return short_list(
+        training, max_rules=max_rules, max_conditions=max_conditions, penalty=penalty, seed=chosen.seed
+    )
+
+
+def _learnt(training: Training, options: Options) -> RuleSet:
     from treerules.learn.learners import learn
 
-    return learn(training, resolved)[0]
+    return learn(training, options)[0]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from treerules.core.errors import DataError
+from treerules.core.errors import DataError, OptionError
+from treerules.core.files import TableFile
 from treerules.core.progress import log, progress
 from treerules.core.rules import Block
 from treerules.core.ruleset import Combine, RuleSet
@@ -99,12 +100,22 @@ def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Fl
         return Rows(data.matrix, data.outcomes, data.weights), held_out, weights
     training = data.training
     schema = RuleSet(training.target, training.features, (Block(()),))
-    wanted = target_feature(schema)
-    table = read(options.validation, [*training.features, wanted])
-    outcomes = np.array(true_outcomes(schema, table.columns[wanted.name]))
+    if isinstance(options.validation, tuple) and not isinstance(options.validation, TableFile):
+        table = read(options.validation[0], training.features, names=list(schema.schema))
+        answers = read({"y": options.validation[1]}, [target_feature(schema, "y")]).columns["y"]
+        if len(answers.values) != table.rows:
+            raise DataError(f"The validation pair has {table.rows} rows and {len(answers.values)} answers.")
+    elif training.target.name is None:
+        raise OptionError(
+            "The target has no name, so give `validation` as a pair of a table and its answers."
+        )
+    else:
+        table = read(options.validation, [*training.features, target_feature(schema)])
+        answers = table.columns[training.target.name]
+    outcomes = np.array(true_outcomes(schema, answers))
     known = np.flatnonzero(~np.isnan(outcomes))
     if not len(known):
-        raise DataError(f"{table.name} has no row with a {wanted.name} to validate on.")
+        raise DataError(f"{table.name} has no row with an answer to validate on.")
     weights = np.ones(table.rows)
     if training.class_factors is not None:
         weights[known] = training.class_factors[outcomes[known].astype(np.intp)]

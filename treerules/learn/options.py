@@ -105,7 +105,13 @@ class Options:
     seed: int = 0
 
     def given(self) -> list[str]:
-        return [part.name for part in fields(self) if getattr(self, part.name) is not part.default]
+        """The options that differ from their defaults."""
+        values = ((part, getattr(self, part.name)) for part in fields(self))
+        return [
+            part.name
+            for part, value in values
+            if value is not None and (part.default is None or value != part.default)
+        ]
 
     def resolved(self, classifies: bool) -> "Options":
         """Checked, and with the defaults filled in."""

@@ -19,6 +19,7 @@ from treerules.tables.frames import to_column
 TASKS = ("classification", "regression")
 
 _MOST_INTEGER_CLASSES = 20
+_LARGEST_MAGNITUDE = 1e60
 _FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER = 10
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_NAME = re.compile(
@@ -78,9 +79,8 @@ def prepare(
     weight_name, given = (
         (None, None) if sample_weight is None else _named_column(table, sample_weight, "weight")
     )
-    taken = [
-        name for name, how in ((column_name, target), (weight_name, sample_weight)) if isinstance(how, str)
-    ]
+    # A target given as a series of the same frame is no feature either.
+    taken = [column_name, weight_name if np.isscalar(sample_weight) else None]
     columns, notes = _usable_columns(table, features, ignore, taken)
 
     weights = None if given is None else _checked_weights(given)
@@ -144,8 +144,8 @@ def _column_name(table: Table, name: str) -> str:
 def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Column]:
     if source is None:
         raise OptionError("Say what to predict: give `target`, a column's name or one value per row.")
-    if isinstance(source, str):
-        name = _column_name(table, source)
+    if np.isscalar(source):
+        name = _column_name(table, str(source))
         if problem := table.columns[name].problem:
             raise DataError(problem)
         return name, table.columns[name]
@@ -200,7 +200,8 @@ def _reason_to_leave_out(name: str, column: Column) -> str | None:
     if column.kind is Kind.TEXT or (named and column.kind is Kind.NUMBER):
         present = column.values[~column.missing]
         distinct = np.count_nonzero(np.bincount(present)) if column.levels else len(pd.unique(present))
-        if (named and distinct == len(present) > 1) or (
+        counts_up = column.kind is Kind.TEXT or not (present != np.rint(present)).any()
+        if (named and counts_up and distinct == len(present) > 1) or (
             column.kind is Kind.TEXT
             and not column.ordered
             and len(present) >= _FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER
@@ -218,7 +219,15 @@ def _checked_weights(column: Column) -> Floats:
         raise DataError(
             f"Row {bad[0] + 1} has the weight {column.value(bad[0])}: weights are numbers, zero or more."
         )
+    _check_magnitude(column.values, "The weights")
     return column.values
+
+
+def _check_magnitude(values: Floats, title: str) -> None:
+    """Gains are squares of weighted sums, which must neither overflow nor vanish."""
+    largest = np.abs(values).max()
+    if largest and not 1 / _LARGEST_MAGNITUDE <= largest <= _LARGEST_MAGNITUDE:
+        raise DataError(f"{title}: the largest value is {largest:g}. Rescale them to between 1e-60 and 1e60.")
 
 
 def _kept_rows(table: Table, excluded: dict[str, Flags], notes: list[str]) -> Flags:
@@ -244,6 +253,7 @@ def _outcomes(name: str | None, column: Column, task: str | None) -> tuple[Targe
     if chosen == "regression":
         if column.kind is Kind.TEXT:
             raise OptionError(f"{title} holds text, such as {column.value(0)!r}. Use --task classification.")
+        _check_magnitude(column.values, title)
         log.info(f"Task: regression{how}.")
         return Target(name), column.values
     if not whole:
