@@ -43,8 +43,13 @@ def summary(scores):
     }
 
 
+def learners(scores):
+    """Ours, and the peers that have figures."""
+    return {key: name for key, name in LEARNERS.items() if key == "treerules" or f"{key}_accuracy" in scores}
+
+
 def cells(row, digits=3):
-    pairs = ((row[f"{learner}_accuracy"], row[f"{learner}_conditions"]) for learner in LEARNERS)
+    pairs = ((row[f"{learner}_accuracy"], row[f"{learner}_conditions"]) for learner in learners(row))
     return [cell for accuracy, size in pairs for cell in (f"{accuracy:.{digits}f}", f"{size:,.1f}")]
 
 
@@ -64,7 +69,7 @@ def draw(scores, path):
         1, 3, figsize=(12, 4.4), width_ratios=[1.1, 1, 1], layout="constrained"
     )
     means, scores = summary(scores), scores.sort_values("c50_rules_conditions")
-    for learner, name in LEARNERS.items():
+    for learner, name in learners(scores).items():
         style = {
             "color": COLOURS[learner],
             "marker": MARKERS[learner],
@@ -104,7 +109,7 @@ def main():
         print_table(["Rows of 20 columns", "Seconds"], growth())
         return
     scores = pd.read_csv(options.folder / "peers.tsv", sep="\t", index_col=0)
-    header = [heading for name in LEARNERS.values() for heading in (name, "conditions")]
+    header = [heading for name in learners(scores).values() for heading in (name, "conditions")]
     print_table(["Table", "Rows", *header, "Seconds"], compared(options.folder, scores))
     draw(scores, options.plot)
 

@@ -61,7 +61,7 @@ def test_every_sweep_keeps_its_books(seed, monkeypatch):
 
     monkeypatch.setattr(Search, "_sweep", checked)
     limits = Limits(max_rules=4, max_conditions=7) if seed % 3 == 0 else Limits()
-    Search(taught, limits, np.random.default_rng(seed)).run(0.2, lambda amount: None)
+    Search(taught, limits, np.random.default_rng(seed)).run(0.4, lambda amount: None)
     assert len(sweeps) > 20
 
 

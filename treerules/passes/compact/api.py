@@ -1,26 +1,22 @@
-"""The entry points: one search on all the rows, and a few on part of them to score it honestly."""
+"""The entry points, and the notes that they leave on a list."""
 
-import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from treerules.core.jit import in_threads
-from treerules.core.progress import Advance, log, progress
+from treerules.core.progress import log
 from treerules.core.ruleset import RuleSet
 from treerules.exports import as_rules
 from treerules.learn.training import Training
 from treerules.passes.compact import heldout
-from treerules.passes.compact.finish import finished
-from treerules.passes.compact.job import Job, Limits, answers_of, job_for
-from treerules.passes.compact.lesson import Lesson, lesson_for
-from treerules.passes.compact.search import Search
+from treerules.passes.compact.job import Job, Limits, job_for
+from treerules.passes.compact.lesson import Lesson
+from treerules.passes.compact.trials import Trials
 from treerules.passes.recount import recount
 
-_CHECK_EFFORT = 0.3  # of a search that is only scored, as a share of the real one's
 _CURVE_PENALTY = 0.25
 
 
@@ -83,7 +79,7 @@ def compact_curve(
     limits = Limits(max_rules, None, _CURVE_PENALTY if penalty is None else penalty, seed)
     caps = [2**power for power in range(14)] if sizes is None else sizes
     ladder = [replace(limits, max_conditions=cap) for cap in caps]
-    trials = _Trials(job_for(as_rules(rules), data, target, class_weight), seed)
+    trials = Trials(job_for(as_rules(rules), data, target, class_weight), seed)
     rows = []
     for rung in ladder:
         result, figures, _ = trials.run(rung, f"Searching for up to {rung.max_conditions:,} conditions")
@@ -101,7 +97,7 @@ def compact_curve(
 
 
 def _reported(job: Job, limits: Limits) -> RuleSet:
-    trials = _Trials(job, limits.seed)
+    trials = Trials(job, limits.seed)
     rules, figures, lesson = trials.run(limits, "Searching for short rules")
     training = job.training
     notes = [*_class_notes(rules, job, lesson), heldout.note(job, figures, sum(map(len, trials.folds)))]
@@ -132,64 +128,3 @@ def _class_notes(rules: RuleSet, job: Job, lesson: Lesson) -> list[str]:
         named = ", ".join(absent[:5]) + (f" or {len(absent) - 5:,} more" if len(absent) > 5 else "")
         notes.append(f"No rule predicts {named}: the table gives too little to go on, or the cap no room.")
     return notes
-
-
-class _Outcome(NamedTuple):
-    rules: RuleSet
-    figures: dict[str, float]
-    lesson: Lesson
-
-
-class _Trials:
-    """Lessons from all the rows and from all but each fold, which can be searched under any limits."""
-
-    def __init__(self, job: Job, seed: int) -> None:
-        self.job, self.seed = job, seed
-        self.folds = heldout.folds(job, np.random.default_rng(seed))
-        everyone = np.arange(job.training.table.rows)
-        self.jobs = [job, *(job.take(np.delete(everyone, fold)) for fold in self.folds)]
-        with progress("Studying the table", len(self.jobs)) as advance:
-
-            def study(place: int) -> Lesson:
-                lesson = lesson_for(self.jobs[place], np.random.default_rng([seed, place, 1]))
-                advance(1)
-                return lesson
-
-            # The evaluator, which answers for an imitated model, uses the threads itself.
-            self.lessons = in_threads(study, range(len(self.jobs)), parallel=not job.imitates)
-
-    def run(self, limits: Limits, description: str) -> _Outcome:
-        if self.job.original is not None:
-            longest = self.job.original.size.conditions
-            given = limits.max_conditions
-            limits = replace(limits, max_conditions=longest if given is None else min(given, longest))
-        abandoned = threading.Event()
-        with progress(description, 1 + _CHECK_EFFORT * len(self.folds)) as advance:
-            try:
-                (rules, lesson), *checks = in_threads(
-                    lambda place: self._search(place, limits, advance, abandoned), range(len(self.jobs))
-                )
-            finally:
-                abandoned.set()  # after Ctrl-C, the threads must not search on
-        if not checks:
-            return _Outcome(rules, {}, lesson)
-        table = self.job.training.table
-        answers = [
-            answers_of(check, table.take(fold)) for (check, _), fold in zip(checks, self.folds, strict=True)
-        ]
-        unseen = self.job.take(np.concatenate(self.folds))
-        return _Outcome(rules, heldout.figures(unseen, np.concatenate(answers)), lesson)
-
-    def _search(
-        self, place: int, limits: Limits, advance: Advance, abandoned: threading.Event
-    ) -> tuple[RuleSet, Lesson]:
-        effort = _CHECK_EFFORT if place else 1
-
-        def tick(share: float) -> None:
-            if abandoned.is_set():
-                raise KeyboardInterrupt
-            advance(share * effort)
-
-        search = Search(self.lessons[place], limits, np.random.default_rng([self.seed, place, 2]))
-        draft = search.run(effort, tick)
-        return finished(draft, search.lesson, self.jobs[place]), search.lesson

@@ -9,7 +9,7 @@ import pandas as pd
 from treerules.core.conditions import Ranges, Simple, one_of
 from treerules.core.schema import BOOLEAN_CUT, Feature, Kind
 from treerules.core.table import Floats, Table
-from treerules.passes.compact.kernel import Array
+from treerules.passes.compact.state import Array
 
 _MOST_CUTS = 60
 _MOST_LEVELS = 60

@@ -12,9 +12,9 @@ from treerules.core.conditions import Ranges, Simple
 from treerules.core.schema import Kind
 from treerules.core.table import Floats
 from treerules.passes.compact.job import Job
-from treerules.passes.compact.kernel import Draft
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
+from treerules.passes.compact.state import Draft
 
 _DRIFT = 0.01  # the share of a column that rounding may pass over
 

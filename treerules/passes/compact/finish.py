@@ -10,9 +10,9 @@ from treerules.core.ruleset import RuleSet
 from treerules.core.table import Floats, Integers
 from treerules.passes.compact.cuts import round_cuts, with_exact_cuts
 from treerules.passes.compact.job import Job, spread
-from treerules.passes.compact.kernel import Draft
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
+from treerules.passes.compact.state import Draft
 
 _DIGITS_OF_THE_SPREAD = 3
 

@@ -1,64 +1,22 @@
 """One sweep down a first-match list, which revises each rule in turn and tries new ones.
 
-A condition is a column and a mask of the bins that pass it. A set of rows is a bitset. To revise a rule,
-the sweep lifts it out, so that each row shows what it would lose or gain by the rule, and a histogram of
-those gains then prices every threshold and category set at once.
+A condition is a column and a mask of the bins that pass it. To revise a rule, the sweep lifts it out, so
+that each row shows what it would lose or gain by the rule. A histogram of those gains then prices every
+threshold and category set at once.
 """
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
 
 from treerules.core.jit import kernel, step
+from treerules.passes.compact.state import LONGEST_RULE, Array, Draft, Rows, Scratch
 
-Array = NDArray[Any]
-
-LONGEST_RULE = 12
-COLUMNS_AT_ONCE = 40
-LEVEL_PRICE = 0.15  # of naming one category, or of `or missing`, as a share of a condition's
+_LEVEL_PRICE = 0.15  # of naming one category, as a share of a condition's
+_MISSING_PRICE = 0.7  # of `or missing`, likewise
 _ROWS_TO_GROW_ON = 700
 _DRAWS_FOR_A_SEED = 60
-
-
-class Rows(NamedTuple):
-    codes: Array  # [row, column]: the bin; 0 is missing
-    bins: Array  # [column]: how many
-    is_set: Array  # [column]: whether its bins have no order
-    from_bin: Array  # [column, bin]: bitset of the rows in that bin or a later one
-    cost: Array  # [answer, row]
-    ideal: Array  # [row]: its cheapest answer
-
-
-class Draft(NamedTuple):
-    """A list. Rules live in slots; the last rule in order is the default."""
-
-    size: Array  # rules, conditions
-    order: Array  # [position]: slot; the free slots follow the rules
-    answer: Array  # [slot]
-    length: Array  # [slot]
-    column: Array  # [slot, condition]
-    mask: Array  # [slot, condition]
-    settled: Array  # [slot]: whether this sweep leaves the rule alone
-
-
-class Scratch(NamedTuple):
-    random: Array  # the generator's state
-    effort: Array  # steps taken, which stand in for time
-    position: Array  # [slot]
-    covers: Array  # [word, slot]: the rows that pass each rule
-    owner: Array  # [row]: the slot that decides it
-    loss: Array  # [row]
-    reach: Array  # bitset of the rows that no earlier rule took
-    passing: Array  # [condition]: bitsets, for the rule in hand
-    chosen: Array  # bitset
-    rows: Array  # the chosen rows, listed
-    gains: Array  # for each of them
-    columns: Array  # a permutation, whose start is histogrammed
-    histogram: Array  # [place in columns, bin]
-    totals: Array  # [position]
 
 
 @step
@@ -115,9 +73,9 @@ def _list_gains(chosen: Array, rows: Array, gains: Array, loss: Array, cost: Arr
 
 
 @step
-def _best_mask(sums: Array, bins: int, is_set: bool, level_price: float) -> tuple[float, int]:
+def _best_mask(sums: Array, bins: int, is_set: bool, price: float) -> tuple[float, int]:
     """The condition on one column that keeps the most gain."""
-    present = (1 << bins) - 2
+    present, level_price = (1 << bins) - 2, _LEVEL_PRICE * price
     total = 0.0
     for code in range(1, bins):
         total += sums[code]
@@ -143,8 +101,8 @@ def _best_mask(sums: Array, bins: int, is_set: bool, level_price: float) -> tupl
             if total - below > best:
                 best, mask = total - below, (1 << bins) - (1 << code)
             below += sums[code]
-    if sums[0] > level_price:
-        return best + sums[0] - level_price, mask | 1
+    if sums[0] > _MISSING_PRICE * price:
+        return best + sums[0] - _MISSING_PRICE * price, mask | 1
     return best, mask
 
 
@@ -176,9 +134,7 @@ def _best_condition(
     best, best_column, best_mask = total + price + heat * _noise(work.random), -1, 0
     for place in range(width):
         column = np.int64(columns[place])
-        score, mask = _best_mask(
-            histogram[place], data.bins[column], data.is_set[column], LEVEL_PRICE * price
-        )
+        score, mask = _best_mask(histogram[place], data.bins[column], data.is_set[column], price)
         if score > total + 0.01 * price:
             score += heat * _noise(work.random)
             if score > best:
@@ -291,6 +247,49 @@ def _hand_down(data: Rows, draft: Draft, work: Scratch, start: int) -> None:
         work.effort[0] += 8 + 2 * (place - start)
 
 
+@step
+def _take_up(data: Rows, draft: Draft, passing: Array, slot: int) -> None:
+    for part in range(draft.length[slot]):
+        _mark(passing[part], data.from_bin, draft.column[slot, part], draft.mask[slot, part])
+
+
+@step
+def _insert(data: Rows, draft: Draft, work: Scratch, slot: int, price: float, heat: float) -> int:
+    """Put the rule in hand, whose rows are chosen, at its best position; -1 if it is not worth `price`."""
+    size, cost = draft.size, data.cost[draft.answer[slot]]
+    count = _list_gains(work.chosen, work.rows, work.gains, work.loss, cost, len(work.gains))
+    work.effort[0] += 8 * count
+    # At any position the rule takes the rows that rules from there on now decide.
+    for place in range(size[0]):
+        work.totals[place] = 0
+    for entry in range(count):
+        work.totals[work.position[work.owner[work.rows[entry]]]] += work.gains[entry]
+    gain, best, best_gain, goal = 0.0, -math.inf, 0.0, 0
+    for place in range(size[0] - 1, -1, -1):
+        gain += work.totals[place]
+        score = gain + (heat + 0.002 * price) * uniform(work.random)
+        if score > best:
+            best, best_gain, goal = score, gain, place
+    if best_gain - price < heat * math.log(uniform(work.random)):
+        return -1
+
+    for entry in range(count):
+        row = work.rows[entry]
+        if work.position[work.owner[row]] >= goal:
+            work.owner[row], work.loss[row] = slot, cost[row]
+    for word in range(len(work.chosen)):
+        work.covers[word, slot] = work.chosen[word]
+    _move(draft, work.position, size[0], goal)
+    size[0] += 1
+    size[1] += draft.length[slot]
+    draft.settled[slot] = True
+    if draft.length[slot] == 0:  # a new default: no row gets past it
+        for place in range(goal + 1, size[0]):
+            size[1] -= draft.length[draft.order[place]]
+        size[0] = goal + 1
+    return goal
+
+
 @kernel
 def sweep(
     data: Rows,
@@ -310,8 +309,7 @@ def sweep(
         work.position[order[place]] = place
     for place in range(size[0]):
         slot = order[place]
-        for part in range(draft.length[slot]):
-            _mark(passing[part], data.from_bin, draft.column[slot, part], draft.mask[slot, part])
+        _take_up(data, draft, passing, slot)
         _intersect(chosen, everyone, passing, draft.length[slot], none)
         for word in range(len(chosen)):
             work.covers[word, slot], work.reach[word] = chosen[word], everyone[word]
@@ -343,46 +341,15 @@ def sweep(
             size[1] -= draft.length[slot]
             _move(draft, work.position, here, size[0])
             _hand_down(data, draft, work, here)
-            for part in range(draft.length[slot]):
-                _mark(passing[part], data.from_bin, draft.column[slot, part], draft.mask[slot, part])
+            _take_up(data, draft, passing, slot)
 
         _shape(data, draft, work, slot, seed, most_conditions - size[1], price, heat)
         length = draft.length[slot]
         _intersect(chosen, work.reach, passing, length, none)
         draft.answer[slot] = _cheapest_answer(data, work, draft.answer[slot])
 
-        # At any position the rule takes the rows that rules from there on now decide.
         _intersect(chosen, everyone, passing, length, none)
-        count = _list_gains(
-            chosen, work.rows, work.gains, work.loss, data.cost[draft.answer[slot]], len(work.gains)
-        )
-        work.effort[0] += 8 * count
-        for place in range(size[0]):
-            work.totals[place] = 0
-        for entry in range(count):
-            work.totals[work.position[work.owner[work.rows[entry]]]] += work.gains[entry]
-        gain, best, best_gain, goal = 0.0, -math.inf, 0.0, here
-        for place in range(size[0] - 1, -1, -1):
-            gain += work.totals[place]
-            score = gain + (heat + 0.01 * price) * uniform(work.random)
-            if score > best:
-                best, best_gain, goal = score, gain, place
-        if best_gain - price * length - rule_price < heat * math.log(uniform(work.random)):
-            continue
-        for entry in range(count):
-            row = work.rows[entry]
-            if work.position[work.owner[row]] >= goal:
-                work.owner[row], work.loss[row] = slot, data.cost[draft.answer[slot], row]
-        _move(draft, work.position, size[0], goal)
-        size[0] += 1
-        size[1] += length
-        draft.settled[slot] = True
-        for word in range(len(chosen)):
-            work.covers[word, slot] = chosen[word]
-            if goal <= here:
+        if 0 <= _insert(data, draft, work, slot, price * length + rule_price, heat) <= here:
+            for word in range(len(chosen)):
                 work.reach[word] &= ~chosen[word]
-        here += goal <= here
-        if length == 0:  # a new default: no row gets past it
-            for place in range(goal + 1, size[0]):
-                size[1] -= draft.length[order[place]]
-            size[0] = goal + 1
+            here += 1

@@ -7,13 +7,13 @@ import numpy as np
 from treerules.core.table import Flags, Floats, Table
 from treerules.passes.compact.bins import Binning, binnings, encoded
 from treerules.passes.compact.job import Job, answers_of
-from treerules.passes.compact.kernel import Array, Rows
+from treerules.passes.compact.state import Array, Rows
 from treerules.passes.compact.teacher import Forest, with_made_up_rows
 
 _MOST_REAL_ROWS = 100_000
 _MOST_CELLS = 10_000_000  # rows times columns, and rows times answers
-_USUAL_ROWS = 20_000
-_MOST_MADE_UP_PER_ROW = 60
+_USUAL_ROWS = 32_000
+_MOST_MADE_UP_PER_ROW = 80
 _MOST_MADE_UP_ROWS = 32_000
 _TRUTH_SHARE = 0.2
 _NOISELESS_TRUTH_SHARE = 0.8  # in regression

@@ -7,19 +7,18 @@ import numpy as np
 
 from treerules.core.progress import Advance
 from treerules.passes.compact.job import Limits
-from treerules.passes.compact.kernel import COLUMNS_AT_ONCE, LONGEST_RULE, Draft, Rows, Scratch, sweep
+from treerules.passes.compact.kernel import sweep
 from treerules.passes.compact.lesson import Lesson
+from treerules.passes.compact.state import LONGEST_RULE, MOST_RULES, Draft, Rows, default_only, scratch_for
 
-MOST_RULES = 1000
-
-_GROWTH_PRICE = 0.02
-_FREE_CONDITIONS = 4
+_GROWTH_PRICE = 0.023
+_HEAD_START = 4  # conditions, so that the first few are not priced out
 _LEAST_PRICE = 0.4  # in rows of the table
-_HEAT = 0.5
-_BIRTHS = 0.5
-_MOST_ROUNDS = 150
-_EFFORT_PER_ROW = 20_000
-_LEAST_RECALL = 0.1
+_HEAT = 0.5  # at the start, in prices of a condition
+_BIRTHS = 0.5  # new rules tried in a sweep, for each rule there is
+_MOST_ROUNDS = 120
+_EFFORT_PER_CELL = 450
+_LEAST_RECALL = 0.1  # below which a class counts as ignored
 _MOST_BOOSTS = 16
 _ANY_SIZE = MOST_RULES * LONGEST_RULE
 
@@ -45,13 +44,13 @@ class Search:
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
         given = limits.max_conditions
         self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))
-        self.work = _scratch(lesson.rows, rng)
+        self.work = scratch_for(lesson.rows, rng)
         self.surcharges = np.zeros(2)
         """On a rule and on a condition: what keeps a freely growing list near its caps."""
 
     def run(self, effort: float, advance: Advance) -> Draft:
-        """The best list found. `advance` is given a total of 1."""
-        draft = self._annealed(_default_only(self.lesson.rows), effort, advance)
+        """The best list found, with more weight on any class it would ignore. `advance` gets 1 in all."""
+        draft = self._annealed(default_only(self.lesson.rows), effort, advance)
         plain = self.lesson
         mass = plain.worth.sum(axis=1, dtype=np.float64)
         for _ in range(_MOST_BOOSTS if len(mass) else 0):
@@ -69,7 +68,7 @@ class Search:
 
     def _annealed(self, start: Draft, effort: float, advance: Advance) -> Draft:
         current = best = self._measured(start)
-        done = 0.0
+        done, cells = 0.0, len(self.work.loss) * (len(self.work.histogram) + 20)
         while done < 1:
             self.work.effort[0] = 0
             price = self._price(current.loss, current.conditions)
@@ -80,13 +79,14 @@ class Search:
             if self._excess(found, best) < 0:
                 best = found
             # Steps, never seconds, say when to stop, so that the result does not depend on the machine.
-            budget = _EFFORT_PER_ROW * len(self.work.loss) * math.sqrt(1 + best.conditions / 10)
+            budget = _EFFORT_PER_CELL * cells * math.sqrt(1 + best.conditions / 10)
             share = min(max(1 / _MOST_ROUNDS, self.work.effort[0] / budget) / effort, 1 - done + 1e-9)
             done += share
             advance(share)
         return best.draft
 
     def _round(self, current: Found, price: float, heat: float) -> Found:
+        """A changed copy of the list, swept for as long as it may still catch up."""
         draft = Draft(*(part.copy() for part in current.draft))
         births = _BIRTHS * (1 + 4 / draft.size[0])
         if draft.size[0] > 1 and self.rng.random() < 0.5:
@@ -127,6 +127,7 @@ class Search:
         return self._found(draft)
 
     def _measured(self, draft: Draft) -> Found:
+        """A sweep that changes nothing, and leaves each row's rule in the scratch arrays."""
         draft.settled[:] = True
         return self._sweep(draft, 0)
 
@@ -135,7 +136,7 @@ class Search:
 
     def _price(self, loss: float, conditions: float) -> float:
         """What one more condition must save."""
-        for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + _FREE_CONDITIONS)
+        for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + _HEAD_START)
         return self.penalty * (for_length + _LEAST_PRICE / self.lesson.real_rows)
 
     def _excess(self, one: Found, other: Found) -> float:
@@ -178,39 +179,3 @@ def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
                 draft.size[1] -= 1
             order[: position + 1] = np.roll(order[: position + 1], 1)
             draft.settled[slot] = True
-
-
-_SLOTS = MOST_RULES + 2
-
-
-def _default_only(rows: Rows) -> Draft:
-    return Draft(
-        size=np.array([1, 0], np.int64),
-        order=np.arange(_SLOTS, dtype=np.int64),
-        answer=np.full(_SLOTS, rows.cost.sum(axis=1).argmin(), np.int64),
-        length=np.zeros(_SLOTS, np.int64),
-        column=np.zeros((_SLOTS, LONGEST_RULE), np.int64),
-        mask=np.zeros((_SLOTS, LONGEST_RULE), np.int64),
-        settled=np.zeros(_SLOTS, bool),
-    )
-
-
-def _scratch(rows: Rows, rng: np.random.Generator) -> Scratch:
-    count, columns = rows.codes.shape
-    words = count // 64
-    return Scratch(
-        random=rng.integers(2**63, size=1, dtype=np.uint64),
-        effort=np.zeros(1, np.int64),
-        position=np.zeros(_SLOTS, np.int64),
-        covers=np.zeros((words, _SLOTS), np.int64),
-        owner=np.zeros(count, np.uint16),
-        loss=np.zeros(count, np.float32),
-        reach=np.zeros(words, np.int64),
-        passing=np.zeros((LONGEST_RULE, words), np.int64),
-        chosen=np.zeros(words, np.int64),
-        rows=np.zeros(count + 1, np.uint32),
-        gains=np.zeros(count + 1, np.float32),
-        columns=np.arange(columns, dtype=np.uint32),
-        histogram=np.zeros((min(columns, COLUMNS_AT_ONCE), 65), np.float32),
-        totals=np.zeros(_SLOTS),
-    )

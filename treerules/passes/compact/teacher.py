@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from treerules.core.schema import Kind
-from treerules.core.table import Column, Integers, Table
+from treerules.core.table import Column, Floats, Integers, Table
 from treerules.passes.compact.job import Job
-from treerules.passes.compact.kernel import Array
+from treerules.passes.compact.state import Array
 from treerules.passes.compact.teacher_kernel import DEEPEST, vote
 
 _TREES = 60
@@ -16,12 +16,13 @@ _FOLDS = 5
 _SHRINK = 0.5  # how many rows' worth a node's answer leans on its parent's
 _TRIES = 2.0  # tests drawn at a node, times the root of the number of columns
 _REGRESSION_TRIES = 5.0
-_NOISE_SHRINK = 30.0
+_NOISE_SHRINK = 30.0  # added to _SHRINK for a value that is pure noise
 _MOST_NOISE = 0.9
+_IN_STEP = 0.9  # of a made-up row's numbers lie equally far along, so related columns stay related
 _NEIGHBOURS = 10
 _FARTHEST_STEP = 3  # to a neighbour, along a tree's leaves
 _STRAY_SHARE = 0.05  # of the cells that are crossed with any row at all
-_OVERSHOOT = 0.25  # how far past two values their cross may lie, as a share of their distance
+_OVERSHOOT = 0.6  # how far past two values their cross may lie, as a share of their distance
 
 
 class Forest:
@@ -97,23 +98,25 @@ def with_made_up_rows(
     """The table and then `count` crosses of a row with one `near` it; and the row that each came from."""
     parents = np.arange(count) % len(near)
     mates = near[parents, rng.integers(near.shape[1], size=count)]
+    along = rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, count)
     columns = {}
     for name, column in table.columns.items():
         partners = np.where(rng.random(count) < _STRAY_SHARE, rng.integers(table.rows, size=count), mates)
-        made = _crossed(column, parents, partners, rng)
+        in_step = (rng.random(count) < _IN_STEP) & (column.kind is Kind.NUMBER)
+        shares = np.where(in_step, along, rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, count))
+        made = _crossed(column, parents, partners, shares)
         columns[name] = replace(column, values=np.concatenate([column.values, made]))
     return Table(columns, table.rows + count, table.name), parents
 
 
-def _crossed(column: Column, parents: Integers, partners: Integers, rng: np.random.Generator) -> Array:
+def _crossed(column: Column, parents: Integers, partners: Integers, shares: Floats) -> Array:
     """One of two values or, for numbers, a value of the column that ranks about between them."""
     own, other = column.values[parents], column.values[partners]
-    either = np.where(rng.random(len(own)) < 0.5, own, other)
+    either = np.where(shares < 0.5, own, other)
     if column.kind is not Kind.NUMBER or column.missing.all():
         return either
     distinct, places, counts = np.unique(column.values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2)[places]
-    shares = rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, len(own))
     between = (ranks[parents] + shares * (ranks[partners] - ranks[parents])).astype(np.intp)
     ranked = np.repeat(distinct, counts)[: np.count_nonzero(~column.missing)]
     return np.where(np.isnan(own) | np.isnan(other), either, ranked.take(between, mode="clip"))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from treerules.core.jit import kernel, step
-from treerules.passes.compact.kernel import Array, uniform
+from treerules.passes.compact.kernel import uniform
+from treerules.passes.compact.state import Array
 
 DEEPEST = 60
 

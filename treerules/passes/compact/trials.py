@@ -1,0 +1,79 @@
+"""One search on all the rows, and a few on part of them to score it honestly."""
+
+import threading
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.core.jit import in_threads
+from treerules.core.progress import Advance, progress
+from treerules.core.ruleset import RuleSet
+from treerules.passes.compact import heldout
+from treerules.passes.compact.finish import finished
+from treerules.passes.compact.job import Job, Limits, answers_of
+from treerules.passes.compact.lesson import Lesson, lesson_for
+from treerules.passes.compact.search import Search
+
+_CHECK_EFFORT = 0.3  # of a search that is only scored, as a share of the real one's
+
+
+class Outcome(NamedTuple):
+    rules: RuleSet
+    figures: dict[str, float]
+    lesson: Lesson
+
+
+class Trials:
+    """Lessons from all the rows and from all but each fold, which can be searched under any limits."""
+
+    def __init__(self, job: Job, seed: int) -> None:
+        self.job, self.seed = job, seed
+        self.folds = heldout.folds(job, np.random.default_rng(seed))
+        everyone = np.arange(job.training.table.rows)
+        self.jobs = [job, *(job.take(np.delete(everyone, fold)) for fold in self.folds)]
+        with progress("Studying the table", len(self.jobs)) as advance:
+
+            def study(place: int) -> Lesson:
+                lesson = lesson_for(self.jobs[place], np.random.default_rng([seed, place, 1]))
+                advance(1)
+                return lesson
+
+            # The evaluator, which answers for an imitated model, uses the threads itself.
+            self.lessons = in_threads(study, range(len(self.jobs)), parallel=not job.imitates)
+
+    def run(self, limits: Limits, description: str) -> Outcome:
+        if self.job.original is not None:
+            longest = self.job.original.size.conditions
+            given = limits.max_conditions
+            limits = replace(limits, max_conditions=longest if given is None else min(given, longest))
+        abandoned = threading.Event()
+        with progress(description, 1 + _CHECK_EFFORT * len(self.folds)) as advance:
+            try:
+                (rules, lesson), *checks = in_threads(
+                    lambda place: self._search(place, limits, advance, abandoned), range(len(self.jobs))
+                )
+            finally:
+                abandoned.set()  # after Ctrl-C, the threads must not search on
+        if not checks:
+            return Outcome(rules, {}, lesson)
+        table = self.job.training.table
+        answers = [
+            answers_of(check, table.take(fold)) for (check, _), fold in zip(checks, self.folds, strict=True)
+        ]
+        unseen = self.job.take(np.concatenate(self.folds))
+        return Outcome(rules, heldout.figures(unseen, np.concatenate(answers)), lesson)
+
+    def _search(
+        self, place: int, limits: Limits, advance: Advance, abandoned: threading.Event
+    ) -> tuple[RuleSet, Lesson]:
+        effort = _CHECK_EFFORT if place else 1
+
+        def tick(share: float) -> None:
+            if abandoned.is_set():
+                raise KeyboardInterrupt
+            advance(share * effort)
+
+        search = Search(self.lessons[place], limits, np.random.default_rng([self.seed, place, 2]))
+        draft = search.run(effort, tick)
+        return finished(draft, search.lesson, self.jobs[place]), search.lesson
