@@ -58,6 +58,8 @@ class Dialect(NamedTuple):
     """Reads a value so that it stays in its own step, where the engine would merge steps until too deep."""
     quick_sum_terms: int | None = None
     """Set where planning a sum takes time quadratic in its terms."""
+    zero_when_large: str | None = None
+    """Added in each step of a large ensemble."""
     threshold_when_large: str | None = None
     advice_when_large: str | None = None
 
@@ -174,6 +176,9 @@ DIALECTS = {
         exact_text="CAST({0} AS STRING)",
         array="element_at(array({0}), {1})",
         pinned="GREATEST({0}, {0})",
+        # Spark would compile all the trees as one Java method, and run out of memory. It has no
+        # generated code for this function, so it compiles a step that holds it in small pieces.
+        zero_when_large="size(map_filter(map(0, 0), (k, v) -> k > v))",
         case_depth=30,
         sum_terms=100,
     ),

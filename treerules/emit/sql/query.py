@@ -14,7 +14,7 @@ from treerules.emit.sql.steps import Step, Steps
 from treerules.emit.sql.walks import enclosed
 from treerules.emit.templates import render
 
-_RULES_WORTH_ADVICE = 200
+_RULES_THAT_SLOW_COMPILING = 200
 _RULES_THAT_SLOW_PARSING = 5000
 
 
@@ -23,9 +23,9 @@ def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
     if rules.size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
         dialect = dialect._replace(threshold=dialect.threshold_when_large)
     if len(rules.lists) == 1:
-        dialect = dialect._replace(at_least_in_ensembles=None)
-    if rules.size.rules <= _RULES_WORTH_ADVICE:
-        dialect = dialect._replace(advice_when_large=None)
+        dialect = dialect._replace(at_least_in_ensembles=None, zero_when_large=None)
+    if rules.size.rules <= _RULES_THAT_SLOW_COMPILING:
+        dialect = dialect._replace(advice_when_large=None, zero_when_large=None)
     return dialect._replace(max_bytes=max_bytes or dialect.max_bytes)
 
 

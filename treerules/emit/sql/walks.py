@@ -22,8 +22,10 @@ _BLENDED = "0"
 class Walk:
     """One tree. If several values hang on it, it is walked to a leaf's number and they are looked up."""
 
-    def __init__(self, model: "Walks", place: int, shared: bool, step: int = 0) -> None:
-        self.model, self.place, self.step = model, place, step
+    def __init__(
+        self, model: "Walks", place: int, shared: bool, step: int = 0, opens_step: bool = False
+    ) -> None:
+        self.model, self.place, self.step, self.opens_step = model, place, step, opens_step
         self.tree, self.dialect = model.trees[place], model.predicates.dialect
         self.shared = shared and not model.steps.inline
 
@@ -74,9 +76,8 @@ class Walk:
         numbers = {key: str(place) for place, key in enumerate(self._leaves, 1)}
         layout = model.layout._replace(cite_rules=False)
         sql = write_case(self.tree, lambda leaf: numbers[self._key(leaf)], model.predicates, layout, _BLENDED)
-        return model.steps.define(
-            "leaf" if len(model.trees) == 1 else f"leaf_{self.place + 1}", sql, self.step
-        )
+        name = "leaf" if len(model.trees) == 1 else f"leaf_{self.place + 1}"
+        return model.steps.define(name, model.added([sql]) if self.opens_step else sql, self.step)
 
 
 class Walks:
@@ -105,13 +106,13 @@ class Walks:
             if walked == room or len(sums[fed]) > longest:
                 self.steps.refuse_inline(f"a sum can have {dialect.sum_terms:,} terms")
                 sums = [
-                    [self.steps.set_aside(f"sum_{column + 1}_to_{place}", _added(terms), step)]
+                    [self.steps.set_aside(f"sum_{column + 1}_to_{place}", self.added(terms), step)]
                     if terms
                     else []
                     for column, terms in enumerate(sums)
                 ]
                 step, walked = step + 1, 0
-            walk = Walk(self, place, width > 1 or self.by_rule or bool(tree.shares), step)
+            walk = Walk(self, place, width > 1 or self.by_rule or bool(tree.shares), step, walked == 0)
             walked += 1
             for column in range(width):
                 sums[fed + column].append(walk.score(column))
@@ -123,10 +124,14 @@ class Walks:
         """One score straight from walks of its own, for lists that all feed every score."""
         return self._divided([Walk(self, place, False).score(column) for place in range(len(self.trees))])
 
+    def added(self, terms: Sequence[str]) -> str:
+        zero = self.predicates.dialect.zero_when_large
+        return "\n+ ".join([*terms, zero] if zero else terms)
+
     def _divided(self, terms: Sequence[str]) -> str:
         if self.rules.divisor == 1:
-            return _added(terms)
-        return f"{enclosed(_added(terms))} / {self.predicates.dialect.number(float(self.rules.divisor))}"
+            return self.added(terms)
+        return f"{enclosed(self.added(terms))} / {self.predicates.dialect.number(float(self.rules.divisor))}"
 
 
 def _as_written(rules: RuleSet) -> list[Tree]:
@@ -151,7 +156,3 @@ def enclosed(sql: str) -> str:
     if "\n" in sql:
         return "(\n  " + sql.replace("\n", "\n  ") + "\n)"
     return sql if sql.isidentifier() else f"({sql})"
-
-
-def _added(terms: Sequence[str]) -> str:
-    return "\n+ ".join(terms)
