@@ -82,7 +82,7 @@ def draw(scores, path):
         sizes.scatter(scores[f"{learner}_conditions"], scores.index, **style)
         gaps.scatter(100 * (scores[f"{learner}_accuracy"] - scores.c50_rules_accuracy), scores.index, **style)
     overall.set(title=f"Mean of {len(scores)} tables", xlabel="conditions", ylabel="held-out accuracy, %")
-    overall.margins(0.3)
+    overall.margins(0.45, 0.3)
     overall.set_xlim(left=0)
     sizes.set(title="Size", xlabel="conditions (log scale)", xscale="log")
     sizes.xaxis.set_major_formatter("{x:,g}")

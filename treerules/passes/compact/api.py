@@ -115,7 +115,7 @@ def _class_notes(rules: RuleSet, job: Job, lesson: Lesson) -> list[str]:
     predicted = {rule.outcome for rule in rules.lists[0].rules}
     present = np.bincount(job.training.outcomes.astype(np.intp), minlength=len(rules.classes))
     notes = [
-        f"Class {label} was given {boost:g} times its weight, or it would hardly be predicted."
+        f"Class {label} was given {round(boost, 1):,g} times its weight, or it would hardly be predicted."
         for label, boost in zip(rules.classes, lesson.boosts, strict=True)
         if boost > 1 and label in predicted
     ]

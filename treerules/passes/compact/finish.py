@@ -11,10 +11,11 @@ from treerules.core.table import Floats, Integers
 from treerules.passes.compact.cuts import round_cuts, with_exact_cuts
 from treerules.passes.compact.job import Job, spread
 from treerules.passes.compact.lesson import Lesson
-from treerules.passes.compact.lines import Line, passing, reaching
+from treerules.passes.compact.lines import Line, passing
 from treerules.passes.compact.state import Draft
 
 _DIGITS_OF_THE_SPREAD = 3
+_SMALL_TABLE = 100  # rows
 
 
 def finished(draft: Draft, lesson: Lesson, job: Job) -> RuleSet:
@@ -44,11 +45,18 @@ def _fitted(lines: list[Line], job: Job, boosts: Floats) -> list[Line]:
         counts = np.bincount(outcomes[rows].astype(np.intp), weights[rows], len(boosts)) * boosts
         return searched if counts[int(searched)] == counts.max() else int(counts.argmax())
 
-    taken = [(line, passing(line.tests, table, rows)) for line, rows in reaching(lines, table)]
+    fewest = 1 if job.imitates or table.rows < _SMALL_TABLE else 2  # one row is an anecdote
+    taken, left = [], np.arange(table.rows)
+    for line in lines:
+        rows = passing(line.tests, table, left)
+        if len(rows) >= (fewest if line.tests else 1):
+            taken.append((line, rows))
+            left = np.delete(left, np.searchsorted(left, rows))
     kept: list[Line] = []
     otherwise = np.full(table.rows, np.nan)  # the answer of the lines below the one in hand
     for line, rows in reversed(taken):
-        if len(rows) and (otherwise[rows] != (answer := answer_for(rows, line.answer))).any():
+        answer = answer_for(rows, line.answer)
+        if (otherwise[rows] != answer).any():
             kept.append(Line(line.tests if kept else [], answer))
             otherwise[passing(kept[-1].tests, table, np.arange(table.rows))] = answer
     return kept[::-1]

@@ -6,11 +6,13 @@ threshold and category set at once.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from treerules.core.jit import kernel, step
+from treerules.passes.compact.chance import noise, uniform
 from treerules.passes.compact.state import LONGEST_RULE, Array, Draft, Rows, Scratch
 
 _LEVEL_PRICE = 0.15  # of naming one category, as a share of a condition's
@@ -18,17 +20,8 @@ _MISSING_PRICE = 0.7  # of `or missing`, likewise
 _ROWS_TO_GROW_ON = 700
 _DRAWS_FOR_A_SEED = 60
 
-
-@step
-def uniform(state: Array) -> float:
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return ((state[0] >> np.uint64(12)) + 0.5) / 2.0**52
-
-
-@step
-def _noise(state: Array) -> float:
-    """Gumbel noise: the best of several noisy scores is a draw from their softmax."""
-    return -math.log(-math.log(uniform(state)))
+_lowest_bit: Any = numbers.trailing_zeros
+_int64: Any = np.int64  # a step that is given a bare constant would be compiled once more for it
 
 
 @step
@@ -38,7 +31,7 @@ def _mark(out: Array, from_bin: Array, column: int, mask: int) -> None:
         out[word] = 0
     flips = mask ^ (mask << 1)
     while flips:
-        code = trailing_zeros(flips)
+        code = _lowest_bit(flips)
         flips ^= 1 << code
         for word in range(len(out)):
             out[word] ^= from_bin[column, code, word]
@@ -61,7 +54,7 @@ def _list_gains(chosen: Array, rows: Array, gains: Array, loss: Array, cost: Arr
     for word in range(len(chosen)):
         bits = chosen[word]
         while bits:
-            bit = trailing_zeros(bits)
+            bit = _lowest_bit(bits)
             bits ^= 1 << bit
             row = np.uint64(word * 64 + bit)
             rows[np.uint64(count)] = row
@@ -131,12 +124,12 @@ def _best_condition(
             for place in range(width):
                 histogram[place, codes[row, columns[place]]] += gain
     work.effort[0] += (count + 100) * (width + 8) + len(work.chosen) * 4
-    best, best_column, best_mask = total + price + heat * _noise(work.random), -1, 0
+    best, best_column, best_mask = total + price + heat * noise(work.random), -1, 0
     for place in range(width):
-        column = np.int64(columns[place])
+        column = _int64(columns[place])
         score, mask = _best_mask(histogram[place], data.bins[column], data.is_set[column], price)
         if score > total + 0.01 * price:
-            score += heat * _noise(work.random)
+            score += heat * noise(work.random)
             if score > best:
                 best, best_column, best_mask = score, column, mask
     return best_column, best_mask
@@ -179,7 +172,7 @@ def _shape(
                 gains[entry] *= discount if gains[entry] < 0 else 1.0
             work.rows[count], gains[count] = seed, won * uniform(work.random)
             column, mask = _best_condition(
-                data, work, count + 1, np.int64(-1), min(price, 0.1 * won), 0.03 * won
+                data, work, count + 1, _int64(-1), min(price, 0.1 * won), 0.03 * won
             )
         else:
             kept = draft.column[slot, place] if place < length else -1
@@ -240,7 +233,7 @@ def _hand_down(data: Rows, draft: Draft, work: Scratch, start: int) -> None:
             left ^= bits
             place += 1
             while bits:
-                bit = trailing_zeros(bits)
+                bit = _lowest_bit(bits)
                 bits ^= 1 << bit
                 row = word * 64 + bit
                 work.owner[row], work.loss[row] = slot, data.cost[draft.answer[slot], row]
@@ -304,7 +297,7 @@ def sweep(
 ) -> None:
     """Lower the loss plus the prices of conditions and rules. `births` new rules are tried per position."""
     size, order, chosen, passing = draft.size, draft.order, work.chosen, work.passing
-    everyone, none = data.from_bin[0, 0], np.int64(-1)
+    everyone, none = data.from_bin[0, 0], _int64(-1)
     for place in range(len(order)):
         work.position[order[place]] = place
     for place in range(size[0]):
@@ -313,7 +306,7 @@ def sweep(
         _intersect(chosen, everyone, passing, draft.length[slot], none)
         for word in range(len(chosen)):
             work.covers[word, slot], work.reach[word] = chosen[word], everyone[word]
-    here = np.int64(0)
+    here = _int64(0)
     _hand_down(data, draft, work, here)
 
     while here < size[0]:

@@ -27,6 +27,8 @@ class Lesson:
     columns: list[Binning]
     rows: Rows
     real_rows: int
+    confusion: float
+    """The share of real rows whose class the teacher gets wrong."""
     worth: Array
     """[class, row]: what it is worth to give the row that class; no rows for regression."""
     learnable: Flags
@@ -67,7 +69,8 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
     else:
         taught = forest.answers(codes)
     truth = job.as_scores(job.training.outcomes)
-    learnable = truth.any(axis=0) if job.imitates else _learnable(taught[:real], truth)
+    learnable = truth.sum(axis=0) > 0 if job.imitates else _learnable(taught[:real], truth)
+    confusion = float(np.mean(taught[:real].argmax(axis=1) != truth.argmax(axis=1)))
 
     # Every row speaks with the teacher's voice, and the real ones with their own as well.
     weights = job.weights[np.concatenate([np.arange(real), parents])]
@@ -86,7 +89,7 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
         worth = np.empty((0, table.rows), np.float32)
         cost = _value_cost((scores[:, 0] / weights)[order], weights[order], noise)
     rows = _searchable(codes[:, order], columns, is_set, cost)
-    return Lesson(table.take(order), columns, rows, real, worth, learnable, np.ones(classes))
+    return Lesson(table.take(order), columns, rows, real, confusion, worth, learnable, np.ones(classes))
 
 
 def _emphasis(job: Job) -> Floats:

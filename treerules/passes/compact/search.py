@@ -14,12 +14,14 @@ from treerules.passes.compact.state import LONGEST_RULE, MOST_RULES, Draft, Rows
 _GROWTH_PRICE = 0.023
 _HEAD_START = 4  # conditions, so that the first few are not priced out
 _LEAST_PRICE = 0.4  # in rows of the table
+_CHANCE_PRICE = 3.0  # added where classes are mostly chance, and any few rows seem to make a rule
 _HEAT = 0.5  # at the start, in prices of a condition
 _BIRTHS = 0.5  # new rules tried in a sweep, for each rule there is
 _MOST_ROUNDS = 120
 _EFFORT_PER_CELL = 450
-_LEAST_RECALL = 0.1  # below which a class counts as ignored
-_MOST_BOOSTS = 16
+_LEAST_RECALL = 0.1  # as a share of the accuracy; a class below it counts as ignored
+_BOOST = math.sqrt(2)
+_MOST_BOOSTS = 30
 _ANY_SIZE = MOST_RULES * LONGEST_RULE
 
 
@@ -41,6 +43,7 @@ class Search:
     def __init__(self, lesson: Lesson, limits: Limits, rng: np.random.Generator) -> None:
         self.lesson, self.rng = lesson, rng
         self.penalty = limits.penalty or 1
+        self.least_price = (_LEAST_PRICE + _CHANCE_PRICE * lesson.confusion**3) / lesson.real_rows
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
         given = limits.max_conditions
         self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))
@@ -57,13 +60,12 @@ class Search:
             self._measured(draft)
             said = draft.answer[self.work.owner]
             recalled = np.bincount(said, plain.worth[said, np.arange(len(said))], len(mass))
-            neglected = (
-                plain.learnable & (recalled < _LEAST_RECALL * mass) & (mass * self.lesson.boosts < mass.max())
-            )
+            ignored = recalled < _LEAST_RECALL * mass * recalled.sum()
+            neglected = plain.learnable & ignored & (mass * self.lesson.boosts < mass.max())
             if not neglected.any() or min(self.most_rules, self.most_conditions + 1) < plain.learnable.sum():
                 break
-            self.lesson = plain.boosted(self.lesson.boosts * (1 + neglected))
-            draft = self._annealed(draft, effort / 6, lambda amount: advance(0))
+            self.lesson = plain.boosted(self.lesson.boosts * np.where(neglected, _BOOST, 1))
+            draft = self._annealed(draft, effort / 8, lambda amount: advance(0))
         return draft
 
     def _annealed(self, start: Draft, effort: float, advance: Advance) -> Draft:
@@ -121,7 +123,7 @@ class Search:
         spare: int = 1,
     ) -> Found:
         most_rules = min(spare * self.most_rules, MOST_RULES)
-        prices = map(float, (price, rule_price, heat, births))
+        prices = float(price), float(rule_price), float(heat), float(births)
         sweep(self.lesson.rows, draft, self.work, *prices, most_rules, spare * self.most_conditions)
         draft.settled[:] = False
         return self._found(draft)
@@ -137,7 +139,7 @@ class Search:
     def _price(self, loss: float, conditions: float) -> float:
         """What one more condition must save."""
         for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + _HEAD_START)
-        return self.penalty * (for_length + _LEAST_PRICE / self.lesson.real_rows)
+        return self.penalty * (for_length + self.least_price)
 
     def _excess(self, one: Found, other: Found) -> float:
         """How much worse one list is than another, in units of loss."""

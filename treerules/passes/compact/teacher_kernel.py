@@ -1,9 +1,11 @@
 """A randomised tree that answers for some rows while it grows on others, and so is never stored."""
 
+from typing import Any
+
 import numpy as np
 
 from treerules.core.jit import kernel, step
-from treerules.passes.compact.kernel import uniform
+from treerules.passes.compact.chance import uniform
 from treerules.passes.compact.state import Array
 
 DEEPEST = 60
@@ -65,7 +67,7 @@ def vote(
             if one == other:
                 continue
             low, high = min(one, other), max(one, other)
-            mask = (2 << (low + int(uniform(random) * (high - low)))) - 1
+            mask: Any = (2 << (low + int(uniform(random) * (high - low)))) - 1
             if is_set[column]:
                 mask = (np.int64(random[0] >> np.uint64(1)) * (uniform(random) < 0.5) | 1 << one) & ~(
                     1 << other
