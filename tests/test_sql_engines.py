@@ -20,12 +20,7 @@ def model(name):
     return MODELS[name]()
 
 
-def _marked(*engines):
-    """Under `--dist loadgroup`, one worker starts each engine."""
-    return [pytest.param(engine, marks=pytest.mark.xdist_group(engine)) for engine in engines]
-
-
-@pytest.fixture(scope="module", params=_marked(*ENGINES))
+@pytest.fixture(scope="module", params=ENGINES)
 def engine(request):
     with connection_to(request.param) as connection:
         yield database_for(connection, None)
@@ -110,7 +105,7 @@ def test_a_view_over_a_qualified_table(engine):
     assert row == pytest.approx((7, rules.predict(frame)[0], *rules.predict_proba(frame)[0]))
 
 
-@pytest.mark.parametrize("engine", _marked("spark"), indirect=True)
+@pytest.mark.parametrize("engine", ["spark"], indirect=True)
 def test_the_spark_example_in_the_docs(engine, tmp_path):
     page = (sql_models.PENGUINS.parents[1] / "docs" / "sql.md").read_text(encoding="utf-8")
     example = page.split("```py\n")[1].split("```")[0]
