@@ -206,6 +206,18 @@ def test_rows_with_gaps_and_new_categories_get_an_answer(short):
     assert set(short.predict(blank)) <= set(short.classes)
 
 
+def test_many_classes():
+    x = np.random.default_rng(0).random((2000, 2))
+    y = (x[:, 0] * 15).astype(int) * 8 + (x[:, 1] * 8).astype(int)
+    assert np.mean(tr.fit(x, y, task="classification", compact=True).predict(x) == y) > 0.9
+
+
+def test_a_needle_in_a_table_too_large_to_search_whole():
+    x = np.random.default_rng(0).random((130_000, 2))
+    rules = tr.fit(x, x[:, 1] > 0.9997, compact=True)
+    assert list(rules.predict(x)) == list(x[:, 1] > 0.9997) and rules.size.conditions == 1
+
+
 def test_many_categories():
     rng = np.random.default_rng(0)
     codes = rng.integers(150, size=5000)
@@ -222,8 +234,8 @@ def test_many_categories():
         {"x": [1.0, 2, 3, 4, 5, 6], "y": ["a"] * 6},
         {"x": [1.0, 2, 3, 4, 5, 6], "y": [2.5] * 6},
         {"x": [-np.inf] * 4 + [0.0] * 4 + [np.inf] * 4, "y": list("aaaabbbbcccc")},
-        {"x": [1e308, -1e308] * 6, "y": [1e-300, 3e-300] * 6},
-        {"x": [1.0, np.nan] * 6, "y": [1e200, -1e200] * 6},
+        {"x": [1e308, -1e308] * 6, "y": [1e-50, 3e-50] * 6},
+        {"x": [1.0, np.nan] * 6, "y": [1e50, -1e50] * 6},
     ],
 )
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -114,17 +114,21 @@ def _class_notes(rules: RuleSet, job: Job, lesson: Lesson) -> list[str]:
         return []
     predicted = {rule.outcome for rule in rules.lists[0].rules}
     present = np.bincount(job.training.outcomes.astype(np.intp), minlength=len(rules.classes))
-    notes = [
-        f"Class {label} was given {round(boost, 1):,g} times its weight, or it would hardly be predicted."
-        for label, boost in zip(rules.classes, lesson.boosts, strict=True)
-        if boost > 1 and label in predicted
-    ]
-    absent = [
-        str(label)
-        for label, rows in zip(rules.classes, present, strict=True)
-        if rows and label not in predicted
-    ]
+    boosted, absent = [], []
+    for label, rows, boost in zip(rules.classes, present, lesson.boosts, strict=True):
+        if rows and label not in predicted:
+            absent.append(str(label))
+        elif boost > 1:
+            boosted.append(f"{label} ({round(boost, 1):,g} times)")
+    notes = []
+    if boosted:
+        notes.append(f"Gave more weight to {_listed(boosted)}, which would hardly be predicted otherwise.")
     if absent:
-        named = ", ".join(absent[:5]) + (f" or {len(absent) - 5:,} more" if len(absent) > 5 else "")
-        notes.append(f"No rule predicts {named}: the table gives too little to go on, or the cap no room.")
+        notes.append(
+            f"No rule predicts {_listed(absent)}: too little to go on, or no room in so short a list."
+        )
     return notes
+
+
+def _listed(words: list[str], most: int = 5) -> str:
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")

@@ -4,84 +4,89 @@ import math
 import sys
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from treerules.core.conditions import Ranges, Simple
 from treerules.core.schema import Kind
-from treerules.core.table import Floats
-from treerules.passes.compact.job import Job
+from treerules.core.table import Floats, Integers
+from treerules.passes.compact.job import Job, spread
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
-from treerules.passes.compact.state import Draft
 
-_DRIFT = 0.01  # the share of a column that rounding may pass over
+_EVIDENCE = 1.4  # standard errors by which a cut must beat the teacher's; two rows that agree do
+_DRIFT = 0.01  # the share of a column that a cut may drift over
 
 
-def _thresholds(line: Line, kinds: dict[str, Kind]) -> Iterator[tuple[int, Ranges, list[Simple]]]:
-    """Each test that has a threshold: its place, itself, and the line's other tests."""
+class Threshold(NamedTuple):
+    place: int
+    test: Ranges
+    others: list[Simple]
+    """The line's other tests."""
+    low: float
+    high: float
+    """The table's values a little below and above the cut."""
+    middle: float
+    """Halfway from the cut to the table's next value."""
+
+
+def _thresholds(line: Line, job: Job) -> Iterator[Threshold]:
     for place, test in enumerate(line.tests):
-        if isinstance(test, Ranges) and len(test.cuts) == 1 and kinds[test.feature] is Kind.NUMBER:
-            yield place, test, line.tests[:place] + line.tests[place + 1 :]
+        if isinstance(test, Ranges) and len(test.cuts) == 1 and job.kinds[test.feature] is Kind.NUMBER:
+            ranked, (cut,) = job.ranked(test.feature), test.cuts
+            above, slack = int(np.searchsorted(ranked, cut, "right")), int(_DRIFT * len(ranked))
+            low, following, high = ranked.take(
+                [above - 1 - slack, above, above + slack], mode="clip"
+            ).tolist()
+            others = line.tests[:place] + line.tests[place + 1 :]
+            yield Threshold(place, test, others, low, high, cut / 2 + following / 2)
 
 
-def with_exact_cuts(draft: Draft, lesson: Lesson) -> list[Line]:
-    """The search knows only the edges of bins; the best cut may lie within the bin on either side."""
-    table, cost = lesson.table, lesson.rows.cost
-    lines = [
-        Line(
-            [
-                lesson.columns[draft.column[slot, part]].condition(int(draft.mask[slot, part]))
-                for part in range(draft.length[slot])
-            ],
-            draft.answer[slot],
-        )
-        for slot in draft.order[: draft.size[0]]
-    ]
-    kinds = {binning.feature.name: binning.feature.kind for binning in lesson.columns}
-    edges = {binning.feature.name: binning.cuts for binning in lesson.columns if binning.cuts is not None}
+def sharpen_cuts(lines: list[Line], lesson: Lesson, job: Job) -> None:
+    """The search knows only the edges of bins. Move a cut a little where the rows call for it."""
+    known, edges = lesson.known, {binning.feature.name: binning.cuts for binning in lesson.columns}
+    table, evidence = known.table, 0 if job.imitates else _EVIDENCE
+    weights = np.ones(table.rows) if known.weights is None else known.weights
+    unit = spread(job.training.outcomes)
+
+    def cost(rows: Integers, answers: Floats | float) -> Floats:
+        truth = known.outcomes[rows]
+        if known.target.classes:
+            return (truth != answers) * weights[rows] * lesson.boosts[truth.astype(np.intp)]
+        return ((truth - answers) / unit) ** 2 * weights[rows]
+
     last_reached = np.zeros(table.rows, np.intp)
     for position, (_, rows) in enumerate(reaching(lines, table)):
         last_reached[rows] = position
-    otherwise = np.zeros(table.rows, np.intp)  # the answer of the lines below the one in hand
+    otherwise = np.zeros(table.rows)  # the answer of the lines below the one in hand
     for position, line in reversed(list(enumerate(lines))):
-        for place, test, others in _thresholds(line, kinds):
+        arriving = last_reached >= position
+        for place, test, others, low, high, _ in _thresholds(line, job):
             values, cuts = table.columns[test.feature].values, np.r_[-np.inf, edges[test.feature], np.inf]
             at = np.searchsorted(cuts, test.cuts[0]).clip(1, len(cuts) - 2)
-            rows = np.flatnonzero(
-                (last_reached >= position) & (values > cuts[at - 1]) & (values < cuts[at + 1])
-            )
-            rows = passing(others, table, rows)
+            close = (values > min(low, cuts[at - 1])) & (values < max(high, cuts[at + 1]))
+            rows = passing(others, table, np.flatnonzero(arriving & close))
             distinct, places = np.unique(np.append(values[rows], test.cuts), return_inverse=True)
-            gains = (cost[otherwise[rows], rows] - cost[int(line.answer), rows]) * (1 if test.starts else -1)
-            totals = np.cumsum(np.bincount(places[:-1], gains, len(distinct)))
-            if totals.max() > totals[places[-1]]:
-                line.tests[place] = test._replace(cuts=(float(distinct[totals.argmax()]),))
+            gains = (cost(rows, otherwise[rows]) - cost(rows, line.answer)) * (1 if test.starts else -1)
+            gain, variance = (
+                np.cumsum(np.bincount(places[:-1], gains**power, len(distinct))) for power in (1, 2)
+            )
+            gain, variance = gain - gain[places[-1]], np.abs(variance - variance[places[-1]])
+            if gain.max() > evidence * np.sqrt(variance[gain.argmax()]):
+                line.tests[place] = test._replace(cuts=(float(distinct[gain.argmax()]),))
         otherwise[passing(line.tests, table, np.arange(table.rows))] = line.answer
-    return lines
 
 
 def round_cuts(lines: list[Line], job: Job) -> None:
     """Give each threshold as few digits as leave every row of the table with the same rule."""
-    table, kinds = job.training.table, {feature.name: feature.kind for feature in job.features}
-
-    @cache
-    def ranked(name: str) -> Floats:
-        column = table.columns[name]
-        return np.r_[-np.inf, np.sort(column.values[~column.missing]), np.inf]
-
+    table = job.training.table
     for line, rows in reaching(lines, table):
-        for place, test, others in _thresholds(line, kinds):
-            ordered, (cut,) = ranked(test.feature), test.cuts
-            above = int(np.searchsorted(ordered, cut, "right"))
-            # A rule of few rows has wide gaps, and the search chose where in them to cut: stay near.
-            slack = int(_DRIFT * len(ordered))
-            low, high = ordered.take([above - 1 - slack, above + slack], mode="clip")
-            values = table.columns[test.feature].values
+        # A rule of few rows has wide gaps, and the search chose where in them to cut, so stay close.
+        for place, test, others, low, high, middle in _thresholds(line, job):
+            values, (cut,) = table.columns[test.feature].values, test.cuts
             close = values[passing(others, table, rows[((values >= low) & (values <= high))[rows]])]
             low, high = close.max(initial=low, where=close <= cut), close.min(initial=high, where=close > cut)
-            middle = cut / 2 + float(ordered[above]) / 2
             line.tests[place] = test._replace(cuts=(roundest(float(low), float(high), middle),))
 
 

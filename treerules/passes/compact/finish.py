@@ -8,7 +8,7 @@ from treerules.core.conditions import Condition, Levels, Simple, narrowed
 from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import RuleSet
 from treerules.core.table import Floats, Integers
-from treerules.passes.compact.cuts import round_cuts, with_exact_cuts
+from treerules.passes.compact.cuts import round_cuts, sharpen_cuts
 from treerules.passes.compact.job import Job, spread
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing
@@ -20,7 +20,9 @@ _SMALL_TABLE = 100  # rows
 
 def finished(draft: Draft, lesson: Lesson, job: Job) -> RuleSet:
     """The list as rules, without counts."""
-    lines = _fitted(with_exact_cuts(draft, lesson), job, lesson.boosts)
+    lines = _fitted([_line(draft, slot, lesson) for slot in draft.order[: draft.size[0]]], job, lesson.boosts)
+    sharpen_cuts(lines, lesson, job)
+    lines = _fitted(lines, job, lesson.boosts)
     round_cuts(lines, job)
     classes = job.training.target.classes
     rules = []
@@ -30,6 +32,11 @@ def finished(draft: Draft, lesson: Lesson, job: Job) -> RuleSet:
             conditions = narrowed(conditions, _plainer(test, job)) or ()
         rules.append(Rule(conditions, classes[int(answer)] if classes else answer))
     return RuleSet(job.training.target, job.features, (Block(rules).numbered(),))
+
+
+def _line(draft: Draft, slot: int, lesson: Lesson) -> Line:
+    parts = zip(draft.column[slot, : draft.length[slot]], draft.mask[slot].tolist(), strict=False)
+    return Line([lesson.columns[column].condition(mask) for column, mask in parts], draft.answer[slot])
 
 
 def _fitted(lines: list[Line], job: Job, boosts: Floats) -> list[Line]:

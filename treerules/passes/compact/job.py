@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,11 +45,23 @@ class Job:
     original: RuleSet | None = None
     imitates: bool = False
     """Whether the outcomes are the original's answers, and not the truth."""
+    _ranked: dict[str, Floats] = field(default_factory=dict, init=False)
 
     @property
     def weights(self) -> Floats:
         given = self.training.weights
         return np.ones(self.training.table.rows) if given is None else given
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return {feature.name: feature.kind for feature in self.features}
+
+    def ranked(self, name: str) -> Floats:
+        """A column's numbers in order, between the two infinities."""
+        if name not in self._ranked:
+            column = self.training.table.columns[name]
+            self._ranked[name] = np.r_[-np.inf, np.sort(column.values[~column.missing]), np.inf]
+        return self._ranked[name]
 
     def as_scores(self, outcomes: Floats) -> NDArray[np.float32]:
         """A row for each outcome: a 1 under its class, or its value on a scale that float32 holds well."""

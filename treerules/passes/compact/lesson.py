@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from treerules.core.table import Flags, Floats, Table
+from treerules.core.table import Flags, Floats
+from treerules.learn.training import Training
 from treerules.passes.compact.bins import Binning, binnings, encoded
 from treerules.passes.compact.job import Job, answers_of
 from treerules.passes.compact.state import Array, Rows
@@ -23,7 +24,8 @@ _CLEAR_SIGNAL = 3  # standard errors
 
 @dataclass(frozen=True)
 class Lesson:
-    table: Table
+    known: Training
+    """The rows whose outcome is certain: the table's or, in imitation, made-up ones too."""
     columns: list[Binning]
     rows: Rows
     real_rows: int
@@ -43,7 +45,7 @@ class Lesson:
 
 
 def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
-    classes = len(job.training.target.classes)
+    known, classes = job.training, len(job.training.target.classes)
     most_rows = max(_MOST_CELLS // max(len(job.features), classes or _REGRESSION_ANSWERS), 2000)
     job = _sampled(job, min(_MOST_REAL_ROWS, most_rows), rng)
     real = job.training.table.rows
@@ -64,8 +66,13 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
         trust = _NOISELESS_TRUTH_SHARE * (1 - noise) ** 2
     table, parents = with_made_up_rows(job.training.table, near, made_up, rng)
     codes = encoded(table, columns)
+    weights = job.weights[np.concatenate([np.arange(real), parents])]
     if job.original is not None and job.imitates:
-        taught = job.as_scores(answers_of(job.original, table))
+        said = answers_of(job.original, table)
+        known = Training(
+            table, known.target, said, weights * (factors[said.astype(np.intp)] if classes else 1)
+        )
+        taught = job.as_scores(said)
     else:
         taught = forest.answers(codes)
     truth = job.as_scores(job.training.outcomes)
@@ -73,7 +80,6 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
     confusion = float(np.mean(taught[:real].argmax(axis=1) != truth.argmax(axis=1)))
 
     # Every row speaks with the teacher's voice, and the real ones with their own as well.
-    weights = job.weights[np.concatenate([np.arange(real), parents])]
     weights *= (1 - trust) / weights.sum()
     own_weights = job.weights * (trust / job.weights.sum())
     scores = taught * weights[:, None]
@@ -89,7 +95,7 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
         worth = np.empty((0, table.rows), np.float32)
         cost = _value_cost((scores[:, 0] / weights)[order], weights[order], noise)
     rows = _searchable(codes[:, order], columns, is_set, cost)
-    return Lesson(table.take(order), columns, rows, real, confusion, worth, learnable, np.ones(classes))
+    return Lesson(known, columns, rows, real, confusion, worth, learnable, np.ones(classes))
 
 
 def _emphasis(job: Job) -> Floats:

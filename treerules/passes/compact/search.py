@@ -43,6 +43,8 @@ class Search:
     def __init__(self, lesson: Lesson, limits: Limits, rng: np.random.Generator) -> None:
         self.lesson, self.rng = lesson, rng
         self.penalty = limits.penalty or 1
+        # Among hundreds of classes no one rule gains much, yet the list must get started.
+        self.head_start = max(_HEAD_START, len(lesson.worth) / 2)
         self.least_price = (_LEAST_PRICE + _CHANCE_PRICE * lesson.confusion**3) / lesson.real_rows
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
         given = limits.max_conditions
@@ -138,7 +140,7 @@ class Search:
 
     def _price(self, loss: float, conditions: float) -> float:
         """What one more condition must save."""
-        for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + _HEAD_START)
+        for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + self.head_start)
         return self.penalty * (for_length + self.least_price)
 
     def _excess(self, one: Found, other: Found) -> float:
