@@ -20,7 +20,8 @@ _SMALL_TABLE = 100  # rows
 
 def finished(draft: Draft, lesson: Lesson, job: Job) -> RuleSet:
     """The list as rules, without counts."""
-    lines = _fitted([_line(draft, slot, lesson) for slot in draft.order[: draft.size[0]]], job, lesson.boosts)
+    lines = [_line(draft, slot, lesson) for slot in draft.order[: draft.size[0]]]
+    lines = _fitted(lines, lesson.sample, lesson.boosts)
     sharpen_cuts(lines, lesson, job)
     lines = _fitted(lines, job, lesson.boosts)
     round_cuts(lines, job)

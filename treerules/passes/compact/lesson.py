@@ -24,11 +24,12 @@ _CLEAR_SIGNAL = 3  # standard errors
 
 @dataclass(frozen=True)
 class Lesson:
+    sample: Job
+    """The real rows that the search sees."""
     known: Training
     """The rows whose outcome is certain: the table's or, in imitation, made-up ones too."""
     columns: list[Binning]
     rows: Rows
-    real_rows: int
     confusion: float
     """The share of real rows whose class the teacher gets wrong."""
     worth: Array
@@ -47,7 +48,7 @@ class Lesson:
 def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
     known, classes = job.training, len(job.training.target.classes)
     most_rows = max(_MOST_CELLS // max(len(job.features), classes or _REGRESSION_ANSWERS), 2000)
-    job = _sampled(job, min(_MOST_REAL_ROWS, most_rows), rng)
+    job = sample = _sampled(job, min(_MOST_REAL_ROWS, most_rows), rng)
     real = job.training.table.rows
     columns = binnings(job.training.table, job.features, _emphasis(job))
     is_set = np.array([binning.cuts is None for binning in columns], bool)
@@ -95,7 +96,7 @@ def lesson_for(job: Job, rng: np.random.Generator) -> Lesson:
         worth = np.empty((0, table.rows), np.float32)
         cost = _value_cost((scores[:, 0] / weights)[order], weights[order], noise)
     rows = _searchable(codes[:, order], columns, is_set, cost)
-    return Lesson(known, columns, rows, real, confusion, worth, learnable, np.ones(classes))
+    return Lesson(sample, known, columns, rows, confusion, worth, learnable, np.ones(classes))
 
 
 def _emphasis(job: Job) -> Floats:

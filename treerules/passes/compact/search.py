@@ -14,6 +14,7 @@ from treerules.passes.compact.state import LONGEST_RULE, MOST_RULES, Draft, Rows
 _GROWTH_PRICE = 0.023
 _HEAD_START = 4  # conditions, so that the first few are not priced out
 _LEAST_PRICE = 0.4  # in rows of the table
+_LEAST_IMITATED = 5  # in rows of the lesson, made-up ones included
 _CHANCE_PRICE = 3.0  # added where classes are mostly chance, and any few rows seem to make a rule
 _HEAT = 0.5  # at the start, in prices of a condition
 _BIRTHS = 0.5  # new rules tried in a sweep, for each rule there is
@@ -45,7 +46,11 @@ class Search:
         self.penalty = limits.penalty or 1
         # Among hundreds of classes no one rule gains much, yet the list must get started.
         self.head_start = max(_HEAD_START, len(lesson.worth) / 2)
-        self.least_price = (_LEAST_PRICE + _CHANCE_PRICE * lesson.confusion**3) / lesson.real_rows
+        self.least_price = (
+            _LEAST_PRICE + _CHANCE_PRICE * lesson.confusion**3
+        ) / lesson.sample.training.table.rows
+        if lesson.sample.imitates:  # a model's answers are never in doubt, so each lone row would buy a rule
+            self.least_price = max(self.least_price, _LEAST_IMITATED / len(lesson.rows.codes))
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
         given = limits.max_conditions
         self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))

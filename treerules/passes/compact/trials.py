@@ -76,4 +76,5 @@ class Trials:
 
         search = Search(self.lessons[place], limits, np.random.default_rng([self.seed, place, 2]))
         draft = search.run(effort, tick)
-        return finished(draft, search.lesson, self.jobs[place]), search.lesson
+        job = search.lesson.sample if place else self.job
+        return finished(draft, search.lesson, job), search.lesson
