@@ -84,8 +84,10 @@ def forest():
     google = ydf.RandomForestLearner(
         "y", num_trees=50, max_depth=11, min_examples=1, compute_oob_performances=False
     )
+    ours = partial(tr.fit, x, y, algorithm="forest", n_trees=50, max_depth=10)
     trainers = {
-        "treerules": partial(tr.fit, x, y, algorithm="forest", n_trees=50, max_depth=10),
+        "treerules": ours,
+        "treerules, mean": partial(ours, combine="mean"),
         "scikit-learn": partial(RandomForestClassifier(50, max_depth=10, n_jobs=-1).fit, x, y),
         "YDF": partial(google.train, x.assign(y=y)),
     }
@@ -96,6 +98,7 @@ def forest():
     session = onnxruntime.InferenceSession(exported.SerializeToString())
     predictors = {
         "treerules": partial(models["treerules"].predict, fresh),
+        "treerules, mean": partial(models["treerules, mean"].predict, fresh),
         "scikit-learn": partial(models["scikit-learn"].predict, fresh),
         "YDF": lambda: models["YDF"].predict(fresh) > 0.5,
         "ONNX Runtime": lambda: session.run(None, {"X": single})[0],

@@ -58,7 +58,7 @@ def measured(connection, sql, label):
         connection.execute("DROP TABLE IF EXISTS scored")
         connection.execute(f"CREATE TEMPORARY TABLE scored AS {sql}")
 
-    seconds = best_time(run, repeats=5, budget=0.3)
+    seconds = best_time(run, repeats=25, budget=0.8)
     return seconds, int(connection.execute(f"SELECT sum({label}) FROM scored").fetchall()[0][0])
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import treerules as tr
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -46,3 +48,10 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
             assert set(map(str.rstrip, code.splitlines())) <= set(map(str.rstrip, printed.splitlines()))
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", text))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_shows_the_bundled_rules_and_their_sql():
+    shown = dict(BLOCK.findall((ROOT / "README.md").read_text("utf-8")))
+    rules = tr.load(ROOT / "examples" / "penguins.rules")
+    assert shown["text"] in tr.to_text(rules)
+    assert shown["sql"] in tr.to_sql(rules, "duckdb")

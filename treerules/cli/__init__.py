@@ -46,6 +46,9 @@ def main() -> None:
     except TreeRulesError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("Error: out of memory. Use a sample of the rows, or a smaller model.", file=sys.stderr)
+        sys.exit(2)
     except OSError as error:
         # Python flushes standard output once more on the way out, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -45,7 +45,8 @@ def compact(
             "--curve tries each size and writes CSV. Drop --max-conditions and the export options."
         )
     form = "text" if curve else shared.output_format(to, output)
-    shared.check_export(form, output, [data, rules] if curve else [data], dialect=dialect, table=table)
+    kept = shared.kept_inputs("csv" if curve else form, rules, data)
+    shared.check_export(form, output, kept, dialect=dialect, table=table)
     arguments = treerules.load(rules), TableFile(data, encoding, sep, decimal), target
     options: dict[str, Any] = {
         "max_rules": max_rules,

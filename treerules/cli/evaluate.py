@@ -42,7 +42,7 @@ def evaluate(
     """Measure rules on a table with true answers, overall and rule by rule."""
     if write_back and rules == STANDARD_STREAM:
         raise OptionError("--write changes the rule file, so give its name and not -.")
-    _check_files(rules, data, output)
+    check_export("text", output, inputs=[rules, data])
     table = TableFile(data, encoding, sep, decimal)
     found = treerules.evaluate(treerules.load(rules), table, target, recount=write_back)
     _show(found, as_json, output)
@@ -71,7 +71,7 @@ def explain(
     decimal: Decimal = None,
 ) -> None:
     """Say why each row gets its prediction. The row's own values stand in brackets."""
-    _check_files(rules, data, output)
+    check_export("text", output, inputs=[rules, data])
     loaded, table = treerules.load(rules), TableFile(data, encoding, sep, decimal)
     if row is not None:
         _show(treerules.explain(loaded, table, row=row, top=top), as_json, output)
@@ -100,7 +100,7 @@ def importances(
     from treerules.audit.grid import grid, json_text
     from treerules.language.display import plain, share
 
-    _check_files(rules, data, output)
+    check_export("text", output, inputs=[rules, data])
     table = None if data is None else TableFile(data, encoding, sep, decimal)
     shares = treerules.importances(treerules.load(rules), table, target=target, criterion=criterion).to_dict()
     largest = max(shares.values(), default=0) or 1
@@ -110,12 +110,6 @@ def importances(
         ("", "text", lambda name: "#" * round(_BAR_WIDTH * shares[name] / largest)),
     ]
     write(output, f"{json_text(shares, 2) if as_json else grid('Importances', list(shares), columns)}\n")
-
-
-def _check_files(rules: str, data: str | None, output: str | None) -> None:
-    if rules == data == STANDARD_STREAM:
-        raise OptionError("Only one of RULES and DATA can be standard input.")
-    check_export("text", output, inputs=[rules, data])
 
 
 def _show(found: Any, as_json: bool, output: str | None) -> None:

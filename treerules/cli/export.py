@@ -14,6 +14,7 @@ from treerules.cli.shared import (
     RulesPath,
     Separator,
     check_export,
+    kept_inputs,
     output_format,
     write_rules,
 )
@@ -91,6 +92,7 @@ def export(
     """Write rules as SQL, Python, a picture, a report or text."""
     to = output_format(to, output)
     check_export(to, output, [data] if to == "text" else [rules, data])
+    check_export(to, output, kept_inputs(to, rules, data))
     loaded = treerules.load(rules)
     write_rules(
         loaded,

@@ -8,7 +8,6 @@ import typer
 
 import treerules
 from treerules.cli.shared import DataPath, Decimal, Encoding, Output, RulesPath, Separator, check_export
-from treerules.core.errors import OptionError
 from treerules.core.files import STANDARD_STREAM, TableFile
 from treerules.core.progress import display
 
@@ -34,8 +33,6 @@ def predict(
     """Write a prediction for each row of a table: as CSV, or with -o also as .tsv or .parquet."""
     from treerules.tables.scoring import predict_file
 
-    if rules == data == STANDARD_STREAM:
-        raise OptionError("Only one of RULES and DATA can be standard input.")
     check_export("text", output, inputs=[rules, data])
     if output in (None, STANDARD_STREAM) and sys.stdout.isatty():  # a bar would be drawn over the rows
         display.set(lambda description, total: nullcontext(lambda amount: None))

@@ -7,8 +7,7 @@ import typer
 
 import treerules
 from treerules.cli import shared
-from treerules.core.errors import OptionError
-from treerules.core.files import STANDARD_STREAM, TableFile, display_name, write
+from treerules.core.files import TableFile, display_name, write
 
 _SHOWN = 20
 
@@ -62,8 +61,7 @@ def diff(
     """Prove that two rule files decide alike, or show where they differ."""
     from treerules.audit.grid import json_text
 
-    if [old, new, data].count(STANDARD_STREAM) > 1:
-        raise OptionError("Only one input can come from standard input. Give the others as files.")
+    shared.check_export("text", None, inputs=[old, new, data])
     table = None if data is None else TableFile(data, encoding, sep, decimal)
     found = treerules.diff(treerules.load(old), treerules.load(new), table)
     write(None, (json_text(found.to_dict(), 2) if as_json else found.text(limit)) + "\n")

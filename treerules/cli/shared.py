@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from inspect import signature
 from pathlib import PurePath
@@ -12,7 +12,7 @@ import typer
 
 import treerules
 from treerules.core.errors import ExportError, OptionError, choose
-from treerules.core.files import write
+from treerules.core.files import STANDARD_STREAM, write
 from treerules.core.progress import Advance
 
 if TYPE_CHECKING:
@@ -68,8 +68,10 @@ def output_format(to: str | None, output: str | None) -> str:
     return "text"
 
 
-def check_export(to: str, output: str | None, inputs: Iterable[str | None] = (), **options: Any) -> None:
-    """Refuse, before any long work, options that the format lacks and an output that is also an input."""
+def check_export(to: str, output: str | None, inputs: Sequence[str | None] = (), **options: Any) -> None:
+    """Refuse, before any long work, options that the format lacks and files that get in each other's way."""
+    if inputs.count(STANDARD_STREAM) > 1:
+        raise OptionError("Only one input can come from standard input. Give the others as files.")
     for name, value in options.items():
         if value is not None and name not in signature(getattr(treerules, f"to_{to}")).parameters:
             raise OptionError(
@@ -86,6 +88,11 @@ def check_export(to: str, output: str | None, inputs: Iterable[str | None] = (),
             and os.path.samefile(path, output)
         ):
             raise OptionError(f"Writing to {output} would destroy that input. Choose another output file.")
+
+
+def kept_inputs(to: str, rules: str, data: str | None) -> list[str | None]:
+    """What a command must not write over: its table, and its rule file unless it writes rules."""
+    return [data] if to == "text" and rules != STANDARD_STREAM else [data, rules]
 
 
 def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -> None:

@@ -1,5 +1,6 @@
 """Reading conditions: from the parser's tokens to sets of values."""
 
+import re
 from functools import reduce
 
 from lark import Token
@@ -71,6 +72,14 @@ class ConditionReader:
         with at(name):
             test = one_of(feature, map(literals.read_value, values))
         return test.negated().or_missing(False) if negated else test
+
+    def read_listed(self, name: Token, negated: Token | None, listed: Token) -> Simple:
+        self._last_name = name
+        key = name.value, "not in" if negated else "in", listed.value
+        if key not in self._comparisons:
+            values = [listed.update("STRING", text) for text in re.findall('"[^"]*"', listed)]
+            self._comparisons[key] = self.read_member(name, negated, values)
+        return self._comparisons[key]
 
     def read_missing(self, name: Token, negated: Token | None, keyword: Token) -> Simple:
         test = is_missing(self._feature(name, None))

@@ -27,7 +27,7 @@ _EXPECTED = {
     "COLON": "`:`",
     "$END": "the end of the file",
 }
-_OPTIONAL = {"ID", "SCORES", "SUPPORT", "_SHARE", "_SCALE", "_FOR", "_OTHERWISE"}
+_OPTIONAL = {"ID", "SCORES", "SUPPORT", "TEXT_SET", "_SHARE", "_SCALE", "_FOR", "_OTHERWISE"}
 _DECLARATIONS = {
     "TREERULES",
     "TARGET",

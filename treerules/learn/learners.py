@@ -4,6 +4,7 @@ import numpy as np
 
 from treerules.core.errors import DataError, OptionError
 from treerules.core.files import TableFile
+from treerules.core.memory import bulk_allocation
 from treerules.core.progress import log, progress
 from treerules.core.rules import Block
 from treerules.core.ruleset import Combine, RuleSet
@@ -20,6 +21,7 @@ from treerules.tables import read
 from treerules.tables.targets import target_feature, true_outcomes
 
 
+@bulk_allocation()
 def learn(training: Training, options: Options) -> tuple[RuleSet, float | None]:
     """The rules for resolved options, and for a forest its out-of-bag score."""
     grower = make_grower(training, options)

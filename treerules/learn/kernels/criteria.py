@@ -8,12 +8,14 @@ import numpy as np
 from treerules.core.jit import step
 from treerules.learn.kernels.layout import ENTROPY, GINI, ROW_BITS, Settings
 
+_BITS = 1 / math.log(2)  # `log` is faster than `log2`
+
 
 @step
 def x_log_x(x: float, table: Any) -> float:
     if len(table):
         return table[np.uint32(x)]
-    return x * math.log2(x) if x > 0 else 0.0
+    return x * math.log(x) * _BITS if x > 0 else 0.0
 
 
 @step
