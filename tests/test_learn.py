@@ -417,3 +417,16 @@ def test_compact_with_tree_options_compacts_that_tree():
     tree, short = (tr.fit(CREDIT, "Status", max_depth=2, prune="none", compact=on) for on in (False, True))
     assert 0 < short.size.conditions < tree.size.conditions
     assert set(short.used_features) <= set(tree.used_features)
+
+
+def test_entropy_passes_over_no_cut_that_could_win():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x, weights = np.arange(3000.0), rng.exponential(size=3000) + 0.01
+        odds = rng.dirichlet(np.ones(2 + seed % 3) * rng.choice([0.3, 50]), rng.integers(1, 6))
+        y = np.concatenate([rng.choice(len(p), 3000 // len(odds), p=p) for p in odds])
+        low = np.cumsum((y[:, None] == np.unique(y)) * weights[:, None], axis=0)
+        sides = [side.clip(1e-300) for side in (low[:-1], low[-1] - low[:-1])]
+        left = sum((side * np.log2(side.sum(axis=1, keepdims=True) / side)).sum(axis=1) for side in sides)
+        threshold = tr.splits(x[:, None], y, sample_weight=weights).threshold.iloc[0]
+        assert left[int(threshold)] == pytest.approx(left.min(), abs=1e-5)

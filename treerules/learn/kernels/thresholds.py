@@ -1,12 +1,16 @@
 """The best cut through a sequence of entries."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from treerules.core.jit import step
 from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
-from treerules.learn.kernels.layout import ENTROPY, GINI, RANK_SHIFT, ROW_BITS, SQUARED, Settings
+from treerules.learn.kernels.layout import ENTROPY, GINI, RANK_SHIFT, ROW_BITS, SQUARED, TIE, Settings
+
+_MOST_CLASSES_TO_LEAP = 4
+_FEWEST_ROWS_TO_LEAP = 400
 
 Cut = tuple[float, int, float, int]
 """The gain, the entries and the weight that go low, and how many cuts were tried."""
@@ -75,6 +79,12 @@ def _by_classes(
     afresh = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT)) * len(whole) < len(
         entries
     )
+    # So it does if most cuts can be passed over, where each would cost logarithms.
+    takes_logarithms = entropy and len(table) == 0
+    leaps = (
+        takes_logarithms and len(whole) <= 1 + _MOST_CLASSES_TO_LEAP and len(entries) >= _FEWEST_ROWS_TO_LEAP
+    )
+    afresh, hopeless_until = afresh or leaps, 0.0
     clear(low)
     low_sum = high_sum = 0.0
     for label in range(1, len(whole)):
@@ -105,6 +115,8 @@ def _by_classes(
         ):
             continue
         tried += 1
+        if weight < hopeless_until:
+            continue
         if afresh:
             low[0] = weight
             combine(high, whole, -1.0, low)
@@ -115,7 +127,29 @@ def _by_classes(
             score = low_sum / weight + high_sum / (total - weight)
         if score > best + tie:
             best, best_place, best_weight = score, place, weight
+        elif leaps:
+            hopeless_until = weight + _weight_to_catch_up(low, high, best - score)
     return best - purity(settings, whole, table), best_place, best_weight, tried
+
+
+@step
+def _weight_to_catch_up(low: Any, high: Any, deficit: float) -> float:
+    """Less than this weight, moved to the low side, cannot raise the entropy score by `deficit`.
+
+    Moving a class raises it at the rate log2(its share of the low side / its share of the high side).
+    """
+    horizon = min(low[0], high[0]) / 32
+    steepest = 1 + TIE
+    for slot in range(1, len(low)):
+        if high[slot] > horizon:
+            most, least = (
+                (low[slot] + horizon) / (low[0] + horizon),
+                (high[slot] - horizon) / (high[0] - horizon),
+            )
+            steepest = max(steepest, most / least)
+        elif high[slot] > 0:
+            return 0.0
+    return min(horizon, deficit * math.log(2) / (steepest - 1))
 
 
 @step
