@@ -72,7 +72,7 @@ class _Estimator(BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         check_is_fitted(self)
-        return importances(self.rules_).reindex(self._columns, fill_value=0.0).to_numpy(np.float64)
+        return np.array(importances(self.rules_).reindex(self._columns, fill_value=0.0), np.float64)
 
     def predict(self, X: Any) -> NDArray[Any]:
         table = self._table(X)

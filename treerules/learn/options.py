@@ -49,7 +49,7 @@ _PRUNING_OF = {
 }
 
 
-def _whole(least: int) -> tuple[str, Callable[[Any], bool]]:
+def _whole(least: int) -> tuple[str, Callable[[Any], object]]:
     return (
         f"a whole number, {least} or more",
         lambda value: isinstance(value, _Whole) and least <= value < 2**40,
@@ -57,7 +57,7 @@ def _whole(least: int) -> tuple[str, Callable[[Any], bool]]:
 
 
 _AT_LEAST_ZERO = "a number, zero or more", lambda value: isinstance(value, _Number) and 0 <= value < math.inf
-_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+_RANGES: dict[str, tuple[str, Callable[[Any], object]]] = {
     "max_depth": _whole(0),
     "max_leaves": _whole(1),
     "min_leaf": _whole(1),

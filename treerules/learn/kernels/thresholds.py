@@ -76,15 +76,15 @@ def _by_classes(
     low, high, terms = tallies[0], tallies[1], tallies[2]
     total, entropy = whole[0], settings.criterion == ENTROPY
     # With few distinct values, scoring each cut afresh costs less than updating the score for each row.
-    afresh = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT)) * len(whole) < len(
-        entries
-    )
+    few_values = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT)) * len(
+        whole
+    ) < len(entries)
     # So it does if most cuts can be passed over, where each would cost logarithms.
     takes_logarithms = entropy and len(table) == 0
     leaps = (
         takes_logarithms and len(whole) <= 1 + _MOST_CLASSES_TO_LEAP and len(entries) >= _FEWEST_ROWS_TO_LEAP
     )
-    afresh, hopeless_until = afresh or leaps, 0.0
+    afresh, hopeless_until = few_values or leaps, 0.0
     clear(low)
     low_sum = high_sum = 0.0
     for label in range(1, len(whole)):
