@@ -76,9 +76,8 @@ def _by_classes(
     low, high, terms = tallies[0], tallies[1], tallies[2]
     total, entropy = whole[0], settings.criterion == ENTROPY
     # With few distinct values, scoring each cut afresh costs less than updating the score for each row.
-    few_values = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT)) * len(
-        whole
-    ) < len(entries)
+    ranks = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT))
+    few_values = ranks * len(whole) < len(entries)
     # So it does if most cuts can be passed over, where each would cost logarithms.
     takes_logarithms = entropy and len(table) == 0
     leaps = (
