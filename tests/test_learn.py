@@ -430,3 +430,7 @@ def test_entropy_passes_over_no_cut_that_could_win():
         left = sum((side * np.log2(side.sum(axis=1, keepdims=True) / side)).sum(axis=1) for side in sides)
         threshold = tr.splits(x[:, None], y, sample_weight=weights).threshold.iloc[0]
         assert left[int(threshold)] == pytest.approx(left.min(), abs=1e-5)
+
+
+def test_a_constant_column_changes_no_rule():
+    assert tr.fit(CREDIT.assign(remark="checked"), "Status").lists == tr.fit(CREDIT, "Status").lists

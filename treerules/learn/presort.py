@@ -82,7 +82,8 @@ class Presorted:
     def canonical_order(self) -> Integers:
         """The rows in an order set by their content, so that random draws ignore the file's order."""
         digest = np.zeros(self.rows, np.uint64)
-        for values in (*self.values, self.outcomes, self.weights):
+        varying = (values for values in self.values if (values != values[0]).any())
+        for values in (*varying, self.outcomes, self.weights):
             digest ^= values.view(np.uint64)
             digest *= np.uint64(0x9E3779B97F4A7C15)
             digest ^= digest >> np.uint64(29)
