@@ -3,6 +3,7 @@
 import html
 import math
 import re
+import shutil
 import sqlite3
 
 import lightgbm as lgb
@@ -210,6 +211,8 @@ def test_awkward_text_stays_text():
         frame, ["R&D", "<=50K", "c", "d"] * 3
     )
     assert assert_converts(model, frame).features[0].levels == tuple(sorted(levels))
+    if not shutil.which("dot"):
+        pytest.skip("Graphviz's dot is not installed")
     visible = html.unescape(re.sub("<[^>]*>", "", tr.to_svg(model)))
     assert all(text in visible for text in ("R&D", "<=50K", "a<b>"))
 

@@ -24,8 +24,8 @@ def render_module(template: str, rules: RuleSet, **values: Any) -> str:
         literal=literal,
         listed=listed,
         cells=cells,
-        # Escaped as a string is, since it stands in the docstring.
-        target=write_value(rules.target.name or "a target")[1:-1],
+        # Escaped as a string is, since it stands in the docstring, where Python 3.13 takes no lone surrogate.
+        target=write_value((rules.target.name or "a target").encode(errors="replace").decode())[1:-1],
         size=f"{trees}{rules.size}",
         columns=[f"{literal(name)}: {literal(str(kind))}" for name, kind in kinds.items()],
         kinds=set(kinds.values()),
