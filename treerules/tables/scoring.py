@@ -11,6 +11,7 @@ import pyarrow as pa
 from treerules.core import evaluate
 from treerules.core.errors import OptionError
 from treerules.core.files import TableFile, replacing
+from treerules.core.output_names import output_names
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.table import Integers, Table
 from treerules.tables import needed_features
@@ -38,12 +39,9 @@ def predict_file(
         raise OptionError(
             f"Predictions cannot be written as {extension}. Name the file .csv, .tsv or .parquet."
         )
-    names = [*keep, "prediction"]
     if probabilities:
         rules.require_probabilities()
-        names += [f"probability_{str(c).lower() if isinstance(c, bool) else c}" for c in rules.classes]
-    if rule:
-        names += [f"rule_{n}" for n in range(1, len(rules.lists) + 1)] if len(rules.lists) > 1 else ["rule"]
+    names = [*keep, *output_names(rules, probabilities, rule)]
     for name, count in Counter(names).items():
         if count > 1:
             raise OptionError(f"The output would have two columns named {name!r}. Drop one from --keep.")

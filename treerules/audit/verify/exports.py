@@ -12,11 +12,11 @@ from treerules.audit.verify.databases import ROW, Database
 from treerules.audit.verify.rows import Answers, Rows
 from treerules.audit.verify.sql_files import SqlFile
 from treerules.core.errors import ExportError
+from treerules.core.output_names import probability_names, rule_names
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Column
 from treerules.emit.sql.names import folded
-from treerules.emit.sql.outputs import probability_names, rule_names
 from treerules.exports.sql import to_sql
 
 _MOST_RULE_COLUMNS = 500  # a query with thousands of columns takes some engines minutes to plan

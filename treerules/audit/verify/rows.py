@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treerules.core import evaluate
+from treerules.core.output_names import probability_names, rule_names
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Column, Flags, Integers, Table
-from treerules.emit.sql.outputs import probability_names, rule_names
 
 Answers = dict[str, Any]
 """For each output, by its name in SQL, a value per row. Where a row blends, its rule is None or -1."""

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from treerules.core.errors import ExportError, OptionError, choose, suggestion
+from treerules.core.output_names import output_names, rule_names
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.schema import Kind
 from treerules.emit.sql.dialects import Dialect
 from treerules.emit.sql.names import KEPT_NEWLINE, first_clash, folded, quoted
-from treerules.emit.sql.outputs import Outputs, output_names, rule_names
+from treerules.emit.sql.outputs import Outputs
 from treerules.emit.sql.predicates import Operand, Predicates
 from treerules.emit.sql.steps import Step, Steps
 from treerules.emit.sql.walks import enclosed
