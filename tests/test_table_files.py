@@ -19,8 +19,8 @@ import pyarrow as pa
 import pytest
 
 import treerules as tr
-from treerules.core.files import TableFile
 from treerules.core.schema import Feature, Kind
+from treerules.core.table_file import TableFile
 from treerules.tables import files, read, read_labelled, streams
 
 CLEAN = (

@@ -10,6 +10,7 @@ import typer
 
 from treerules.cli import compact, convert, evaluate, export, learn, predict, review, simplify, verify
 from treerules.cli.shared import show_progress
+from treerules.cli.table_options import with_table_options
 from treerules.core.errors import TreeRulesError
 from treerules.core.progress import display, log
 
@@ -23,7 +24,7 @@ app = typer.Typer(
 )
 for module in (learn, convert, export, predict, simplify, compact, evaluate, review, verify):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command()(with_table_options(command))
 
 
 class _Remarks(logging.Handler):

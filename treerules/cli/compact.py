@@ -7,8 +7,9 @@ import typer
 import treerules
 from treerules.cli import shared
 from treerules.cli.shared import class_weights
+from treerules.cli.table_options import TableAt
 from treerules.core.errors import OptionError
-from treerules.core.files import TableFile, write
+from treerules.core.files import write
 
 
 def compact(
@@ -35,9 +36,8 @@ def compact(
     output: shared.Output = None,
     dialect: shared.Dialect = None,
     table: shared.TableName = None,
-    encoding: shared.Encoding = None,
-    sep: shared.Separator = None,
-    decimal: shared.Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Trade any model for one short list of rules, guided by a table."""
     if curve and any(option is not None for option in (max_conditions, to, dialect, table)):
@@ -47,7 +47,7 @@ def compact(
     form = "text" if curve else shared.output_format(to, output)
     kept = shared.kept_inputs("csv" if curve else form, rules, data)
     shared.check_export(form, output, kept, dialect=dialect, table=table)
-    arguments = treerules.load(rules), TableFile(data, encoding, sep, decimal), target
+    arguments = treerules.load(rules), table_at(data), target
     options: dict[str, Any] = {
         "max_rules": max_rules,
         "penalty": penalty,

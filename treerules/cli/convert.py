@@ -8,7 +8,7 @@ import typer
 
 import treerules
 from treerules.cli import shared
-from treerules.core.files import TableFile
+from treerules.cli.table_options import TableAt
 from treerules.core.progress import log
 
 
@@ -49,9 +49,8 @@ def convert(
     flat: shared.Flat = None,
     dialect: shared.Dialect = None,
     table: shared.TableName = None,
-    encoding: shared.Encoding = None,
-    sep: shared.Separator = None,
-    decimal: shared.Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Convert a scikit-learn, XGBoost or LightGBM model to rules."""
     to = shared.output_format(to, output)
@@ -63,7 +62,7 @@ def convert(
         classes=None if classes is None else _labels(_names(classes)),
         target=target,
         dummies=_names(dummies or ""),
-        data=None if data is None else TableFile(data, encoding, sep, decimal),
+        data=None if data is None else table_at(data),
         missing=missing,
         allow_pickle=allow_pickle,
     )

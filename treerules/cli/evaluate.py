@@ -8,15 +8,13 @@ import treerules
 from treerules.cli.shared import (
     AsJson,
     DataPath,
-    Decimal,
-    Encoding,
     Output,
     RulesPath,
-    Separator,
     check_export,
 )
+from treerules.cli.table_options import TableAt
 from treerules.core.errors import OptionError
-from treerules.core.files import STANDARD_STREAM, TableFile, replacing, write
+from treerules.core.files import STANDARD_STREAM, replacing, write
 from treerules.core.progress import log
 
 Target = Annotated[
@@ -35,15 +33,14 @@ def evaluate(
     ] = False,
     as_json: AsJson = False,
     output: Output = None,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Measure rules on a table with true answers, overall and rule by rule."""
     if write_back and rules == STANDARD_STREAM:
         raise OptionError("--write changes the rule file, so give its name and not -.")
     check_export("text", output, inputs=[rules, data])
-    table = TableFile(data, encoding, sep, decimal)
+    table = table_at(data)
     found = treerules.evaluate(treerules.load(rules), table, target, recount=write_back)
     _show(found, as_json, output)
     if found.recounted is not None:
@@ -66,13 +63,12 @@ def explain(
     ] = 5,
     as_json: AsJson = False,
     output: Output = None,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Say why each row gets its prediction. The row's own values stand in brackets."""
     check_export("text", output, inputs=[rules, data])
-    loaded, table = treerules.load(rules), TableFile(data, encoding, sep, decimal)
+    loaded, table = treerules.load(rules), table_at(data)
     if row is not None:
         _show(treerules.explain(loaded, table, row=row, top=top), as_json, output)
         return
@@ -92,16 +88,15 @@ def importances(
     criterion: Annotated[str, typer.Option(metavar="NAME", help="gini or entropy.")] = "gini",
     as_json: AsJson = False,
     output: Output = None,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Rank the features by their share of the decrease in impurity."""
     from treerules.audit.grid import grid, json_text
     from treerules.language.display import plain, share
 
     check_export("text", output, inputs=[rules, data])
-    table = None if data is None else TableFile(data, encoding, sep, decimal)
+    table = None if data is None else table_at(data)
     shares = treerules.importances(treerules.load(rules), table, target=target, criterion=criterion).to_dict()
     largest = max(shares.values(), default=0) or 1
     columns = [

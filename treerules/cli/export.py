@@ -6,20 +6,17 @@ import typer
 
 import treerules
 from treerules.cli.shared import (
-    Decimal,
-    Encoding,
     Flat,
     Format,
     Output,
     RulesPath,
-    Separator,
     check_export,
     kept_inputs,
     output_format,
     write_rules,
 )
+from treerules.cli.table_options import TableAt
 from treerules.core.errors import OptionError
-from treerules.core.files import TableFile
 
 
 def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
@@ -85,9 +82,8 @@ def export(
     forbidden: Annotated[
         list[str] | None, _option("COLUMN", "Reports: a column that no rule may use. Repeat for more.")
     ] = None,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Write rules as SQL, Python, a picture, a report or text."""
     to = output_format(to, output)
@@ -114,7 +110,7 @@ def export(
         tree=tree,
         row=row,
         font=font,
-        data=None if data is None else TableFile(data, encoding, sep, decimal),
+        data=None if data is None else table_at(data),
         target=target,
         forbidden=forbidden or None,
     )

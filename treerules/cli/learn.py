@@ -9,20 +9,18 @@ import treerules as tr
 from treerules.cli.shared import (
     AsJson,
     DataPath,
-    Decimal,
     Dialect,
-    Encoding,
     Flat,
     Format,
     Output,
-    Separator,
     TableName,
     check_export,
     class_weights,
     output_format,
     write_rules,
 )
-from treerules.core.files import TableFile, write
+from treerules.cli.table_options import TableAt
+from treerules.core.files import write
 from treerules.core.progress import log
 
 
@@ -97,16 +95,15 @@ def fit(
     max_conditions: Annotated[int | None, _option("For --compact: the most conditions.")] = None,
     penalty: Annotated[float | None, _option("For --compact: 1; higher gives a shorter list.")] = None,
     seed: Annotated[int | None, _option("For folds and samples; 0.")] = None,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Learn rules from a table.
 
     For example: treerules fit loans.csv --target status -o loans.rules
     """
     options = dict(locals())
-    for name in ("data", "output", "to", "encoding", "sep", "decimal"):
+    for name in ("data", "output", "to", "table_at"):
         del options[name]
     export = {name: options.pop(name) for name in ("flat", "dialect", "table")}
     form = output_format(to, output)
@@ -116,9 +113,9 @@ def fit(
         "text": text or (),
         "class_weight": class_weights(class_weight),
         "max_features": _count_or_word(max_features),
-        "validation": validation and TableFile(validation, encoding, sep, decimal),
+        "validation": validation and table_at(validation),
     }
-    rules = tr.fit(TableFile(data, encoding, sep, decimal), **options)
+    rules = tr.fit(table_at(data), **options)
     write_rules(rules, form, output, **export)
     log.info(f"Learnt {rules.size}.")
 
@@ -135,13 +132,12 @@ def splits(
     sample_weight: Weight = None,
     as_json: AsJson = False,
     output: Output = None,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Show each column's gain, gain ratio, Gini and best threshold."""
     figures = tr.splits(
-        TableFile(data, encoding, sep, decimal),
+        table_at(data),
         target,
         where=where,
         algorithm=algorithm,

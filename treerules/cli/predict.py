@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 import treerules
-from treerules.cli.shared import DataPath, Decimal, Encoding, Output, RulesPath, Separator, check_export
-from treerules.core.files import STANDARD_STREAM, TableFile
+from treerules.cli.shared import DataPath, Output, RulesPath, check_export
+from treerules.cli.table_options import TableAt
+from treerules.core.files import STANDARD_STREAM
 from treerules.core.progress import display
 
 
@@ -26,9 +27,8 @@ def predict(
     verbatim: Annotated[
         bool, typer.Option("--verbatim", help="Put no apostrophe before text that looks like a formula.")
     ] = False,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Write a prediction for each row of a table: as CSV, or with -o also as .tsv or .parquet."""
     from treerules.tables.scoring import predict_file
@@ -38,7 +38,7 @@ def predict(
         display.set(lambda description, total: nullcontext(lambda amount: None))
     predict_file(
         treerules.load(rules),
-        TableFile(data, encoding, sep, decimal),
+        table_at(data),
         output,
         keep=keep or (),
         probabilities=probabilities,

@@ -7,7 +7,8 @@ import typer
 
 import treerules
 from treerules.cli import shared
-from treerules.core.files import TableFile, display_name, write
+from treerules.cli.table_options import TableAt
+from treerules.core.files import display_name, write
 
 _SHOWN = 20
 
@@ -54,15 +55,14 @@ def diff(
     data: Annotated[str | None, typer.Option(metavar="TABLE", help="Count the rows that flip.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="Show this many regions.")] = _SHOWN,
     as_json: shared.AsJson = False,
-    encoding: shared.Encoding = None,
-    sep: shared.Separator = None,
-    decimal: shared.Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Prove that two rule files decide alike, or show where they differ."""
     from treerules.audit.grid import json_text
 
     shared.check_export("text", None, inputs=[old, new, data])
-    table = None if data is None else TableFile(data, encoding, sep, decimal)
+    table = None if data is None else table_at(data)
     found = treerules.diff(treerules.load(old), treerules.load(new), table)
     write(None, (json_text(found.to_dict(), 2) if as_json else found.text(limit)) + "\n")
     raise typer.Exit(0 if found.same else 1)

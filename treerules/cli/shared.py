@@ -48,11 +48,6 @@ Flat = Annotated[
 Dialect = Annotated[str | None, typer.Option(help="For SQL: the engine.")]
 TableName = Annotated[str | None, typer.Option("--table", help="For SQL: the table to read.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
-Encoding = Annotated[str | None, typer.Option(help="The table's encoding. By default it is detected.")]
-Separator = Annotated[
-    str | None, typer.Option("--sep", help="The table's separator. By default it is detected.")
-]
-Decimal = Annotated[str | None, typer.Option(help="The table's decimal mark. By default it is detected.")]
 
 
 def output_format(to: str | None, output: str | None) -> str:

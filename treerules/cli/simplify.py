@@ -6,7 +6,7 @@ import typer
 
 import treerules
 from treerules.cli import shared
-from treerules.core.files import TableFile
+from treerules.cli.table_options import TableAt
 
 
 def simplify(
@@ -24,14 +24,13 @@ def simplify(
     output: shared.Output = None,
     dialect: shared.Dialect = None,
     table: shared.TableName = None,
-    encoding: shared.Encoding = None,
-    sep: shared.Separator = None,
-    decimal: shared.Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Shorten rules without changing the decision for any possible row."""
     form = shared.output_format(to, output)
     shared.check_export(form, output, shared.kept_inputs(form, rules, data), dialect=dialect, table=table)
-    source = None if data is None else TableFile(data, encoding, sep, decimal)
+    source = None if data is None else table_at(data)
     short = treerules.simplify(treerules.load(rules), source, target=target, keep=keep)
     shared.write_rules(short, form, output, dialect=dialect, table=table)
 

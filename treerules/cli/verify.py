@@ -7,9 +7,10 @@ import typer
 
 import treerules
 from treerules.cli.export import MaxBytes, Renames, renamed_columns
-from treerules.cli.shared import AsJson, Decimal, Encoding, RulesPath, Separator
+from treerules.cli.shared import AsJson, RulesPath
+from treerules.cli.table_options import TableAt
 from treerules.core.errors import OptionError
-from treerules.core.files import TableFile, write
+from treerules.core.files import write
 
 
 def verify(
@@ -42,9 +43,8 @@ def verify(
     ] = None,
     max_bytes: MaxBytes = None,
     as_json: AsJson = False,
-    encoding: Encoding = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
+    *,
+    table_at: TableAt,
 ) -> None:
     """Run the exports on rows made to break them, and report any that disagree.
 
@@ -56,7 +56,7 @@ def verify(
     loaded = treerules.load(rules)
     result = treerules.verify(
         loaded,
-        None if data is None else TableFile(data, encoding, sep, decimal),
+        None if data is None else table_at(data),
         database=database,
         dialect=dialect,
         files=files or (),

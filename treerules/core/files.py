@@ -6,22 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from treerules.core.errors import DataError, ExportError
 from treerules.core.limits import MAX_FILE_BYTES
 
 FilePath = str | os.PathLike[str]
 STANDARD_STREAM = "-"
-
-
-class TableFile(NamedTuple):
-    """A table's path, with whatever about its form should not be detected."""
-
-    path: FilePath
-    encoding: str | None = None
-    sep: str | None = None
-    decimal: str | None = None
 
 
 def display_name(path: FilePath) -> str:

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from treerules.core.errors import ConversionError, OptionError
-from treerules.core.files import STANDARD_STREAM, TableFile
+from treerules.core.files import STANDARD_STREAM
 from treerules.core.memory import bulk_allocation
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Label
+from treerules.core.table_file import TableFile
 from treerules.importers import doubts, files, lightgbm, pipelines, scikit, xgboost
 from treerules.importers.assemble import assemble, class_labels, fold_tests
 from treerules.importers.columns import Sample, column_names, entry_inputs, read_sample

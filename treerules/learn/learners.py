@@ -3,12 +3,12 @@
 import numpy as np
 
 from treerules.core.errors import DataError, OptionError
-from treerules.core.files import TableFile
 from treerules.core.memory import bulk_allocation
 from treerules.core.progress import log, progress
 from treerules.core.rules import Block
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.table import Floats
+from treerules.core.table_file import TableFile
 from treerules.core.tree import extract
 from treerules.learn import pruning
 from treerules.learn.decisions import Decisions

@@ -7,10 +7,10 @@ from typing import Any
 
 from treerules.core.conditions import Levels, simple_parts
 from treerules.core.errors import OptionError
-from treerules.core.files import TableFile
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
+from treerules.core.table_file import TableFile
 from treerules.tables.columns import joined
 from treerules.tables.frames import from_frame
 from treerules.tables.names import positions

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from treerules.core.errors import DataError, choose
-from treerules.core.files import TableFile
 from treerules.core.progress import log
 from treerules.core.table import Flags, Integers
+from treerules.core.table_file import TableFile
 from treerules.tables.arrow import from_numpy, in_one_piece, to_numpy
 from treerules.tables.layout import find_layout
 from treerules.tables.numbers import NULL_CELLS, Notation

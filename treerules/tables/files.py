@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from treerules.core.errors import DataError
-from treerules.core.files import TableFile
 from treerules.core.progress import log
 from treerules.core.schema import Feature
 from treerules.core.table import Column, Integers, Table
+from treerules.core.table_file import TableFile
 from treerules.tables.cells import Cells
 from treerules.tables.columns import joined
 from treerules.tables.delimited import CATEGORIES, NUMBERS, STRINGS, Delimited

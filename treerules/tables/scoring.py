@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from treerules.core import evaluate
 from treerules.core.errors import OptionError
-from treerules.core.files import TableFile, replacing
+from treerules.core.files import replacing
 from treerules.core.output_names import output_names
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.table import Integers, Table
+from treerules.core.table_file import TableFile
 from treerules.tables import needed_features
 from treerules.tables.arrow import from_numpy, from_strings
 from treerules.tables.files import Part, parts

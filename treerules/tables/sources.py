@@ -15,8 +15,9 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from treerules.core.errors import DataError, TreeRulesError
-from treerules.core.files import STANDARD_STREAM, TableFile, display_name
+from treerules.core.files import STANDARD_STREAM, display_name
 from treerules.core.progress import log, progress
+from treerules.core.table_file import TableFile
 from treerules.tables.limits import MAX_WORKBOOK_BYTES
 from treerules.tables.streams import unpacked
 
