@@ -14,6 +14,7 @@ from tests import generate, reference
 from treerules.core.conditions import at_most, both, either
 from treerules.core.evaluate import BLENDED, rule_ids
 from treerules.core.lower import lower
+from treerules.core.reference import expected_answers
 from treerules.core.rules import Rule
 from treerules.core.ruleset import Combine
 from treerules.core.schema import Feature, Kind, Target, shortest_between
@@ -32,6 +33,12 @@ def assert_reads_naively(rules, records):
     fired = [[reference.fire(rules, block, row)[0] for block in rules.lists] for row in records]
     ids = [[rule.id if rule else BLENDED for rule in row] for row in fired]
     assert rule_ids(rules, read_for(rules, frame)).tolist() == ids
+    written = expected_answers(rules, read_for(rules, frame))
+    assert written.rule_ids.tolist() == ids
+    assert written.predictions.tolist() == (expected if rules.is_classifier else pytest.approx(expected))
+    assert (written.probabilities is not None) == rules.has_probabilities
+    if rules.has_probabilities:
+        np.testing.assert_allclose(written.probabilities, shares, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
