@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from treerules.core.progress import log
 from treerules.core.ruleset import Combine, Link, RuleSet
 from treerules.emit.graphviz import Picture
 from treerules.emit.templates import render
+from treerules.emit.text import rules_hash
 from treerules.exports.pictures import drawn
 from treerules.language.display import amount, answer, counted, figure, plain, share
 from treerules.language.literals import percent
@@ -41,7 +41,7 @@ class Report:
         self.file = (
             PurePath(rules.source.name).name if rules.source and rules.source.name != "<rules>" else None
         )
-        self.sha256 = sha256((rules.source.text if rules.source else str(rules)).encode()).hexdigest()
+        self.sha256 = rules_hash(rules)
         self.forbidden = [forbidden] if isinstance(forbidden, str) else list(forbidden)
         self.findings = check(rules, forbidden=self.forbidden)
         self.counted = rules

@@ -1,6 +1,7 @@
 """RuleSet to the text of a rule file."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any
 
 from rich.cells import cell_len
@@ -20,6 +21,16 @@ _DEEPEST_INDENT = 40  # so that a file's size stays linear in its depth
 def write_text(rules: RuleSet) -> str:
     with bulk_allocation():
         return _Writer(rules).text()
+
+
+def rules_hash(rules: RuleSet) -> str:
+    """The SHA-256 of the rule file as it was read, or else as it would be saved."""
+
+    def make() -> str:
+        text = rules.source.text if rules.source else write_text(rules)
+        return sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+    return rules.derived("hash", make)
 
 
 class _Writer:
