@@ -2,7 +2,7 @@
 
 import treerules as tr
 from treerules.core.evaluate import predictions
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 
 def assert_exports_agree(rules, frame):

@@ -20,7 +20,7 @@ from treerules.core.ruleset import Combine
 from treerules.core.schema import Feature, Kind, Target, shortest_between
 from treerules.core.space import Space
 from treerules.core.tree import Tree, extract
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 
 def assert_reads_naively(rules, records):

@@ -11,8 +11,8 @@ import pytest
 
 import treerules as tr
 from treerules.core.schema import Kind
-from treerules.tables import read, read_for
 from treerules.tables.frames import to_column
+from treerules.tables.reading import read, read_for
 
 RULES = tr.parse(
     'if x <= 1.5 and job = "NA" then "a"\nif owner = true then "b"\nif x is missing then "c"\nelse "d"'

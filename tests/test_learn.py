@@ -20,7 +20,7 @@ from tests.agreement import assert_exports_agree
 from treerules.core.evaluate import rule_ids
 from treerules.learn import grower
 from treerules.learn.options import MISSING, PRUNING
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 ROOT = Path(__file__).parents[1]
 PENGUINS = pd.read_csv(ROOT / "examples" / "penguins.csv")

@@ -15,7 +15,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
-from treerules.core.cells import FORMULA
+from treerules.core.cell_conventions import FORMULA
 from treerules.core.table_file import TableFile
 from treerules.tables import streams
 from treerules.tables.scoring import predict_file

@@ -19,7 +19,7 @@ from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import Combine, Link, RuleSet
 from treerules.core.schema import Feature, Kind, Target
 from treerules.core.tree import Tree, extract
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 LOANS = tr.parse("""
 if records = "yes" and seniority <= 6 then "bad"

@@ -7,7 +7,7 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from treerules.passes.recount import recount
-from treerules.tables import read_for, read_labelled
+from treerules.tables.reading import read_for, read_labelled
 
 
 @pytest.mark.parametrize("kind", generate.MAKERS)

@@ -10,7 +10,7 @@ from tests.small_models import small_model, tangled
 from treerules.core.evaluate import class_positions, scores
 from treerules.core.probes import probe_rows
 from treerules.passes.recount import recount
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 DATA = Path(__file__).parent / "data"
 PAIRS = [pair.split("==>\n") for pair in (DATA / "simplify.txt").read_text("utf-8").split("---\n")]

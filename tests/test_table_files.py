@@ -21,7 +21,8 @@ import pytest
 import treerules as tr
 from treerules.core.schema import Feature, Kind
 from treerules.core.table_file import TableFile
-from treerules.tables import files, read, read_labelled, streams
+from treerules.tables import files, streams
+from treerules.tables.reading import read, read_labelled
 
 CLEAN = (
     "size,country,code,owner,y\n1.5,NA,007,true,None\n,Côte,012,false,a\n1234.25,FR,100,,b\n-3,,007,true,a\n"

@@ -13,7 +13,7 @@ from treerules.learn.learners import make_grower
 from treerules.learn.options import Options
 from treerules.learn.pruning import alpha_sequence
 from treerules.learn.training import prepare
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 FOLDER = Path(__file__).parent / "data" / "textbook"
 BOOK_ORDER = ["脐部", "色泽", "根蒂", "敲声", "纹理", "触感"]

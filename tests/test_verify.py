@@ -14,7 +14,7 @@ from tests.engines import mariadb_url, postgres_url
 from treerules.audit.verify.connecting import connect
 from treerules.core.evaluate import rule_ids
 from treerules.core.probes import probe_rows
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 TEXT = """
 if job = "clerk" and income <= 88.5 then "bad"   [9 rows: "bad"=8, "good"=1]

@@ -23,7 +23,7 @@ from treerules.core.spelling import bound, number_text
 from treerules.core.table import Floats, Table
 from treerules.language.display import answer, cell
 from treerules.language.literals import write_name
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 _MOST_REGIONS_TRIED = 20_000
 _MOST_GREEDY_STEPS = 8

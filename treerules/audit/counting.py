@@ -10,7 +10,7 @@ from treerules.core.rules import Block, Support
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.language.literals import write_support, write_value
 from treerules.passes.recount import Recount
-from treerules.tables import labelled_chunks
+from treerules.tables.reading import labelled_chunks
 
 
 def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:

@@ -19,7 +19,7 @@ from treerules.exports import as_rules
 from treerules.language.display import counted
 from treerules.language.literals import write_value
 from treerules.passes.recount import Recount
-from treerules.tables import labelled_chunks
+from treerules.tables.reading import labelled_chunks
 from treerules.tables.targets import target_feature
 
 _UNSEEN_EXAMPLES = 5

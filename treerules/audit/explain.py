@@ -18,7 +18,7 @@ from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Integers, Table
 from treerules.exports import as_rules
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 _ROWS_PRINTED = 20
 _CELLS_SPELT_AT_ONCE = 1 << 18  # rows times lists

@@ -55,7 +55,7 @@ class Report:
     def _measure(self, data: Any, target: str | None) -> None:
         from treerules.audit.counting import counted_on
         from treerules.audit.evaluate import evaluate
-        from treerules.tables import read_labelled
+        from treerules.tables.reading import read_labelled
 
         if not has_figures(self.rules):
             data, _ = read_labelled(self.rules, data, target)  # once, since it may be a pipe

@@ -14,7 +14,7 @@ from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Column, Floats, Integers, Table
 from treerules.passes.recount import mixed
-from treerules.tables import chunks, needed_features, read_for
+from treerules.tables.reading import chunks, needed_features, read_for
 
 _CELLS_AT_ONCE = 1 << 22  # rows times lists
 

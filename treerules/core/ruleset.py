@@ -205,7 +205,7 @@ class RuleSet:
         return probabilities(self, self._table(data))
 
     def _table(self, data: Any) -> "Table":
-        from treerules.tables import read_for
+        from treerules.tables.reading import read_for
 
         return read_for(self, data)
 

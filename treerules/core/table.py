@@ -1,6 +1,7 @@
 """Typed columns: the form in which every table reaches the learners and the evaluator."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ class Column:
     """Why a learner must leave the column out, as in "it holds dates". The values then mean nothing."""
     problem: str | None = None
     """An error message, such as of a stray word among numbers, to raise if the column is needed."""
+    spellings: Mapping[str, str | None] = field(default_factory=dict)
+    """For text from a text file or workbook: each cell that the reader changed, and the level that it
+    became, or None for missing. The empty cell is not listed. After `take`, some may not occur."""
 
     @property
     def missing(self) -> Flags:

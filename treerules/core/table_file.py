@@ -12,3 +12,5 @@ class TableFile(NamedTuple):
     encoding: str | None = None
     sep: str | None = None
     decimal: str | None = None
+    verbatim: bool = False
+    """Read text exactly as the file spells it, as a database would: only an empty cell is missing."""

@@ -135,7 +135,7 @@ def _rows(rules: RuleSet, options: _Options) -> Any:
     """The sample's columns that the rules read. A file is read again, now that their types are known."""
     if options.sample is None:
         return None
-    from treerules.tables import read_for
+    from treerules.tables.reading import read_for
 
     path = options.data.path if isinstance(options.data, TableFile) else options.data
     is_file = isinstance(path, str | os.PathLike) and path != STANDARD_STREAM

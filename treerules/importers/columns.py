@@ -25,7 +25,7 @@ class Sample(NamedTuple):
 
 
 def read_sample(data: Any) -> Sample:
-    from treerules.tables import read
+    from treerules.tables.reading import read
 
     table = read(data)
     if isinstance(data, np.ndarray):

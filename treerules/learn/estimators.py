@@ -11,7 +11,7 @@ from treerules.core.table import Floats
 from treerules.learn.learners import learn
 from treerules.learn.options import Options
 from treerules.learn.training import prepare
-from treerules.tables import read
+from treerules.tables.reading import read
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

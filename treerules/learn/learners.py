@@ -17,7 +17,7 @@ from treerules.learn.grown import Grown, Rows
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.training import Training
-from treerules.tables import read
+from treerules.tables.reading import read
 from treerules.tables.targets import target_feature, true_outcomes
 
 

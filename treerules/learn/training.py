@@ -13,8 +13,8 @@ from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
 from treerules.core.progress import log
 from treerules.core.schema import Feature, Kind, Label, Target
 from treerules.core.table import Column, Flags, Floats, Table
-from treerules.tables import read
 from treerules.tables.frames import to_column
+from treerules.tables.reading import read
 
 TASKS = ("classification", "regression")
 

@@ -78,7 +78,8 @@ def joined(parts: Sequence[Column]) -> Column:
     levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
     codes = {level: code for code, level in enumerate(levels)}
     values = np.concatenate([part.recoded(codes, -1, -1, np.int32) for part in parts])
-    return replace(parts[0], values=values, levels=levels)
+    spellings = {cell: level for part in parts for cell, level in part.spellings.items()}
+    return replace(parts[0], values=values, levels=levels, spellings=spellings)
 
 
 def from_codes(codes: NDArray[Any], texts: Sequence[str | None]) -> Column:

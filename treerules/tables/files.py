@@ -12,7 +12,6 @@ from treerules.core.progress import log
 from treerules.core.schema import Feature
 from treerules.core.table import Column, Integers, Table
 from treerules.core.table_file import TableFile
-from treerules.tables.cells import Cells
 from treerules.tables.columns import joined
 from treerules.tables.delimited import CATEGORIES, NUMBERS, STRINGS, Delimited
 from treerules.tables.frames import from_frame, marking_duplicates
@@ -20,6 +19,7 @@ from treerules.tables.limits import MAX_CELLS
 from treerules.tables.names import positions
 from treerules.tables.numbers import has_leading_zero, looks_numeric
 from treerules.tables.sources import Source, opened
+from treerules.tables.text_columns import Cells
 from treerules.tables.words import Spellings
 
 _PARQUET_CELLS_AT_ONCE = 1 << 20
@@ -84,7 +84,7 @@ def _text_parts(
     source: Source, features: Sequence[Feature], names: Sequence[str], keep: Sequence[str]
 ) -> Iterator[Part]:
     text, title = Delimited(source.content(), source.form, source.title), source.title
-    spellings = {feature.name: Spellings(feature.levels or ()) for feature in features}
+    spellings = {feature.name: Spellings(feature.levels or (), source.form.verbatim) for feature in features}
     try:
         places = positions([feature.name for feature in features], text.layout.header, title, names)
         kept = positions(keep, text.layout.header, title)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from treerules.core.cells import MISSING_WORDS, tidy
+from treerules.core.cell_conventions import MISSING_WORDS, tidy
 from treerules.core.errors import DataError, OptionError
 from treerules.tables.limits import MAX_COLUMNS
 from treerules.tables.numbers import looks_numeric

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treerules.core.cells import MISSING_WORDS
+from treerules.core.cell_conventions import MISSING_WORDS
 from treerules.core.table import Floats
 from treerules.tables.arrow import from_strings, to_numpy
 

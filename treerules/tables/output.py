@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treerules.core.cells import FORMULA
+from treerules.core.cell_conventions import FORMULA
 from treerules.core.errors import DataError
 from treerules.core.progress import log
 from treerules.tables.arrow import from_strings, scalar

@@ -15,10 +15,10 @@ from treerules.core.output_names import output_names
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.table import Integers, Table
 from treerules.core.table_file import TableFile
-from treerules.tables import needed_features
 from treerules.tables.arrow import from_numpy, from_strings
 from treerules.tables.files import Part, parts
 from treerules.tables.output import TextWriter, write_parquet
+from treerules.tables.reading import needed_features
 
 _NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".gz", ".bz2", ".xz", ".zst", ".zip", ".feather"}
 _OUTPUT_CELLS_AT_ONCE = 1 << 21

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from treerules.core.cells import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, tidy
+from treerules.core.cell_conventions import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, tidy
 
 BOOLEANS = {
     **dict.fromkeys(MISSING_WORDS, float("nan")),
@@ -25,7 +25,8 @@ def is_true_or_false(texts: Sequence[str]) -> bool:
 class Spellings:
     """Gives each cell the spelling that the rules have for it, though that be untidy."""
 
-    def __init__(self, levels: Sequence[str]) -> None:
+    def __init__(self, levels: Sequence[str], verbatim: bool) -> None:
+        self.verbatim = verbatim
         self.exact = set(levels)
         self.tidied = {tidy(level): level for level in levels}
         self.alike = {likeness(word): level for word, level in self.tidied.items()}
@@ -33,7 +34,7 @@ class Spellings:
         """Unseen categories that look like a known one, or (None) like a missing value."""
 
     def of(self, text: str) -> str | None:
-        if text in self.exact:
+        if self.verbatim or text in self.exact:
             return text or None
         word = tidy(text)
         if not word or word in self.tidied:

@@ -26,7 +26,7 @@ def diff(old: Any, new: Any, data: Any = None) -> Diff:
     trial = None
     if data is not None:
         from treerules.audit.diff.trials import Trial
-        from treerules.tables import read
+        from treerules.tables.reading import read
 
         trial = Trial(old, new, read(data, old.features, names=names))
     counts: dict[str, Any] = {"rows": trial.table.rows, "flipped": len(trial.flipped)} if trial else {}

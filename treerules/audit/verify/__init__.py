@@ -133,7 +133,7 @@ class _Chooser:
 def _data_rows(rules: RuleSet, data: Any) -> Iterator[Rows]:
     if data is None:
         return
-    from treerules.tables import chunks, needed_features
+    from treerules.tables.reading import chunks, needed_features
 
     done = 0
     for table in chunks(data, needed_features(rules), names=list(rules.schema)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from treerules.core import cells
+from treerules.core import cell_conventions as cells
 from treerules.core.conditions import Levels, simple_parts
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.emit.python.expressions import literal

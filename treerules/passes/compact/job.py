@@ -16,7 +16,7 @@ from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
 from treerules.learn.training import Training, class_factors
-from treerules.tables import read, read_for, read_labelled
+from treerules.tables.reading import read, read_for, read_labelled
 from treerules.tables.targets import target_feature, true_outcomes
 
 

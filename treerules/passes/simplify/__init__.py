@@ -36,7 +36,7 @@ def simplify(rules: Any, data: Any = None, *, target: str | None = None, keep: s
         raise OptionError("A target names a column of the data. Give the data too, or drop the target.")
     if data is not None:
         from treerules.passes.recount import recount
-        from treerules.tables import read_labelled
+        from treerules.tables.reading import read_labelled
 
         table, outcomes = read_labelled(rules, data, target)
         usable = int((outcomes >= 0 if rules.is_classifier else outcomes == outcomes).sum())

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treerules.core.cells import MISSING_WORDS, tidy
+from treerules.core.cell_conventions import MISSING_WORDS, tidy
 from treerules.core.errors import DataError
 from treerules.core.progress import log
 from treerules.core.schema import Kind
@@ -55,7 +55,7 @@ class Cells:
 
     def as_kind(self, kind: Kind, spellings: Spellings) -> Column:
         if kind is Kind.TEXT:
-            return from_codes(self._codes, list(map(spellings.of, self._written)))
+            return self._as_levels(list(map(spellings.of, self._written)))
         if kind is Kind.BOOLEAN:
             return self.booleans()
         if kind is Kind.ANY:
@@ -99,7 +99,13 @@ class Cells:
     def categories(self) -> Column:
         if self._texts is self._written and "" not in self._texts:
             return Column(Kind.TEXT, self._codes, tuple(self._texts))
-        return from_codes(self._codes, [text or None for text in self._texts])
+        return self._as_levels([text or None for text in self._texts])
+
+    def _as_levels(self, levels: list[str | None]) -> Column:
+        changed = {
+            cell: level for cell, level in zip(self._written, levels, strict=True) if cell and cell != level
+        }
+        return replace(from_codes(self._codes, levels), spellings=changed)
 
     def inferred(self) -> Column:
         """Numbers, booleans or text. Numbers that do not all parse come back with a `problem`."""

@@ -1,0 +1,114 @@
+"""Reading any table as typed columns, whole or a part at a time."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from treerules.core.conditions import Levels, simple_parts
+from treerules.core.errors import OptionError
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Feature, Kind
+from treerules.core.table import Floats, Table
+from treerules.core.table_file import TableFile
+from treerules.tables.columns import joined
+from treerules.tables.frames import from_frame
+from treerules.tables.names import positions
+from treerules.tables.targets import target_feature, true_outcomes
+
+
+def read(
+    data: Any,
+    features: Sequence[Feature] | None = None,
+    *,
+    names: Sequence[str] = (),
+    text: Sequence[str] = (),
+) -> Table:
+    """A path, frame, mapping, array, list of records or Table as typed columns.
+
+    With `features`, exactly those columns come back, each checked against its kind. Without, all do, and
+    one that cannot be trusted has a `problem`, to be raised if the column is needed.
+    `names` names the columns of an array, which otherwise are x0, x1 and so on.
+    `text` names columns of a text file that are categories whatever they look like.
+    """
+    form, text = _table_file(data), [text] if isinstance(text, str) else text
+    if form is None:
+        return _with_text(from_frame(data, features, names), text)
+    from treerules.tables import files
+
+    if features is None:
+        return _with_text(files.whole(form, text), text)
+    tables, rows = [], 0
+    for table in chunks(form, features, names=names):
+        tables.append(table)
+        rows += table.rows
+        files.check_size(rows, len(features), table.name)
+    columns = {
+        name: joined([table.columns.pop(name) for table in tables]) for name in list(tables[0].columns)
+    }
+    return Table(columns, rows, tables[0].name)
+
+
+def chunks(data: Any, features: Sequence[Feature], *, names: Sequence[str] = ()) -> Iterator[Table]:
+    """The rows of `read` in order, a part at a time, so that a file of any length takes constant memory.
+
+    There is at least one part, if only an empty one. Progress through a file is reported here.
+    """
+    form = _table_file(data)
+    if form is None:
+        yield from_frame(data, features, names)
+    else:
+        from treerules.tables import files
+
+        yield from (part.table for part in files.parts(form, features, names))
+
+
+def read_for(rules: RuleSet, data: Any) -> Table:
+    """The columns that the rules read."""
+    return read(data, needed_features(rules), names=list(rules.schema))
+
+
+def read_labelled(rules: RuleSet, data: Any, target: str | None = None) -> tuple[Table, Floats]:
+    """The columns that the rules read, and the target's values as `true_outcomes` gives them."""
+    wanted = target_feature(rules, target)
+    table = read(data, [*needed_features(rules), wanted], names=[*rules.schema, wanted.name])
+    return table, true_outcomes(rules, table.columns[wanted.name])
+
+
+def labelled_chunks(rules: RuleSet, data: Any, target: str | None = None) -> Iterator[tuple[Table, Floats]]:
+    """The rows of `read_labelled` in order, a part at a time."""
+    wanted = target_feature(rules, target)
+    for table in chunks(data, [*needed_features(rules), wanted], names=[*rules.schema, wanted.name]):
+        yield table, true_outcomes(rules, table.columns[wanted.name])
+
+
+def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
+    """The features in use, each text feature with all the categories that the rules know of."""
+
+    def make() -> tuple[Feature, ...]:
+        levels = {f.name: set(f.levels or ()) for f in rules.used_features if f.kind is Kind.TEXT}
+        for test in simple_parts(rules.conditions()) if levels else ():
+            if isinstance(test, Levels) and test.values:
+                levels[test.feature] |= test.values
+        return tuple(
+            replace(f, levels=tuple(sorted(levels[f.name]))) if f.name in levels else f
+            for f in rules.used_features
+        )
+
+    return rules.derived("needed features", make)
+
+
+def _with_text(table: Table, text: Sequence[str]) -> Table:
+    header = list(table.columns)
+    for name in (header[place] for place in positions(text, header, table.name)):
+        if table.columns[name].kind is not Kind.TEXT:
+            raise OptionError(
+                f"Column {name!r} has a type of its own in this table. Convert it to text there."
+            )
+    return table
+
+
+def _table_file(data: Any) -> TableFile | None:
+    if isinstance(data, TableFile):
+        return data
+    return TableFile(data) if isinstance(data, str | os.PathLike) else None
