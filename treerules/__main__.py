@@ -1,3 +1,3 @@
-from treerules.cli import main
+from treerules.cli.main import main
 
 main()

@@ -25,9 +25,7 @@ def compact(
     penalty: Annotated[
         float | None, typer.Option(help="Above 1 for a shorter list, below 1 for a longer.")
     ] = None,
-    class_weight: Annotated[
-        list[str] | None, typer.Option(help="balanced, or CLASS=WEIGHT. Repeat for more.")
-    ] = None,
+    class_weight: shared.ClassWeights = None,
     curve: Annotated[
         bool, typer.Option("--curve", help="Write a CSV table of size against held-out scores, and no rules.")
     ] = False,

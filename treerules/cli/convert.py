@@ -1,6 +1,5 @@
 """The command that converts a saved model."""
 
-import csv
 import re
 from typing import Annotated, Any
 
@@ -26,13 +25,14 @@ def convert(
         str | None, typer.Option(metavar="NAME", help="The name of what the model predicts.")
     ] = None,
     features: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="Names for the model's columns, in its order.")
+        list[str] | None, typer.Option(metavar="A,B,...", help="Names for the model's columns, in its order.")
     ] = None,
     classes: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="Names for the model's classes, in its order.")
+        list[str] | None, typer.Option(metavar="A,B,...", help="Names for the model's classes, in its order.")
     ] = None,
     dummies: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The columns that pandas.get_dummies replaced.")
+        list[str] | None,
+        typer.Option(metavar="A,B,...", help="The columns that pandas.get_dummies replaced."),
     ] = None,
     data: Annotated[
         str | None,
@@ -58,10 +58,10 @@ def convert(
     shared.check_export(to, output, inputs=[model, data] if data else [model], **options)
     rules = treerules.convert(
         model,
-        features=None if features is None else _names(features),
-        classes=None if classes is None else _labels(_names(classes)),
+        features=features,
+        classes=None if classes is None else _labels(classes),
         target=target,
-        dummies=_names(dummies or ""),
+        dummies=dummies or (),
         data=None if data is None else table_at(data),
         missing=missing,
         allow_pickle=allow_pickle,
@@ -69,11 +69,6 @@ def convert(
     shared.write_rules(rules, to, output, **options)
     if output is not None:
         log.info("\n".join(rules.notes))
-
-
-def _names(listed: str) -> list[str]:
-    """Separated by commas, and quoted as in CSV where a name holds one."""
-    return [name for line in csv.reader(listed.splitlines(), skipinitialspace=True) for name in line]
 
 
 def _labels(names: list[str]) -> list[Any]:

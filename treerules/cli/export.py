@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import treerules
+from treerules.cli.lists import among
 from treerules.cli.shared import (
     Flat,
     Format,
@@ -37,9 +38,7 @@ SqlTable = Annotated[
 ]
 Renames = Annotated[
     list[str] | None,
-    _option(
-        "FEATURE=COLUMN", "SQL: read a feature from a column of another name. Repeat for more.", "--column"
-    ),
+    _option("FEATURE=COLUMN,...", "SQL: read features from columns of other names.", "--column"),
 ]
 MaxBytes = Annotated[
     int | None, _option("N", "SQL: the longest statement your server takes, if not the default.", min=1)
@@ -57,9 +56,7 @@ def export(
         str | None, _option("SQL", "SQL: read this subquery or dbt ref(), written as given, not a table.")
     ] = None,
     columns: Renames = None,
-    keep: Annotated[
-        list[str] | None, _option("COLUMN", "SQL: a column to pass through. Repeat for more.")
-    ] = None,
+    keep: Annotated[list[str] | None, _option("A,B,...", "SQL: columns to pass through.")] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="SQL: add a probability for each class.")
     ] = False,
@@ -80,7 +77,7 @@ def export(
     ] = None,
     target: Annotated[str | None, _option("COLUMN", "Reports: the true answers in --data.")] = None,
     forbidden: Annotated[
-        list[str] | None, _option("COLUMN", "Reports: a column that no rule may use. Repeat for more.")
+        list[str] | None, _option("A,B,...", "Reports: columns that no rule may use.")
     ] = None,
     *,
     table_at: TableAt,
@@ -99,7 +96,7 @@ def export(
         table=table,
         source=source,
         columns=renamed_columns(columns, list(loaded.schema)),
-        keep=keep or None,
+        keep=among(keep, loaded.schema) or None,
         probabilities=probabilities or None,
         rule=rule or None,
         view=view,
@@ -112,7 +109,7 @@ def export(
         font=font,
         data=None if data is None else table_at(data),
         target=target,
-        forbidden=forbidden or None,
+        forbidden=among(forbidden, loaded.schema) or None,
     )
 
 

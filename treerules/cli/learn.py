@@ -1,6 +1,5 @@
 """The commands that learn from a table."""
 
-import json
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +7,7 @@ import typer
 import treerules as tr
 from treerules.cli.shared import (
     AsJson,
+    ClassWeights,
     DataPath,
     Dialect,
     Flat,
@@ -30,12 +30,12 @@ def _option(text: str, *names: str, metavar: str | None = None) -> Any:
 
 TargetName = Annotated[str, _option("The column to predict.", "--target", "-t", metavar="COL")]
 Task = Annotated[str | None, _option("classification or regression. By default it is inferred.")]
-Ignore = Annotated[list[str] | None, _option("A column to leave out. Repeat for more.", metavar="COL")]
+Ignore = Annotated[list[str] | None, _option("Columns to leave out.", metavar="A,B,...")]
 Features = Annotated[
     list[str] | None,
-    _option("Use only these columns, identifiers too. Repeat for more.", "--feature", metavar="COL"),
+    _option("Use only these columns, identifiers too.", "--feature", metavar="A,B,..."),
 ]
-Text = Annotated[list[str] | None, _option("Read a column as categories. Repeat for more.", metavar="COL")]
+Text = Annotated[list[str] | None, _option("Read these columns as categories.", metavar="A,B,...")]
 Weight = Annotated[str | None, _option("The column of sample weights.", "--weight", metavar="COL")]
 
 
@@ -56,7 +56,7 @@ def fit(
     features: Features = None,
     text: Text = None,
     sample_weight: Weight = None,
-    class_weight: Annotated[list[str] | None, _option("balanced, or CLASS=WEIGHT. Repeat for more.")] = None,
+    class_weight: ClassWeights = None,
     drop_incomplete: Annotated[
         bool, _option("Leave out rows with a missing value.", "--drop-incomplete")
     ] = False,
@@ -149,7 +149,9 @@ def splits(
     )
     rows = figures.astype(object).where(figures.notna(), None).reset_index().to_dict("records")
     if as_json:
-        write(output, json.dumps({**figures.attrs, "columns": rows}, ensure_ascii=False, indent=2) + "\n")
+        from treerules.audit.grid import json_text
+
+        write(output, json_text({**figures.attrs, "columns": rows}, 2) + "\n")
         return
     from treerules.learn.splits import describe
 

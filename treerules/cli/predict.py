@@ -18,7 +18,7 @@ def predict(
     data: DataPath,
     output: Output = None,
     keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
+        list[str] | None, typer.Option(metavar="A,B,...", help="Copy these columns to the output.")
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a probability_<class> column for each class.")

@@ -7,6 +7,7 @@ import typer
 
 import treerules
 from treerules.cli import shared
+from treerules.cli.lists import among
 from treerules.cli.table_options import TableAt
 from treerules.core.files import display_name, write
 
@@ -17,9 +18,7 @@ def check(
     rules: shared.RulesPath,
     forbidden: Annotated[
         list[str] | None,
-        typer.Option(
-            "--forbidden", "--forbid", metavar="COLUMN", help="No rule may read it. Repeat for more."
-        ),
+        typer.Option("--forbidden", "--forbid", metavar="A,B,...", help="No rule may read these columns."),
     ] = None,
     min_rows: Annotated[
         float | None,
@@ -33,10 +32,7 @@ def check(
     from treerules.language.display import counted
 
     model = treerules.load(rules)
-    names = [
-        name for entry in forbidden or () for name in ([entry] if entry in model.schema else entry.split(","))
-    ]
-    findings = treerules.check(model, forbidden=names, min_rows=min_rows)
+    findings = treerules.check(model, forbidden=among(forbidden, model.schema) or (), min_rows=min_rows)
     lines, seen = [], Counter[str]()
     for finding in findings:
         seen[finding.kind] += 1

@@ -47,6 +47,9 @@ Flat = Annotated[
 ]
 Dialect = Annotated[str | None, typer.Option(help="For SQL: the engine.")]
 TableName = Annotated[str | None, typer.Option("--table", help="For SQL: the table to read.")]
+ClassWeights = Annotated[
+    list[str] | None, typer.Option(metavar="CLASS=WEIGHT,...", help="A weight for each class, or balanced.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
 
 
@@ -103,9 +106,7 @@ def class_weights(entries: list[str] | None) -> str | dict[str, float] | None:
     try:
         return {label: float(weight) for label, weight in (entry.rsplit("=", 1) for entry in entries)}
     except ValueError:
-        raise OptionError(
-            "Write --class-weight balanced, or one --class-weight CLASS=NUMBER per class."
-        ) from None
+        raise OptionError("Write --class-weight balanced, or CLASS=NUMBER for each class.") from None
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The command that runs exports and compares them with the rules."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -50,6 +49,8 @@ def verify(
 
     By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
     """
+    from treerules.audit.grid import json_text
+
     if any("://" in (value or "") for value in (rules, data, dialect, *(files or ()))):
         # Any other message would repeat the URL, password and all.
         raise OptionError("A database URL goes after --database.")
@@ -65,7 +66,7 @@ def verify(
         max_rows=max_rows,
         max_bytes=max_bytes,
     )
-    write(None, f"{json.dumps(result.to_dict(), ensure_ascii=False, indent=2) if as_json else result}\n")
+    write(None, f"{json_text(result.to_dict(), 2) if as_json else result}\n")
     if not result.ok:
         raise typer.Exit(1)
 
