@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from treerules.exports.sql import to_sql as to_sql
     from treerules.exports.text import save as save
     from treerules.exports.text import to_text as to_text
-    from treerules.importers import convert as convert
+    from treerules.importers.conversion import convert as convert
     from treerules.language.parser import load as load
     from treerules.language.parser import parse as parse
     from treerules.learn.estimators import ForestClassifier as ForestClassifier
@@ -52,7 +52,7 @@ _NAMES_BY_MODULE = {
     "exports.reports": ["to_frame", "to_html", "to_markdown"],
     "exports.sql": ["to_sql"],
     "exports.text": ["save", "to_text"],
-    "importers": ["convert"],
+    "importers.conversion": ["convert"],
     "language.parser": ["load", "parse"],
     "learn.estimators": ["ForestClassifier", "ForestRegressor", "TreeClassifier", "TreeRegressor"],
     "learn.fit": ["fit"],

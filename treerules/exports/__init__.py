@@ -9,6 +9,6 @@ def as_rules(model: Any, data: Any = None) -> RuleSet:
     """The rules of any model. A foreign one is converted for the types of `data`, and checked on its rows."""
     if isinstance(model, RuleSet):
         return model
-    from treerules.importers import convert
+    from treerules.importers.conversion import convert
 
     return convert(model, data=data)

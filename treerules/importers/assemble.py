@@ -14,7 +14,7 @@ from treerules.core.rules import Rule
 from treerules.core.ruleset import Combine, Link, RuleSet
 from treerules.core.schema import Feature, Kind, Label, Target
 from treerules.core.tree import NO_NODE, Tree, extract
-from treerules.importers.foreign import ForeignModel, Nodes, Split
+from treerules.importers.foreign import ForeignModel, ForeignSplit, Nodes
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import TO_FLOAT32, Encode, Replace
 
@@ -46,7 +46,7 @@ def fold_tests(foreign: ForeignModel, inputs: list[Input]) -> Folded:
     tests: dict[int, dict[Ranges, Any]] = defaultdict(dict)
     for nodes in foreign.trees:
         for node in _reachable(nodes, len(inputs)):
-            if isinstance(node, Split):
+            if isinstance(node, ForeignSplit):
                 tests[node.column][node.test] = None
     if any(cut != cut for found in tests.values() for test in found for cut in test.cuts):
         raise ConversionError("The model has a threshold that is not a number.")
@@ -88,9 +88,9 @@ def assemble(
     )
 
 
-def _reachable(nodes: Nodes, width: int) -> list[Split | Rule]:
+def _reachable(nodes: Nodes, width: int) -> list[ForeignSplit | Rule]:
     """The nodes below the root, once it is certain that they form a tree."""
-    reached: list[Split | Rule] = []
+    reached: list[ForeignSplit | Rule] = []
     level, unvisited = [0], set(range(len(nodes)))
     for _ in range(MAX_NESTING):
         children: list[int] = []
@@ -100,7 +100,7 @@ def _reachable(nodes: Nodes, width: int) -> list[Split | Rule]:
             unvisited.remove(place)
             node = nodes[place]
             reached.append(node)
-            if isinstance(node, Split):
+            if isinstance(node, ForeignSplit):
                 if not 0 <= node.column < width:
                     raise ConversionError("The model is damaged: it splits on a column that it lacks.")
                 children += node.yes, node.no
@@ -136,7 +136,7 @@ def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
     while pending:
         place, parent, on_yes = pending.pop()
         node = nodes[place]
-        if not isinstance(node, Split):
+        if not isinstance(node, ForeignSplit):
             support = node.support
             if support and support.counts:
                 support = support._replace(counts=reorder(support.counts))

@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -39,7 +41,17 @@ _TRUSTED_MODULES = (
 )
 
 
-def open_model(path: FilePath, allow_pickle: bool, missing: float | None) -> Any:
+@contextmanager
+def opened(model: Any, allow_pickle: bool, missing: float | None) -> Iterator[Any]:
+    """The model itself, or what its file holds. Errors raised meanwhile name the file."""
+    if isinstance(model, str | os.PathLike):
+        with _naming_file(model):
+            yield _read_file(model, allow_pickle, missing)
+    else:
+        yield model
+
+
+def _read_file(path: FilePath, allow_pickle: bool, missing: float | None) -> Any:
     """A `ForeignModel` from a library's own format, or the live object from a skops file or a pickle."""
     content = read_bytes(path)
     if content.startswith(b"PK"):
@@ -57,7 +69,7 @@ def open_model(path: FilePath, allow_pickle: bool, missing: float | None) -> Any
 
 
 @contextmanager
-def naming_file(path: FilePath) -> Iterator[None]:
+def _naming_file(path: FilePath) -> Iterator[None]:
     """Anything can be wrong in a file, so whatever fails in reading one is a refusal that names it."""
     try:
         yield
@@ -83,7 +95,7 @@ def _from_json(document: Any, missing: float | None) -> ForeignModel:
     if "learner" in document:
         return xgboost.read_document(document, missing)
     if "tree_info" in document:
-        return lightgbm.read_text(lightgbm_dump.as_text(document))
+        return replace(lightgbm.read_text(lightgbm_dump.as_text(document)), load=None)
     raise ConversionError(
         "This JSON is no whole model. XGBoost's dump_model() leaves out the base score and the objective: "
         "use save_model()."

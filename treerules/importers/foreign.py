@@ -15,7 +15,7 @@ MAX_COLUMNS = 100_000
 _BEHAVIOUR = {"predict", "predict_proba", "decision_function", "transform"}
 
 
-class Split(NamedTuple):
+class ForeignSplit(NamedTuple):
     column: int
     test: Ranges
     """On the value that the tree sees. Rows that pass go to `yes`."""
@@ -23,11 +23,11 @@ class Split(NamedTuple):
     no: int
 
 
-Nodes = Sequence[Split | Rule]
+Nodes = Sequence[ForeignSplit | Rule]
 """One tree, its root first. A leaf's label is a position in the model's classes."""
 
 
-class Answers(NamedTuple):
+class LibraryOutput(NamedTuple):
     """What the live model says. A part that it does not give is None."""
 
     labels: Any
@@ -35,10 +35,10 @@ class Answers(NamedTuple):
     """Probabilities, or regression values."""
 
 
-def estimator_answers(model: Any, frame: Any) -> Answers:
+def estimator_output(model: Any, frame: Any) -> LibraryOutput:
     if hasattr(model, "predict_proba"):
-        return Answers(model.predict(frame), model.predict_proba(frame))
-    return Answers(None, model.predict(frame))
+        return LibraryOutput(model.predict(frame), model.predict_proba(frame))
+    return LibraryOutput(None, model.predict(frame))
 
 
 @dataclass
@@ -60,7 +60,10 @@ class ForeignModel:
     scale: float = 1.0
     last_class_wins_ties: bool = False
     notes: Sequence[str] = ()
-    answers: Callable[[Any, Any], Answers] = estimator_answers
+    predict: Callable[[Any, Any], LibraryOutput] = estimator_output
+    """Calls the library, given the live model and some rows."""
+    load: Callable[[], Any] | None = None
+    """For a file, makes the live model. None if today's library would read the file otherwise."""
     tolerance: float = 1e-9
     """How far its scores may be from ours, as a share of the sum of the terms' magnitudes."""
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from treerules.core.rules import Rule, Support
 from treerules.core.ruleset import Combine, Link
 from treerules.importers.foreign import (
     ForeignModel,
+    ForeignSplit,
     Nodes,
-    Split,
     known_class,
     require_fitted,
     require_within_limits,
@@ -83,6 +84,7 @@ def read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
         feeds=[place % scores for place in range(len(trees))] if scores > 1 else (),
         link=link,
         scale=scale,
+        load=lambda: import_module("lightgbm").Booster(model_str=text),
     )
 
 
@@ -117,7 +119,7 @@ def _nodes(tree: dict[str, str]) -> Nodes:
     known = len(rows) == len(values) and all(0 <= count < math.inf for count in rows)
     leaves = [Rule((), value, Support(rows[leaf]) if known else None) for leaf, value in enumerate(values)]
     boundaries, words = numbers("cat_boundaries", int), numbers("cat_threshold", int)
-    nodes: list[Split | Rule] = []
+    nodes: list[ForeignSplit | Rule] = []
     for column, threshold, flags, *children in zip(
         numbers("split_feature", int),
         numbers("threshold", float),
@@ -131,7 +133,9 @@ def _nodes(tree: dict[str, str]) -> Nodes:
             test = _numeric_test(threshold, flags)
         # Leaves are numbered -1, -2 and so on, and here they follow the splits.
         nodes.append(
-            Split(column, test, *(child if child >= 0 else len(leaves) - 2 - child for child in children))
+            ForeignSplit(
+                column, test, *(child if child >= 0 else len(leaves) - 2 - child for child in children)
+            )
         )
     if len(nodes) != len(leaves) - 1:
         raise ValueError("a tree's leaves do not fit its splits")

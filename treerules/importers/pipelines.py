@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from treerules.core.errors import ConversionError
+from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.importers.foreign import known_class, require_fitted
 from treerules.importers.inputs import Input, plain_value
@@ -31,6 +32,13 @@ def unwrap(model: Any) -> tuple[list[tuple[str, Any]], Any]:
                 f"The {type(model).__name__} has no best estimator. Fit it first, with refit=True."
             )
     return transformers, model
+
+
+def rules_of(model: Any) -> RuleSet | None:
+    """The rules of a model that is rules already, or one of treerules' own estimators."""
+    transformers, estimator = unwrap(model)
+    rules = getattr(estimator, "rules_", estimator)
+    return rules if isinstance(rules, RuleSet) and not transformers else None
 
 
 def entry(transformers: list[tuple[str, Any]]) -> tuple[Any, int]:

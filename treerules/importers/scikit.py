@@ -12,8 +12,8 @@ from treerules.core.rules import Rule, Support
 from treerules.core.ruleset import Combine, Link
 from treerules.importers.foreign import (
     ForeignModel,
+    ForeignSplit,
     Nodes,
-    Split,
     known_class,
     require_fitted,
     several_outputs,
@@ -136,16 +136,16 @@ def _nodes(model: Any, make_leaves: Callable[[Any, Any], list[Rule]]) -> Nodes:
     stored = tree.__getstate__()["nodes"]
     leaves = iter(make_leaves(tree, stored["left_child"] == _NO_CHILD))
     fields = ("feature", "threshold", "missing_go_to_left", "left_child", "right_child")
-    nodes: list[Split | Rule] = [
+    nodes: list[ForeignSplit | Rule] = [
         next(leaves)
         if left == _NO_CHILD
-        else Split(column, at_most("", threshold, bool(missing)), left, right)
+        else ForeignSplit(column, at_most("", threshold, bool(missing)), left, right)
         for column, threshold, missing, left, right in zip(*(stored[f].tolist() for f in fields), strict=True)
     ]
     if "split_kind" in stored.dtype.names:
         for place in np.flatnonzero((stored["split_kind"] != _NUMERIC_SPLIT) & (stored["left_child"] >= 0)):
             split = nodes[place]
-            assert isinstance(split, Split)
+            assert isinstance(split, ForeignSplit)
             codes = _left_codes(stored[place], tree._n_categories[split.column])
             nodes[place] = split._replace(test=among_codes(codes, split.test.missing))
     return nodes
@@ -200,7 +200,7 @@ def _tidy(weights: Any) -> Any:
 def _histogram_nodes(predictor: Any) -> Nodes:
     fields = ["is_leaf", "value", "count", "feature_idx", "num_threshold", "missing_go_to_left"]
     fields += ["left", "right", "is_categorical", "bitset_idx"]
-    nodes: list[Split | Rule] = []
+    nodes: list[ForeignSplit | Rule] = []
     for is_leaf, value, rows, column, threshold, missing, left, right, coded, bitset in predictor.nodes[
         fields
     ].tolist():
@@ -208,9 +208,9 @@ def _histogram_nodes(predictor: Any) -> Nodes:
             nodes.append(Rule((), value, Support(float(rows))))
         elif coded:
             codes = set_bits(predictor.raw_left_cat_bitsets[bitset])
-            nodes.append(Split(column, among_codes(codes, bool(missing)), left, right))
+            nodes.append(ForeignSplit(column, among_codes(codes, bool(missing)), left, right))
         else:
-            nodes.append(Split(column, at_most("", threshold, bool(missing)), left, right))
+            nodes.append(ForeignSplit(column, at_most("", threshold, bool(missing)), left, right))
     return nodes
 
 

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -15,11 +16,11 @@ from treerules.core.rules import Rule, Support
 from treerules.core.ruleset import Link
 from treerules.core.schema import Kind
 from treerules.importers.foreign import (
-    Answers,
     ForeignModel,
+    ForeignSplit,
+    LibraryOutput,
     Nodes,
-    Split,
-    estimator_answers,
+    estimator_output,
     known_class,
     require_fitted,
     require_within_limits,
@@ -54,7 +55,7 @@ def read(model: Any, missing: float | None) -> ForeignModel | None:
         except ValueError:  # XGBoostError is one
             raise ConversionError("The XGBoost Booster is not fitted. Train it or load it first.") from None
         foreign = _read(document, None, missing)
-        foreign.answers = partial(_booster_answers, document["learner"]["objective"]["name"], missing)
+        foreign.predict = partial(_booster_output, document["learner"]["objective"]["name"], missing)
         return foreign
     require_fitted(model)
     if callable(model.objective):
@@ -68,18 +69,25 @@ def read(model: Any, missing: float | None) -> ForeignModel | None:
         )
     document = json.loads(model.get_booster().save_raw("json"))
     foreign = _read(document, "classifier" if kind == "XGBClassifier" else "regressor", model.missing)
-    foreign.answers = _wrapper_answers
+    foreign.predict = _wrapper_output
     return foreign
 
 
 def read_document(document: Any, missing: float | None) -> ForeignModel:
     """A saved model. One that a scikit-learn wrapper saved behaves as the wrapper does."""
     wrapper = document["learner"].get("attributes", {}).get("scikit_learn")
-    if wrapper is None:
-        return _read(document, None, missing)
-    saved = json.loads(wrapper)
-    classifies = saved.get("_estimator_type") == "classifier" or "classes_" in saved
-    return _read(document, "classifier" if classifies else "regressor", missing)
+    if wrapper is not None:
+        saved = json.loads(wrapper)
+        classifies = saved.get("_estimator_type") == "classifier" or "classes_" in saved
+        wrapper = "classifier" if classifies else "regressor"
+    foreign = _read(document, wrapper, missing)
+    best = document["learner"].get("attributes", {}).get("best_iteration")
+    rounds = int(best) + 1 if wrapper and best else 0
+    foreign.load = lambda: import_module("xgboost").Booster(
+        model_file=bytearray(json.dumps(document), "ascii")
+    )
+    foreign.predict = partial(_booster_output, foreign.variety, missing, rounds=rounds)
+    return foreign
 
 
 def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignModel:
@@ -214,7 +222,7 @@ def _nodes(tree: Any, weight: float) -> Nodes:
         "left_children",
         "right_children",
     )
-    nodes: list[Split | Rule] = []
+    nodes: list[ForeignSplit | Rule] = []
     for node, (cut, value, cover, column, missing_left, left, right) in enumerate(
         zip(cuts.tolist(), *(tree[field] for field in fields), strict=True)
     ):
@@ -226,18 +234,20 @@ def _nodes(tree: Any, weight: float) -> Nodes:
             )
         elif node in codes:
             listed = including(among_codes(codes[node], not missing_left), _NEGATIVE, False)
-            nodes.append(Split(column, listed, right, left))
+            nodes.append(ForeignSplit(column, listed, right, left))
         else:
-            nodes.append(Split(column, at_most("", cut, bool(missing_left)), left, right))
+            nodes.append(ForeignSplit(column, at_most("", cut, bool(missing_left)), left, right))
     return nodes
 
 
-def _wrapper_answers(model: Any, frame: Any) -> Answers:
-    labels, values = estimator_answers(model, frame)
+def _wrapper_output(model: Any, frame: Any) -> LibraryOutput:
+    labels, values = estimator_output(model, frame)
     # With two classes and a multi-class objective, predict() gives a matrix in place of labels.
-    return Answers(labels if np.ndim(labels) == 1 else None, values)
+    return LibraryOutput(labels if np.ndim(labels) == 1 else None, values)
 
 
-def _booster_answers(objective: str, missing: float | None, booster: Any, frame: Any) -> Answers:
-    predicted = booster.inplace_predict(frame, missing=math.nan if missing is None else missing)
-    return Answers(predicted, None) if objective == "multi:softmax" else Answers(None, predicted)
+def _booster_output(
+    objective: str, missing: float | None, booster: Any, frame: Any, rounds: int = 0
+) -> LibraryOutput:
+    predicted = booster.inplace_predict(frame, (0, rounds), missing=math.nan if missing is None else missing)
+    return LibraryOutput(predicted, None) if objective == "multi:softmax" else LibraryOutput(None, predicted)

@@ -1,0 +1,58 @@
+"""`convert`: trace a model, write its rules, and check them against it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from treerules.core.errors import OptionError
+from treerules.core.memory import bulk_allocation
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Label
+from treerules.importers import files, pipelines
+from treerules.importers.assemble import assemble
+from treerules.importers.tracing import ConversionOptions, trace
+
+
+def convert(
+    model: Any,
+    *,
+    features: Sequence[str] | None = None,
+    classes: Sequence[Label] | None = None,
+    target: str | None = None,
+    dummies: Sequence[str] = (),
+    data: Any = None,
+    missing: float | None = None,
+    allow_pickle: bool = False,
+) -> RuleSet:
+    """Rules that answer as a fitted model does. What cannot be converted exactly is refused.
+
+    Args:
+        model: A scikit-learn, XGBoost or LightGBM model, a pipeline or search that ends in one,
+            or the path of a saved model.
+        features: Names for the columns that the model is given, in their order.
+        classes: Names for the model's classes, in its order.
+        target: The name of what it predicts.
+        dummies: The columns that `pandas.get_dummies` replaced. The rules then read these.
+        data: Some rows as the rules will read them. They supply the names and types that a model does
+            not store, such as which columns are booleans, and the conversion is checked on them too.
+        missing: For XGBoost boosters and files, the number that stood for a missing value in training.
+        allow_pickle: Whether the file may be a pickle, which runs code when it is opened.
+    """
+    for option, names in (("features", features), ("classes", classes)):
+        if isinstance(names, str):
+            raise OptionError(f"{option} takes a list of names, not one string.")
+    originals = [dummies] if isinstance(dummies, str) else list(dummies)
+    options = ConversionOptions(features, classes, target, originals, data, missing)
+    with bulk_allocation(), files.opened(model, allow_pickle, missing) as fitted:
+        if (own_rules := pipelines.rules_of(fitted)) is not None:
+            if originals or any(option is not None for option in (features, classes, target)):
+                raise OptionError(
+                    "This model is rules already, so it takes no options. Edit its text instead."
+                )
+            return own_rules
+        traced = trace(fitted, options)
+        rules = assemble(traced.foreign, traced.inputs, traced.folded, traced.columns, traced.labels, target)
+        if traced.model is not traced.foreign:
+            from treerules.importers.selfcheck import check_conversion
+
+            check_conversion(traced, rules, data)
+        return rules

@@ -1,0 +1,224 @@
+"""The source of truth: what a model's own `predict` answers, and where rules differ from that."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treerules.core.errors import ConversionError, OptionError
+from treerules.core.reference import Expected
+from treerules.core.ruleset import Link, RuleSet
+from treerules.core.schema import Kind, Label
+from treerules.core.table import Column, Flags, Floats, Table
+from treerules.importers import files, pipelines
+from treerules.importers.foreign import LibraryOutput
+from treerules.importers.inputs import Input, RawColumn
+from treerules.importers.steps import Encode
+from treerules.importers.tracing import ConversionOptions, TracedModel, trace
+from treerules.tables import read
+
+_LARGEST_VALUE = 1e30  # libraries refuse infinity, and what becomes infinite in float32
+
+
+class NativeAnswers(NamedTuple):
+    predictions: NDArray[Any]
+    """Labels, as the rules name them, or values."""
+    probabilities: Floats | None
+    """Rows by classes, in the rules' order."""
+    tolerance: float
+    """How far the library's scores may be from exact, as a share of the sum of the terms' magnitudes."""
+    answered: Flags
+    """False where the model raises on the row, as on an unseen category. Its answer then means nothing."""
+
+    def differing(self, rules: RuleSet, expected: Expected) -> Flags:
+        """The rows on which the rules' answers differ by more than the library's rounding explains."""
+        slack = self.tolerance * expected.magnitudes
+        decided = _lead(expected.scores) > slack
+        wrong = np.zeros(len(slack), bool)
+        theirs, ours = self.predictions[:, None], expected.predictions[:, None]
+        if rules.is_classifier:
+            wrong = (self.predictions != expected.predictions) & decided
+            if self.probabilities is None or expected.probabilities is None:
+                return wrong & self.answered
+            theirs, ours = self.probabilities, expected.probabilities
+        allowed = slack[:, None]
+        if rules.link is not Link.IDENTITY:
+            allowed = (2 * rules.scale * allowed + self.tolerance) * np.maximum(1, np.abs(ours))
+        with np.errstate(all="ignore"):
+            far = ~((np.abs(theirs - ours) <= allowed) | (theirs == ours.astype(np.float32))).all(axis=1)
+        return (wrong | (far & decided if rules.link is Link.STEP else far)) & self.answered
+
+
+def native_answers(
+    model: Any,
+    data: Any,
+    rules: RuleSet,
+    *,
+    classes: Sequence[Label] | None = None,
+    missing: float | None = None,
+    allow_pickle: bool = False,
+) -> NativeAnswers | None:
+    """What a model, or a model file, itself answers on some rows. The options are those of `convert`.
+
+    `rules` lend their names to the model's columns and classes. A frame, array or sparse matrix reaches
+    the model in its own types; a path or a `Table` in the types that the model needs. The answer is None
+    for a model that is rules already, and for a file that no installed library reads.
+    """
+    with files.opened(model, allow_pickle, missing) as fitted:
+        if pipelines.rules_of(fitted) is not None:
+            return None
+        traced = trace(fitted, ConversionOptions(None, classes, rules.target.name, (), data, missing), rules)
+        if len(traced.labels) != len(rules.classes):
+            raise OptionError(
+                f"The model has {len(traced.labels)} classes, and the rules have {len(rules.classes)}."
+            )
+        if set(traced.labels) != set(rules.classes):  # `convert` keeps the model's order as that of ties
+            order = rules.tie_order[:: -1 if traced.foreign.last_class_wins_ties else 1]
+            traced.labels = [rules.classes[index] for index in order]
+        return answers_on(traced, data, rules)
+
+
+def answers_on(traced: TracedModel, data: Any, rules: RuleSet) -> NativeAnswers | None:
+    """`native_answers`, for a model that has been traced."""
+    foreign, model = traced.foreign, traced.model
+    if model is foreign:
+        try:
+            model = foreign.load and foreign.load()
+        except ImportError:
+            model = None
+        if model is None:
+            return None
+    with warnings.catch_warnings(action="ignore"):
+        if (rows := _in_own_types(traced, data)) is not None:
+            with suppress(ValueError, TypeError):  # it refuses some of the rows, which are set aside below
+                return _in_terms_of(rules, traced, foreign.predict(model, rows), np.ones(rows.shape[0], bool))
+        table, answered = accepted(
+            traced, data if isinstance(data, Table) else model_table(traced, data, rules)
+        )
+        try:
+            output = foreign.predict(model, _in_needed_types(traced, table))
+        except Exception as error:
+            raise ConversionError(
+                f"The rules cannot be checked, because the model fails on the test rows "
+                f"({type(error).__name__}: {str(error).strip()[:200]}). If it was saved by another version "
+                "of its library, install that version."
+            ) from error
+    return _in_terms_of(rules, traced, output, answered)
+
+
+def model_table(traced: TracedModel, data: Any, rules: RuleSet) -> Table:
+    """The columns of the data that the model's trees or the rules read."""
+    split_on = {traced.inputs[index].column for index in traced.folded}
+    used = {feature.name for feature in rules.used_features}
+    features = [column.feature for column in traced.columns if column in split_on or column.name in used]
+    return read(data, features, names=[column.name for column in traced.columns])
+
+
+def accepted(traced: TracedModel, table: Table) -> tuple[Table, Flags]:
+    """The model's columns, with a value that it takes for each that it refuses; and the rows left intact."""
+    columns, intact = {}, np.ones(table.rows, bool)
+    for raw in traced.columns:
+        if raw.name in table.columns:
+            columns[raw.name], refused = _accepted(table.columns[raw.name], raw)
+            intact &= ~refused
+        else:  # no tree reads it, so any value will do
+            text = raw.kind is Kind.TEXT
+            blanks = np.full(table.rows, -1 if text else math.nan)
+            columns[raw.name], _ = _accepted(Column(Kind.TEXT if text else Kind.NUMBER, blanks), raw)
+    return Table(columns, table.rows, table.name), intact
+
+
+def _in_terms_of(
+    rules: RuleSet, traced: TracedModel, output: LibraryOutput, answered: Flags
+) -> NativeAnswers:
+    tolerance, labels = traced.foreign.tolerance, traced.labels
+    values = (
+        None if output.values is None else np.asarray(output.values, np.float64).reshape(len(answered), -1)
+    )
+    if values is not None and not labels:
+        return NativeAnswers(values[:, 0], None, tolerance, answered)
+    if values is not None and values.shape[1] < len(labels):
+        values = np.hstack([1 - values, values])
+    if values is not None and output.labels is None:
+        winners = values.argmax(axis=1)
+    else:
+        indices = {label: index for index, label in enumerate(traced.foreign.classes)}
+        winners = np.array([indices[label] for label in np.asarray(output.labels).tolist()], int)
+    predictions = np.array(labels, object if isinstance(labels[0], str) else None)[winners]
+    probabilities = None if values is None else values[:, [labels.index(label) for label in rules.classes]]
+    return NativeAnswers(predictions, probabilities, tolerance, answered)
+
+
+def _lead(scores: Floats) -> Floats:
+    """How far the winning class is ahead."""
+    if scores.shape[1] == 1:
+        return np.abs(scores[:, 0])
+    ranked = np.sort(scores, axis=1)
+    return ranked[:, -1] - ranked[:, -2]
+
+
+def _in_own_types(traced: TracedModel, data: Any) -> Any:
+    """The model's columns of a frame or matrix, untouched. None if they must be rebuilt for the model."""
+    if any(entry.steps for entry in traced.entries):
+        return None
+    names = [column.name for column in traced.columns]
+    coded = [column.name for column in traced.columns if column.pandas_categories is not None]
+    if hasattr(data, "to_pandas"):  # Polars and Arrow, which not every library takes
+        data = data.to_pandas()
+    if not isinstance(data, pd.DataFrame):
+        is_matrix = getattr(data, "shape", ())[1:] == (len(names),)
+        return data if is_matrix and not coded else None
+    frame = data.set_axis([str(label) for label in data.columns], axis=1)
+    if not set(names) <= set(frame.columns) or any(frame[name].dtype != "category" for name in coded):
+        return None
+    return frame[names].set_axis(range(len(names)) if traced.own_names is None else traced.own_names, axis=1)
+
+
+def _in_needed_types(traced: TracedModel, table: Table) -> Any:
+    frame = pd.DataFrame(
+        dict(enumerate(_as_given(table.columns[entry.column.name], entry) for entry in traced.entries))
+    )
+    return frame if traced.own_names is None else frame.set_axis(traced.own_names, axis=1)
+
+
+def _accepted(column: Column, raw: RawColumn) -> tuple[Column, Flags]:
+    if raw.kind is None:
+        refused = column.missing & raw.refused.missing
+        return Column(Kind.TEXT, -(column.missing & ~refused).astype(np.int32), ("0",)), refused
+    refuses: Callable[[Any], bool] = raw.refused.holds
+    if column.kind is Kind.TEXT:
+        levels = tuple(dict.fromkeys([*column.levels, *raw.levels]))
+        by_level = np.array([*map(refuses, levels), refuses(None)])
+        refused = by_level[column.values]
+        codes = np.where(refused, by_level.argmin(), column.values)
+        return Column(Kind.TEXT, codes.astype(np.int32), levels), refused
+    distinct, indices = np.unique(column.values, return_inverse=True)
+    by_value = [abs(value) > _LARGEST_VALUE or refuses(value) for value in distinct.tolist()]
+    refused = np.array(by_value, bool)[indices]
+    usual = next((value for value in (*raw.levels, 0.0, 1.0) if not refuses(value)), 0.0)
+    return Column(column.kind, np.where(refused, usual, column.values)), refused
+
+
+def _as_given(column: Column, entry: Input) -> Any:
+    """A column in the form that the model takes."""
+    raw = entry.column
+    if raw.kind is None:
+        return np.where(column.missing, math.nan, 0.0)
+    if not entry.steps and raw.pandas_categories is None and column.kind is not Kind.TEXT:
+        return column.values.astype(np.float32 if raw.float32 else np.float64)
+    cells = column.values.tolist()
+    if column.kind is Kind.TEXT:
+        cells = np.array([*column.levels, raw.blank], object)[column.values]
+    if entry.steps:
+        (dummy,) = entry.steps
+        assert isinstance(dummy, Encode)
+        return np.where(column.missing, dummy.missing, [dummy.numbers.get(cell, 0.0) for cell in cells])
+    if raw.pandas_categories is None:
+        return pd.Series(cells, dtype=object)
+    codes = {category: code for code, category in enumerate(raw.pandas_categories)}
+    return pd.Categorical.from_codes([codes.get(cell, -1) for cell in cells], raw.pandas_categories)
