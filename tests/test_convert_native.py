@@ -15,7 +15,7 @@ import treerules as tr
 from tests.converting import NUMBERS, as_categories, table, targets
 from treerules.core.reference import expected_answers
 from treerules.importers.native import native_answers
-from treerules.tables import read_for
+from treerules.tables.reading import read_for
 
 FRAME, SIGNAL = table()
 LABELS = targets(SIGNAL, "multi")

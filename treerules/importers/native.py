@@ -20,7 +20,7 @@ from treerules.importers.foreign import LibraryOutput
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import Encode
 from treerules.importers.tracing import ConversionOptions, TracedModel, trace
-from treerules.tables import read
+from treerules.tables.reading import read
 
 _LARGEST_VALUE = 1e30  # libraries refuse infinity, and what becomes infinite in float32
 
