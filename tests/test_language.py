@@ -231,3 +231,64 @@ def test_mutated_files_give_a_clear_error_or_a_model_that_works(count=1500):
         rows = generate.frame(generate.rows(rules, 5)).assign(filler=range(5))
         assert len(rules.predict(rows)) == 5
     assert 0.03 < valid / count < 0.7
+
+
+@pytest.mark.parametrize(
+    "members", ["1,000, 2,500", "1,500", "250,000", "1,000,2,500", "1,5, 2,5", "7, 1,234,567.5", "-12,500"]
+)
+def test_a_comma_that_may_be_inside_a_number_is_an_error(members):
+    with pytest.raises(tr.TreeRulesError, match=r"(?s)line 1.*no thousands separator"):
+        tr.parse(f"if x not in {{{members}}} then 1 else 0")
+
+
+@pytest.mark.parametrize(
+    "members", ["1,2,3", "0,1", "200,404", "01,02", "1,2,3,\n4,5,6", "1, 000", "5,10,100"]
+)
+def test_a_plain_list_needs_no_spaces(members):
+    listed = {int(member) for member in members.split(",")}
+    rules = tr.parse(f"if x in {{{members}}} then 1 else 0")
+    assert set(rules.predict({"x": range(500)}).nonzero()[0]) == listed
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "x = 1234567890123456789",
+        "x != -1234567890123456768",
+        "x in {1, 9007199254740993}",
+        "x = 1234567890123456789.0",
+        "1234567890123456789 <= x",
+    ],
+)
+def test_a_whole_number_that_float64_would_blur_is_an_error(test):
+    with pytest.raises(tr.TreeRulesError, match="put it in quotes"):
+        tr.parse(f"if {test} then 1 else 0")
+
+
+@pytest.mark.parametrize("kind", ["number", "float32", "truncated"])
+def test_large_numbers_read_back_as_they_are_written(kind):
+    rng = random.Random(0)
+    for value in [2.0**53, 1e16, *(rng.uniform(8, 11) * 10.0 ** rng.choice([15, 18]) for _ in range(60))]:
+        tests = f"if x = {value:.17e} then 1 if x > {value:.17e} then 2 if x in {{1, -{value:.17e}}} then 3"
+        rules = tr.parse(f"feature x: {kind} {tests} else 0")
+        assert generate.reread(rules) == rules
+    assert tr.parse("if x > 1000000000000000000 then 1 else 0") == tr.parse("if x > 1e18 then 1 else 0")
+
+
+def test_past_the_highest_id_a_new_rule_takes_a_free_one():
+    rules = tr.parse("1: if x > 3 then 1  999999998: if x > 2 then 2  if x > 1 then 3  else 0")
+    assert [rule.id for rule in rules.lists[0].rules] == [1, 999999998, 999999999, 2]
+    assert generate.reread(rules) == rules
+
+
+def test_boolean_classes_are_not_integers():
+    flags, numbers = (tr.parse(f"if x > 1 then {a} else {b}") for a, b in [("true", "false"), (1, 0)])
+    assert flags != numbers
+    assert len({flags, numbers, generate.reread(flags)}) == 2
+
+
+def test_a_long_union_is_the_set_of_its_terms():
+    values = random.Random(0).sample(range(1000), 301)
+    for spelt in (list(map(str, values)), [f'"{value}"' for value in values]):
+        union = tr.parse(f"if ({' or '.join(f'x = {value}' for value in spelt)}) then 1 else 0")
+        assert union == tr.parse(f"if x in {{{', '.join(spelt)}}} then 1 else 0")

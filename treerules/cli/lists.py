@@ -78,7 +78,7 @@ def _is_one_pair(entry: str) -> bool:
 def _has_column(table: TableFile, name: str) -> bool:
     if table.path == STANDARD_STREAM or not os.path.isfile(table.path):  # a stream can be read only once
         return False
-    from treerules.tables import chunks
+    from treerules.tables.reading import chunks
 
     # The command itself reads the table next, and makes the remarks then.
     logging.disable()

@@ -7,7 +7,7 @@ feature declares has been worked into them.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import and_, or_
 from typing import Any, NamedTuple
 
@@ -138,8 +138,9 @@ def both(a: Simple, b: Simple) -> Simple:
     return _combine(a, b, and_)
 
 
-def either(a: Simple, b: Simple) -> Simple:
-    return _combine(a, b, or_)
+def either(*tests: Simple) -> Simple:
+    """The values that pass any of some conditions on one feature."""
+    return _combine_all(tests, or_)
 
 
 def is_never(condition: Condition) -> bool:
@@ -162,6 +163,18 @@ def narrowed(conditions: tuple[Condition, ...], extra: Condition) -> tuple[Condi
     return conditions if is_always(extra) else (*conditions, extra)
 
 
+def conjunction(conditions: Iterable[Condition]) -> tuple[Condition, ...] | None:
+    """The conditions, with those on one feature merged where the first stands; None if nothing passes."""
+    groups: dict[str | int, list[Any]] = {}
+    for index, condition in enumerate(conditions):
+        if not is_always(condition):
+            groups.setdefault(index if isinstance(condition, Fallback) else condition.feature, []).append(
+                condition
+            )
+    merged = tuple(_combine_all(group, and_) for group in groups.values())
+    return None if any(map(is_never, merged)) else merged
+
+
 def simple_parts(conditions: Iterable[Condition]) -> Iterator[Simple]:
     for condition in conditions:
         if isinstance(condition, Fallback):
@@ -175,6 +188,14 @@ def holds(condition: Condition, row: Mapping[str, Any]) -> bool:
     if isinstance(condition, Fallback):
         return any(all(holds(test, row) for test in case) for case in condition.cases())
     return condition.holds(row[condition.feature])
+
+
+def _combine_all(tests: Sequence[Simple], operator: Callable[[bool, bool], bool]) -> Simple:
+    # By halves, since merging one at a time would copy the growing result for each.
+    if len(tests) == 1:
+        return tests[0]
+    half = len(tests) // 2
+    return _combine(_combine_all(tests[:half], operator), _combine_all(tests[half:], operator), operator)
 
 
 def _combine(a: Simple, b: Simple, operator: Callable[[bool, bool], bool]) -> Simple:

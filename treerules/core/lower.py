@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from treerules.core.conditions import Condition, Fallback, is_always, is_never, narrowed
+from treerules.core.conditions import Condition, Fallback, conjunction, is_always, is_never
 from treerules.core.memory import bulk_allocation
 from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import RuleSet
@@ -77,10 +77,7 @@ def _chain_blended(tree: Tree, node: int, rules: tuple[Rule, ...], pending: _Pen
 def _merged(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:
     if len(conditions) == 1:
         return None if is_never(conditions[0]) else () if is_always(conditions[0]) else conditions
-    merged: tuple[Condition, ...] | None = ()
-    for condition in conditions:
-        merged = None if merged is None else narrowed(merged, condition)
-    return merged
+    return conjunction(conditions)
 
 
 class _Item(NamedTuple):

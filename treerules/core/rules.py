@@ -1,10 +1,11 @@
 """Rules, and the first-match lists they form."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count, zip_longest
+from itertools import chain, count, zip_longest
 from typing import Any, NamedTuple
 
 from treerules.core.conditions import Condition
+from treerules.core.limits import MAX_RULE_ID
 from treerules.core.schema import Label
 
 
@@ -91,8 +92,9 @@ class Block:
         return cls(open_lists[0])
 
     def numbered(self, keep: bool = False) -> "Block":
-        """With ids 1, 2, 3 and so on; with `keep`, only rules that lack an id get one, past the highest."""
-        ids = count(1 + (max(rule.id or 0 for rule in self.leaves()) if keep else 0))
+        """With ids 1, 2, 3 and so on; with `keep`, only rules that lack an id get one: the next free one."""
+        taken = {rule.id or 0 for rule in self.leaves()} if keep else {0}
+        ids = chain(range(max(taken) + 1, MAX_RULE_ID + 1), (n for n in count(1) if n not in taken))
 
         def with_id(rule: Rule) -> Rule:
             if isinstance(rule.outcome, Block) or (keep and rule.id is not None):

@@ -75,6 +75,13 @@ class Target:
     classes: tuple[Label, ...] = ()
     """Sorted; empty for regression."""
 
+    def __eq__(self, other: object) -> bool:
+        # Python holds True equal to 1, but they are different labels in every export.
+        return isinstance(other, Target) and self._key() == other._key()
+
+    def _key(self) -> tuple[object, ...]:
+        return self.name, self.classes, [isinstance(label, bool) for label in self.classes]
+
 
 def _to_float32(value: float) -> float:
     try:

@@ -1,7 +1,7 @@
 """Reading conditions: from the parser's tokens to sets of values."""
 
 import re
-from functools import reduce
+from decimal import Decimal
 
 from lark import Token
 
@@ -19,6 +19,7 @@ from treerules.core.conditions import (
 from treerules.core.errors import RuleError, suggestion
 from treerules.core.limits import MAX_CATEGORIES
 from treerules.core.schema import Feature, Kind
+from treerules.core.spelling import number_text
 from treerules.language import literals
 from treerules.language.messages import Misplaced, at
 
@@ -30,6 +31,8 @@ _EXAMPLES = {
     Kind.BOOLEAN: "true or false",
     Kind.ANY: "`is missing` alone",
 }
+_GROUPED = re.compile(r"[-+]?([1-9][0-9]{0,2})(,[0-9]{3})+(\.[0-9]*)?")
+_ZERO_GROUP = re.compile(r"(^|,)[-+]?[1-9][0-9]{0,2},0[0-9]{2}\b")
 
 
 class ConditionReader:
@@ -69,6 +72,10 @@ class ConditionReader:
         feature, *_ = [self._feature(name, value) for value in one_of_each_type] or [
             self._feature(name, None)
         ]
+        if feature.kind.is_number:
+            _check_commas(values)
+            for value in values:
+                _check_digits(value, equality=True)
         with at(name):
             test = one_of(feature, map(literals.read_value, values))
         return test.negated().or_missing(False) if negated else test
@@ -97,7 +104,7 @@ class ConditionReader:
                 raise Misplaced(
                     self._last_name, "`or` joins tests on one column. For another, write a second rule."
                 )
-            test = tests[-1] if self.provisional else reduce(either, tests)
+            test = tests[-1] if self.provisional else either(*tests)
         assert isinstance(test, Condition)
         return test.or_missing() if parts[-1] else test
 
@@ -121,6 +128,7 @@ class ConditionReader:
         if value.type != "NUMBER":
             raise Misplaced(value, f"`{operator}` compares numbers. For categories use = or in {{...}}.")
         feature = self._feature(name, value)
+        _check_digits(value, equality=False)
         cut = (feature.kind.cut_at_most if operator in ("<=", ">") else feature.kind.cut_below)(float(value))
         return (at_most if operator[0] == "<" else above)(feature.name, cut)
 
@@ -144,3 +152,36 @@ class ConditionReader:
             wanted = _EXAMPLES.get(feature.kind, "a number, without quotes")
             raise Misplaced(value, f"{name} is a {feature.kind} feature in this file, so it takes {wanted}.")
         return feature
+
+
+def _check_commas(numbers: list[Token]) -> None:
+    """Refuse a set whose commas may stand inside its numbers. `{1,2,3}` and `{200,404}` are plain lists."""
+    runs: list[list[Token]] = []  # of numbers with only a comma between them
+    for number in numbers:
+        if runs and runs[-1][-1].end_pos == (number.start_pos or 0) - 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    for run in (run for run in runs if len(run) > 1):
+        text = ",".join(run)
+        grouped = _GROUPED.fullmatch(text)
+        doubtful = (grouped or len(run) == 2) if len(runs) > 1 else (grouped and len(grouped[1]) < 3)
+        if doubtful or _ZERO_GROUP.search(text):
+            raise Misplaced(
+                run[0],
+                "A comma here could be part of a number. Write numbers with a decimal point and no "
+                "thousands separator, and put a space after each comma between them, as in {1000, 2.5}.",
+            )
+
+
+def _check_digits(number: Token, equality: bool) -> None:
+    """Refuse a whole number that float64 cannot tell from its neighbours, unless it is written as a float."""
+    if len(number) < 16 or "e" in number.lower() or abs(value := float(number)) < 2**53:
+        return
+    shortest = number_text(value)
+    if number != shortest and (equality or Decimal(number) not in (Decimal(value), Decimal(shortest))):
+        raise Misplaced(
+            number,
+            "Numbers are float64, which cannot tell this one from its neighbours. For an identifier, "
+            f"put it in quotes and make the column text. For an amount, write {shortest}.",
+        )

@@ -7,7 +7,7 @@ from lark import Token
 
 from treerules.core.conditions import Condition, simple_parts
 from treerules.core.errors import RuleError
-from treerules.core.limits import MAX_NESTING
+from treerules.core.limits import MAX_NESTING, MAX_RULE_ID
 from treerules.core.rules import Block, Rule, Support
 from treerules.core.ruleset import Combine, Place, RuleSet
 from treerules.core.schema import Feature
@@ -158,7 +158,7 @@ class ListReader:
             self._lacks_id = True
             return None
         if len(number) > 10:
-            raise RuleError("An id has at most nine digits.")
+            raise RuleError(f"An id has at most nine digits: the highest is {MAX_RULE_ID}.")
         rule_id = int(number[:-1])
         if rule_id in self._ids:
             raise RuleError(f"Two rules have the id {rule_id}. Change one, or leave it out to get a new one.")
