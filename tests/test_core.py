@@ -11,7 +11,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
-from treerules.core.conditions import at_most, both, either
+from treerules.core.conditions import Ranges, at_most, both, conjunction, either, first_matches, one_of
 from treerules.core.evaluate import BLENDED, rule_ids
 from treerules.core.lower import lower
 from treerules.core.reference import expected_answers
@@ -165,3 +165,25 @@ def test_large_batches_use_threads_and_strided_columns():
 def test_probabilities_need_counts():
     with pytest.raises(tr.TreeRulesError, match="no probabilities"):
         tr.parse('if x > 1 then "a" else "b"').predict_proba(pd.DataFrame({"x": [1]}))
+
+
+@pytest.mark.parametrize("kind", [Kind.NUMBER, Kind.TEXT])
+def test_many_conditions_on_one_feature_merge_as_their_values_say(kind):
+    rng, feature = random.Random(0), Feature("x", kind)
+    values = [n / 2 for n in range(-1, 62)] if kind is Kind.NUMBER else list(map(str, range(31)))
+
+    def random_test():
+        test = one_of(feature, rng.sample(values[1:-1], rng.choice([1, 1, 2, 9])), rng.random() < 0.2)
+        if kind is Kind.NUMBER and rng.random() < 0.4:
+            test = Ranges("x", False, tuple(sorted(rng.sample(values, rng.randint(0, 4)))))
+        return test.negated() if rng.random() < 0.15 else test
+
+    for _ in range(200):
+        tests = [random_test() for _ in range(rng.randint(1, 12))]
+        parts, union = first_matches(tests), either(*tests)
+        merged = conjunction(test.negated() for test in tests)
+        for value in [None, *values]:
+            passes = [test.holds(value) for test in tests]
+            assert [i for i, part in enumerate(parts) if part.holds(value)] == [[*passes, True].index(True)]
+            assert union.holds(value) == any(passes)
+            assert (merged is not None and all(test.holds(value) for test in merged)) != any(passes)

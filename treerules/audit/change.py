@@ -6,7 +6,8 @@ relative distance moved.
 
 import heapq
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,7 +15,16 @@ import numpy as np
 
 from treerules.audit.listing import Entry, listing
 from treerules.audit.rows import entries_reached
-from treerules.core.conditions import Condition, Fallback, Levels, Ranges, Simple, holds, narrowed
+from treerules.core.conditions import (
+    Condition,
+    Fallback,
+    Levels,
+    Ranges,
+    Simple,
+    conjunction,
+    holds,
+    simple_parts,
+)
 from treerules.core.evaluate import predictions, scores
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.core.schema import Feature, Kind
@@ -31,7 +41,7 @@ _CELLS_AT_ONCE = 1 << 20
 
 Row = Mapping[str, Any]
 Cost = tuple[int, int, float]
-Region = tuple[Condition, ...]
+Conjunction = tuple[Condition, ...]
 
 
 class Edit(NamedTuple):
@@ -67,6 +77,22 @@ class _Move(NamedTuple):
     edit: Edit
 
 
+class _Region(NamedTuple):
+    """The rows of `outer` that pass the first few of a rule's conditions, and a case.
+
+    A long rule has as many ways out as conditions, so each is spelt out only when it is tried.
+    """
+
+    outer: Conjunction
+    conditions: Conjunction
+    passed: int | None
+    case: Conjunction
+
+    def tests(self) -> Conjunction | None:
+        simple = (test for test in self.conditions[: self.passed] if not isinstance(test, Fallback))
+        return conjunction([*self.outer, *simple, *self.case])
+
+
 def smallest_change(rules: RuleSet, row: Row) -> Change:
     search = _Search(rules, row)
     return (search.exact() if rules.combine is Combine.FIRST else None) or search.greedy()
@@ -77,38 +103,55 @@ class _Search:
         self.rules, self.row = rules, row
         self.outcome = predictions(rules, self._table([[]])).tolist()[0]
         self._moves: dict[Simple, _Move] = {}
+        self._ranks = cache(
+            lambda name: {level: i for i, level in enumerate(rules.schema[name].levels or ())}
+        )
 
     def exact(self) -> Change | None:
         """Try the nearest row of each rule with another outcome, stepping around rules that catch it."""
         listed, order = listing(self.rules), count()
-        pending: list[tuple[Cost, int, Region, Entry]] = []
-
-        def push(region: Region | None, extra: tuple[Condition, ...], goal: Entry) -> None:
-            for test in extra:
-                region = None if region is None else narrowed(region, test)
-            if region is not None:
-                heapq.heappush(pending, (_total(self._moves_into(region)), next(order), region, goal))
-
+        pending: list[tuple[Cost, int, Entry, _Region]] = []
         for entry in listed.entries:
             if entry.rule.outcome != self.outcome:
-                push(
-                    (),
-                    tuple(test for test in listed.conditions(entry) if not isinstance(test, Fallback)),
-                    entry,
-                )
+                region = _Region((), listed.conditions(entry), None, ())
+                if (tests := region.tests()) is not None:
+                    pending.append((_total(self._moves_into(tests)), next(order), entry, region))
+        heapq.heapify(pending)
         for _ in range(_MOST_REGIONS_TRIED):
             if not pending:
                 return Change([], self.outcome, True)
-            _, _, region, goal = heapq.heappop(pending)
-            moves = self._moves_into(region)
+            least, number, goal, region = heapq.heappop(pending)
+            if (tests := region.tests()) is None:
+                continue
+            moves = self._moves_into(tests)
+            # It was queued at a cost that ignores the conditions passed, which seldom add to it.
+            if _total(moves) > (least[0], least[1], least[2] * (1 + 1e-12)):
+                heapq.heappush(pending, (_total(moves), number, goal, region))
+                continue
             row = {**self.row, **{move.edit.feature: move.edit.new for move in moves}}
             fired = listed.entries[entries_reached(self.rules, self._table([moves]))[0, 0]]
             if fired.rule.outcome != self.outcome:
                 return Change([move.edit for move in moves], fired.rule.outcome, True)
+            # To miss the rule that fired is to pass its first few conditions and fail the next. A goal's
+            # surrogate test that is not met yet is the same as failing its negation.
             unmet = next((test for test in listed.conditions(goal) if not holds(test, row)), None)
-            for way in _cases(unmet) if unmet else _ways_out(listed.conditions(fired)):
-                push(region, way, goal)
+            to_fail = (unmet.negated(),) if unmet else conjunction(listed.conditions(fired)) or ()
+            known = {test.feature: test for test in simple_parts(tests)}
+            for passed, condition in enumerate(to_fail):
+                for case in _cases(condition.negated()):
+                    if (cost := self._cost_within(known, moves, case)) is not None:
+                        heapq.heappush(
+                            pending, (cost, next(order), goal, _Region(tests, to_fail, passed, case))
+                        )
         return None
+
+    def _cost_within(self, known: dict[str, Simple], moves: list[_Move], case: Conjunction) -> Cost | None:
+        """The cost of a region's `moves` once it is narrowed to a case; None if no row is left."""
+        features = {test.feature for test in simple_parts(case)}
+        tests = conjunction([*(known[name] for name in sorted(features) if name in known), *case])
+        if tests is None:
+            return None
+        return _total([move for move in moves if move.edit.feature not in features] + self._moves_into(tests))
 
     def greedy(self) -> Change:
         """Try every change of one value. While none is enough, keep the one that comes closest and go on."""
@@ -162,14 +205,15 @@ class _Search:
                 columns[edit.feature][place] = edit.new
         return read_for(self.rules, columns) if columns else Table({}, len(trials))
 
-    def _moves_into(self, region: Region) -> list[_Move]:
+    def _moves_into(self, region: Conjunction) -> list[_Move]:
         moves = []
         for test in region:
             assert not isinstance(test, Fallback)
             if not test.holds(self.row[test.feature]):
                 if test not in self._moves:
+                    name = test.feature
                     self._moves[test] = _nearest(
-                        test, self.rules.schema[test.feature], self.row[test.feature]
+                        test, self.rules.schema[name], self.row[name], self._ranks(name)
                     )
                 moves.append(self._moves[test])
         return moves
@@ -183,16 +227,8 @@ def _cases(condition: Condition) -> list[tuple[Simple, ...]]:
     return condition.cases() if isinstance(condition, Fallback) else [(condition,)]
 
 
-def _ways_out(conditions: tuple[Condition, ...]) -> Iterator[tuple[Condition, ...]]:
-    """Conjunctions that together hold every row which fails some condition, and seldom overlap."""
-    passed: list[Condition] = []
-    for condition in conditions:
-        yield from ((*passed, *case) for case in _cases(condition.negated()))
-        passed += [] if isinstance(condition, Fallback) else [condition]
-
-
-def _nearest(test: Simple, feature: Feature, old: Any) -> _Move:
-    """The least move of a value that fails a test, to one that passes."""
+def _nearest(test: Simple, feature: Feature, old: Any, ranks: Mapping[str, int]) -> _Move:
+    """The least move of a value that fails a test, to one that passes. `ranks` orders the known categories."""
 
     def move(new: Any, words: str = "", odd: bool = False, distance: float = 1.0) -> _Move:
         return _Move((odd, 1, distance), Edit(feature.name, old, new, words or cell(new)))
@@ -200,11 +236,12 @@ def _nearest(test: Simple, feature: Feature, old: Any) -> _Move:
     if test.on_present() is False:
         return move(None, odd=True)
     if isinstance(test, Levels):
-        known = feature.levels if feature.levels is not None else sorted(test.values)
-        if passing := [level for level in known if test.holds(level)]:
-            return move(passing[0])
         if not test.excluded:
-            return move(min(test.values), odd=True)
+            first = min(test.values, key=lambda level: (ranks.get(level, len(ranks)), level))
+            return move(first, odd=feature.levels is not None and first not in ranks)
+        known = feature.levels or ()
+        for level in filter(test.holds, known):
+            return move(level)
         other = "other" + "_" * max(map(len, [*test.values, *known]), default=0)
         other = "other" if test.holds("other") and "other" not in known else other
         words = "any value" if test.on_present() else "a category that is not named here"

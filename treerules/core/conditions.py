@@ -8,6 +8,7 @@ feature declares has been worked into them.
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from operator import and_, or_
 from typing import Any, NamedTuple
 
@@ -135,12 +136,33 @@ def one_of(feature: Feature, values: Iterable[Any], missing: bool = False) -> Si
 
 def both(a: Simple, b: Simple) -> Simple:
     """The values that pass two conditions on one feature."""
+    # A look-up list sets one small condition after another against a large one, which is not read through.
+    if isinstance(a, Levels) and isinstance(b, Levels) and not a.excluded:
+        values = a.values - b.values if b.excluded else a.values & b.values
+        return Levels(a.feature, False, values, a.missing and b.missing)
+    if isinstance(a, Ranges) and isinstance(b, Ranges) and len(b.cuts) > len(a.cuts) > 0:
+        first = 0 if a.starts else bisect_left(b.cuts, a.cuts[0])
+        end = len(b.cuts) if a.holds(math.inf) else bisect_left(b.cuts, a.cuts[-1])
+        b = Ranges(b.feature, b.starts != (first % 2 == 1), b.cuts[first:end], b.missing)
     return _combine(a, b, and_)
 
 
 def either(*tests: Simple) -> Simple:
     """The values that pass any of some conditions on one feature."""
     return _combine_all(tests, or_)
+
+
+def first_matches(tests: Iterable[Simple]) -> list[Simple]:
+    """Of each test on one feature, the values that no earlier one takes; and last, those that none takes."""
+    parts = []
+    left: list[tuple[int, Simple]] = []  # what runs of 1, 2, 4... tests leave; equal runs are merged
+    for test in tests:
+        parts.append(reduce(both, (rest for _, rest in left), test))
+        length, rest = 1, test.negated()
+        while left and left[-1][0] == length:
+            length, rest = 2 * length, both(left.pop()[1], rest)
+        left.append((length, rest))
+    return [*parts, reduce(both, (rest for _, rest in left))]
 
 
 def is_never(condition: Condition) -> bool:

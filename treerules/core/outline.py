@@ -10,7 +10,15 @@ from itertools import accumulate, takewhile
 from operator import or_
 from typing import NamedTuple
 
-from treerules.core.conditions import Condition, Fallback, Simple, both, narrowed, simple_parts
+from treerules.core.conditions import (
+    Condition,
+    Fallback,
+    Simple,
+    first_matches,
+    is_never,
+    narrowed,
+    simple_parts,
+)
 from treerules.core.memory import bulk_allocation
 from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import RuleSet
@@ -70,7 +78,8 @@ def outline(rules: RuleSet, place: int = 0) -> Outline:
 
 def _outline(block: Block, in_ensemble: bool) -> Outline:
     is_list = False
-    if not block.blends and not any(isinstance(rule.outcome, Block) for rule in block.rules):
+    flat = not block.blends and not any(isinstance(rule.outcome, Block) for rule in block.rules)
+    if flat and not _is_look_up(block.rules):
         tree = _tree_behind(block.rules)
         is_list = tree is None and not in_ensemble
         block = block if tree is None else nested_rules(tree)
@@ -91,14 +100,15 @@ def _outline(block: Block, in_ensemble: bool) -> Outline:
         rules = opener.outcome.rules
         total = sum(rule.share or 0 for rule in rules)
         rest: tuple[Condition, ...] = ()  # what the parent's branches so far have left
-        for place, rule in enumerate(rules[:-1]):
-            conditions = rule.conditions
-            if place and rest and _one_feature(rest, conditions):
-                conditions, rest = _divided(rest[0], conditions[0])
-            else:
-                node = branch(node, rest, None) if place else node
-                rest = (conditions[0].negated(),) if len(conditions) == 1 and not is_list else ()
-            pending.append((branch(node, conditions, (rule.share or 0) / total if total else None), rule))
+        for place, run in enumerate(_runs(rules[:-1], is_list)):
+            node = branch(node, rest, None) if place else node
+            taken = [run[0].conditions]
+            rest = (taken[0][0].negated(),) if len(taken[0]) == 1 and not is_list else ()
+            if len(run) > 1:
+                taken = [(part,) for part in first_matches(_tests(run))]
+                rest = taken.pop()
+            for rule, conditions in zip(run, taken, strict=True):
+                pending.append((branch(node, conditions, (rule.share or 0) / total if total else None), rule))
         if len(rules) > 1 and total:
             # No single branch takes a missing value.
             node = branch(node, (rest[0].or_missing(False),), (rules[-1].share or 0) / total)
@@ -108,15 +118,31 @@ def _outline(block: Block, in_ensemble: bool) -> Outline:
     return Outline(nodes, is_list, by_id, {0: ()})
 
 
-def _one_feature(first: Sequence[Condition], second: Sequence[Condition]) -> bool:
-    a, b = first[0], second[0]
-    simple = not isinstance(a, Fallback) and not isinstance(b, Fallback)
-    return simple and len(second) == 1 and a.feature == b.feature  # type: ignore[union-attr]
+def _runs(rules: Sequence[Rule], apart: bool) -> list[list[Rule]]:
+    """Neighbours that each have one test, on one feature, together; every other rule alone."""
+    runs: list[list[Rule]] = []
+    last = None
+    for rule in rules:
+        test, *others = rule.conditions
+        feature = None if apart or others or isinstance(test, Fallback) else test.feature
+        if feature is None or feature != last:
+            runs.append([])
+        runs[-1].append(rule)
+        last = feature
+    return runs
 
 
-def _divided(whole: Condition, part: Condition) -> tuple[tuple[Simple], tuple[Simple]]:
-    assert not isinstance(whole, Fallback) and not isinstance(part, Fallback)
-    return (both(whole, part),), (both(whole, part.negated()),)
+def _tests(run: Sequence[Rule]) -> list[Simple]:
+    return list(simple_parts(rule.conditions[0] for rule in run))
+
+
+def _is_look_up(rules: Sequence[Rule]) -> bool:
+    """Whether a flat list is one multiway split already: no two tests overlap, and every rule can fire."""
+    if len(rules) < 3 or len(_runs(rules[:-1], False)) > 1:
+        return False
+    tests = _tests(rules[:-1])
+    parts = first_matches(tests)
+    return parts[:-1] == tests and not any(map(is_never, parts))
 
 
 def _tree_behind(rules: tuple[Rule, ...]) -> Tree | None:
@@ -127,36 +153,46 @@ def _tree_behind(rules: tuple[Rule, ...]) -> Tree | None:
     space = Space(conditions)
     boxes = [space.box(rule.conditions) for rule in rules[:-1]]
     tree = Tree()
-    pending = [(tree.add(), 0, len(rules), space.full)]
+    pending = [(tree.add(), 0, len(rules), space.full, dict[str, list[int]]())]
     while pending:
-        node, start, end, region = pending.pop()
+        node, start, end, region, unions = pending.pop()
         if end - start == 1:
             if any(region[name] & ~mask for name, mask in (boxes[start:end] or [{}])[0].items()):
                 return None
             tree.leaves[node] = rules[start]
             continue
-        cuts = list(_cuts(boxes[start:end], region, end == len(rules)))
+        cuts = list(_cuts(boxes, start, min(end, len(boxes)), region, end == len(rules), unions))
         if not cuts:
             return None
         # The default rule hides its own conditions, so a deeper cut can look clean. It parts off less.
         count, name, mask = max(cuts)
         tree.tests[node] = (space.condition(name, mask, region[name]),)
-        pending.append((tree.add(node, True), start, start + count, {**region, name: mask}))
-        pending.append((tree.add(node, False), start + count, end, {**region, name: region[name] & ~mask}))
+        pending.append((tree.add(node, True), start, start + count, {**region, name: mask}, {}))
+        pending.append(
+            (tree.add(node, False), start + count, end, {**region, name: region[name] & ~mask}, unions)
+        )
     return tree
 
 
-def _cuts(boxes: list[Box], region: Box, has_default: bool) -> Iterator[tuple[int, str, int]]:
-    """For each feature, how many of the first boxes it parts from all the others, and their mask."""
-    for name, first in boxes[0].items():
+def _cuts(
+    boxes: list[Box], start: int, stop: int, region: Box, has_default: bool, unions: dict[str, list[int]]
+) -> Iterator[tuple[int, str, int]]:
+    """For each feature, how many of the first boxes it parts from all the others, and their mask.
+
+    `unions` keeps, by feature, the union of the last 0, 1, 2... masks, for all stretches with this `stop`.
+    """
+    for name, first in boxes[start].items():
         allowed = region[name]
         if not allowed & ~first or not allowed & first:
             continue
-        masks = [box.get(name, -1) & allowed for box in boxes]
-        later = list(accumulate(reversed(masks), or_, initial=0))
-        for count, mask in enumerate(accumulate(masks, or_), 1):
-            if mask == allowed or (count == len(boxes) and not has_default):
+        if name not in unions:
+            masks = (box.get(name, -1) for box in reversed(boxes[start:stop]))
+            unions[name] = list(accumulate(masks, or_, initial=0))
+        mask = 0
+        for count in range(1, stop - start + 1):
+            mask |= boxes[start + count - 1].get(name, -1) & allowed
+            if mask == allowed or (start + count == stop and not has_default):
                 break
-            if not mask & later[-1 - count]:
+            if not mask & unions[name][stop - start - count]:
                 yield count, name, mask
                 break

@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.core.conditions import Condition, Fallback, Simple, at_most, both, is_missing, is_never, one_of
+from treerules.core.conditions import (
+    Condition,
+    Fallback,
+    Simple,
+    at_most,
+    both,
+    either,
+    is_missing,
+    is_never,
+    one_of,
+)
 from treerules.core.memory import bulk_allocation
 from treerules.core.rules import Rule, Support
 from treerules.core.schema import BOOLEAN_CUT, Kind
@@ -15,6 +25,7 @@ from treerules.learn.grown import Grown
 from treerules.learn.presort import Presorted
 
 _DIGITS = 6  # of fractional counts and of probabilities, which would otherwise print seventeen
+_LONGEST_CHAIN = 16
 _HALT = -2  # a branch that answers as its parent would
 
 
@@ -76,6 +87,13 @@ class Decisions:
                 later = [self.weights[first_child + last]]
                 for _, branch in reversed(tested[1:]) if blends else ():
                     later.append(self.weights[first_child + branch] + later[-1])
+                if len(tested) > _LONGEST_CHAIN and self.missing not in ("blend", "surrogate"):
+                    for end, branch in _halved(tree, place, tested, last):
+                        if branch == _HALT:
+                            tree.leaves[end] = self._leaf(node, 0.0)
+                        else:
+                            pending.append((end, first_child + branch))
+                    continue
                 for condition, branch in tested:
                     tree.tests[place] = (condition,)
                     if blends:
@@ -170,6 +188,19 @@ class Decisions:
         seen = set(self.levels[test.first_level :][: test.levels, 0].tolist())
         absent = [value for code, value in enumerate(values) if code not in seen]
         return [one_of(feature, absent)] if absent else []
+
+
+def _halved(tree: Tree, node: int, tested: list[tuple[Any, int]], last: int) -> list[tuple[int, int]]:
+    """A wide split as a balanced tree of sets, and the node of each branch in it.
+
+    The flat rules are those of a chain, whose paths would each repeat all the categories before them.
+    """
+    if not tested:
+        return [(node, last)]
+    half = (len(tested) + 1) // 2
+    tree.tests[node] = (either(*(condition for condition, _ in tested[:half])),)
+    first = _halved(tree, tree.add(node, True), tested[: half - 1], tested[half - 1][1])
+    return first + _halved(tree, tree.add(node, False), tested[half:], last)
 
 
 def _with_surrogates(
