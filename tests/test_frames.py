@@ -164,3 +164,36 @@ def test_kinds_follow_the_types():
 def test_decimals_become_the_nearest_float():
     texts = [f"{value:.18f}" for value in np.random.default_rng(0).random(500)]
     assert to_column(pa.array(map(Decimal, texts))).values.tolist() == list(map(float, texts))
+
+
+def test_columns_with_keys_are_paired_by_key():
+    rules = tr.parse('if y is missing then "gap"\nif x > 5 and y > 5 then "both"\nelse "no"')
+    columns = {"x": {"ann": 9, "bob": 1}, "y": {"bob": 1, "ann": 9}}
+    assert rules.predict(columns).tolist() == ["both", "no"]
+    assert rules.predict({name: pd.Series(cells) for name, cells in columns.items()}).tolist() == [
+        "both",
+        "no",
+    ]
+    assert rules.predict({"x": {"ann": 9, "bob": 9}, "y": {"bob": 9}}).tolist() == ["gap", "both"]
+    with pytest.raises(tr.TreeRulesError, match="paired by their keys"):
+        rules.predict({**columns, "z": [1, 2]})
+
+
+def test_polars_integers_of_128_bits():
+    frame = pl.DataFrame({"x": pl.Series([1, None, 2**100], dtype=pl.Int128)})
+    columns = read(frame.with_columns(nested=pl.concat_list("x"))).columns
+    np.testing.assert_array_equal(columns["x"].values, [1, np.nan, 2.0**100])
+    assert "List" in columns["nested"].unusable
+
+
+def test_intervals_and_versions_are_categories_and_dates_are_not():
+    ages = np.arange(1, 61)
+    frame = pd.DataFrame({"band": pd.cut(ages, [0, 9, 30, 60]), "y": np.where(ages > 30, "old", "young")})
+    rules = tr.fit(frame, "y")
+    assert rules.features[0].levels == ("(0, 9]", "(9, 30]", "(30, 60]")
+    assert rules.predict(frame).tolist() == frame["y"].tolist()
+    assert rules.predict(frame.iloc[-1].to_dict()).tolist() == ["old"]
+    frame = frame.assign(version=["1.2.10", "1.3.11"] * 30, sort_code=["40-47-84", "20-32-06"] * 30)
+    for dates in (["01.02.10", "28.02.10"], ["1/2/10", "12/31/10"], ["1.2.2010", "3 Feb 10"]):
+        with pytest.warns(tr.TreeRulesWarning, match="Left out column day: it holds dates"):
+            assert list(tr.fit(frame.assign(day=dates * 30), "y").schema) == ["band", "version", "sort_code"]

@@ -24,6 +24,8 @@ RULES = 'if x <= 1 then "low"\nelse "high, or none"\n'
 COMMAND = [sys.executable, "-m", "treerules", "predict", "m.rules"]
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and devices")
 
+pytestmark = pytest.mark.filterwarnings("ignore::treerules.TreeRulesWarning")
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -70,6 +72,53 @@ def test_kept_columns_are_copied_as_written(cli):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_every_command_takes_the_table_options_and_remarks_once(cli, tmp_path):
+    rows = [f"{n:04};{n % 2},5;{n % 3},5;{'-999' if n < 9 else n};{'ab'[n > 20]}" for n in range(40)]
+    (tmp_path / "data.csv").write_text("\n".join(rows) + "\n\n")
+    form = ["--names", "amount,u,v", "--names", "x,y", "--missing-values", "-999,none"]
+    done = cli("fit", "data.csv", "-t", "y", *form, "--number", "amount,u", "--ignore", "x", "--to", "text")
+    assert "amount <= 20.5" in done.stdout
+    assert done.stderr.splitlines()[:3] == [
+        "data.csv: the separator is ';'.",
+        "data.csv: skipped 1 empty row.",
+        "data.csv: the decimal mark is a comma.",
+    ]
+    assert done.stderr.count("decimal mark") == 1
+    done = cli("predict", "m.rules", "data.csv", *form)
+    assert done.stdout.splitlines()[1:] == ['"high, or none"'] * 40  # -999 would be low
+
+
+def test_the_output_lines_up_with_the_rows_that_pandas_wrote():
+    frame = pd.DataFrame({"id": ["a", None, "c"], "x": [1, None, 0]})
+    frame.to_csv("data.csv", index=False)
+    predict_file(tr.parse(RULES), TableFile("data.csv"), "out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == ["low", "high, or none", "low"]
+
+
+def test_a_last_row_of_a_category_named_total_is_scored(tmp_path, capfd):
+    (tmp_path / "data.csv").write_text("cover,x\nFire,1\nTheft,1\nFlood,1\nTotal,3\n")
+    assert tr.parse('if cover = "Total" then 1 else 0').predict("data.csv").tolist() == [0, 0, 0, 1]
+    with pytest.raises(tr.TreeRulesError, match="row 5 looks like a row of totals"):
+        predict_file(tr.parse(RULES), TableFile("data.csv"), None)
+    assert capfd.readouterr().out == ""
+
+
+def test_a_bare_na_is_kept_as_written(tmp_path):
+    (tmp_path / "data.csv").write_text('"id","x"\nNA,NA\n"b",1\n')
+    predict_file(tr.parse("if x <= 1 then 1 else 0"), TableFile("data.csv"), "out.csv", keep=["id", "x"])
+    assert (tmp_path / "out.csv").read_text() == "id,x,prediction\nNA,NA,0\nb,1,1\n"
+
+
+@pytest.mark.parametrize("cell", ["1,234.5", "1,5", "$5", "5%", "1 234"])
+def test_the_exported_script_refuses_a_number_that_only_the_command_reads(tmp_path, cell):
+    (tmp_path / "model.py").write_text(tr.to_python(tr.parse(RULES)))
+    (tmp_path / "data.csv").write_text(f'id,x\n1,"{cell}"\n')
+    done = subprocess.run([sys.executable, "model.py", "data.csv"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "prediction\n")
+    assert done.stderr == f"Error: line 2: Column 'x' takes number values, not {cell!r}.\n"
+    assert tr.parse(RULES).predict("data.csv").tolist() == ["high, or none"]
+
+
 def test_standard_input_may_be_compressed_or_parquet():
     for content in (gzip.compress(b"x\n1\n"), pd.DataFrame({"x": [1]}).to_parquet()):
         done = subprocess.run([*COMMAND, "-"], input=content, capture_output=True, check=True)
@@ -92,7 +141,23 @@ def test_no_rows_give_the_header_alone(tmp_path):
 
 def test_only_text_that_a_spreadsheet_would_run_gets_an_apostrophe(tmp_path):
     active = ["=1+1", "=A1", " =cmd|' /C calc'!A0", "@SUM(A1)", "+1+1", "-2+3", '-HYPERLINK("x")', "=(\n1)"]
+    active += [
+        "+A1",
+        "-A1",
+        "-$b$2",
+        "@A1",
+        "--A1",
+        "- (AB12)",
+        "+A1:B2",
+        "-A:A",
+        "-1-A1",
+        "+R1C1",
+        "-Sales[Q]",
+    ]
     inert = [
+        "-1.e3",
+        "-inf",
+        "- see v2",
         "-1",
         "-1.5e+3",
         "+",

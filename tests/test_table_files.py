@@ -4,7 +4,6 @@ import bz2
 import csv
 import gzip
 import io
-import logging
 import lzma
 import random
 import re
@@ -39,6 +38,8 @@ FEATURES = [
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
+pytestmark = pytest.mark.filterwarnings("ignore::treerules.TreeRulesWarning")
+
 
 def zipped(content):
     archive = io.BytesIO()
@@ -66,10 +67,18 @@ VARIANTS = {
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "no final line end": CLEAN.rstrip(),
-    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,,\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n") + ",,,,\n,,\n",
     "spaces": CLEAN.replace(",", " , "),
     "quotes after spaces": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", "),
     "tabs": CLEAN.replace(",", "\t"),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned spaces": re.sub(r"(?m)^|$", "  ", CLEAN.replace(",,", ',"",').replace("\n,", "\n?,")).replace(
+        ",", "   "
+    ),
+    "ARFF": "% About\n@RELATION r\n@attribute size real\n@attribute 'country' string\n"
+    "@attribute code {007,012,100}\n"
+    "@attribute owner numeric\n@attribute y{a,b,None}\n\n@DATA\n% Rows\n"
+    "1.5,NA,007,true,None\n?, 'Côte',012,false,a\n1234.25,FR,100,?,b\n-3,?,007,true,a\n%\n",
     "bars": CLEAN.replace(",", "|"),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": GERMAN,
@@ -78,7 +87,7 @@ VARIANTS = {
     "thousands points": GERMAN.replace("1234", "1.234"),
     "thousands spaces": GERMAN.replace("1234", "1\u202f234"),
     "typeset numbers": CLEAN.replace("-3", "−３"),
-    **{word: CLEAN.replace("\n,", f"\n{word},") for word in ("NA", "N/A", "?", " n/a ", "null")},
+    **{word: CLEAN.replace("\n,", f"\n{word},") for word in ("NaN", "N/A", "?", " n/a ", "null")},
     "title": "Sales report,,,,\n,,,,\n" + CLEAN,
     "comments": "# Exported today\n# By me\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
@@ -144,20 +153,25 @@ def test_columns_may_be_reordered_extra_or_in_another_case(saved):
         ("cp1252", ["Größe", "Müller", "crème brûlée"]),
         ("cp1252", ["Zürich"]),
         ("cp1252", ["São Paulo", "Bogotá", "€"]),
-        ("gbk", ["青绿", "蜷缩", "浊响", "清晰"]),
+        ("cp1252", ["año", "España", "niño"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Wrocław"]),
+        ("cp1250", ["Plzeň", "České Budějovice", "muž", "žena"]),
+        ("cp1251", ["да", "нет"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp1254", ["İstanbul", "Muğla", "Eskişehir"]),
+        ("cp949", ["서울", "부산", "대구"]),
+        ("big5", ["台北", "高雄", "臺中"]),
+        ("gbk", ["青绿", "乌黑", "浅白", "蜷缩", "硬挺", "浊响", "沉闷", "清晰", "模糊", "凹陷", "平坦"]),
         ("gbk", ["是", "否"]),
         ("cp932", ["東京都", "はい", "サービス業"]),
         ("cp932", ["男性", "女性"]),
     ],
 )
-def test_legacy_encodings_are_detected_and_named_however_late_they_show(
-    saved, caplog, monkeypatch, encoding, words
-):
+def test_legacy_encodings_are_detected_and_named_however_late_they_show(saved, monkeypatch, encoding, words):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
-    caplog.set_level(logging.INFO)
     cells = ["plain"] * 400 + words * 3
-    assert column_of(saved(one_column(cells).encode(encoding))) == cells
-    assert "the encoding is" in caplog.text
+    with pytest.warns(tr.TreeRulesWarning, match="the encoding is"):
+        assert column_of(saved(one_column(cells).encode(encoding))) == cells
 
 
 def test_options_override_detection(saved):
@@ -186,8 +200,25 @@ def test_numbers_parse_to_the_exact_float(saved, mark, extra):
         ([*range(50), "oops", 7], ",", "row 52, column 'x': 'oops' is not a number"),
         (["mm", 1, 2, 1, 2, 1, 2], ",", "row 2, column 'x': 'mm' is not a number"),
         ([*range(50), "#DIV/0!"], ",", "#DIV/0!"),
-        ([f"{n} kg" for n in range(50)], ",", "the unit 'kg'"),
-        ([f"${n}" for n in range(50)], ",", r"the unit '\$'"),
+        (
+            [*(f"{n} kg" for n in range(50)), "3 lb"],
+            ",",
+            "row 52.*'3 lb' differs in its unit from '0 kg' in row 2",
+        ),
+        ([*(f"${n}" for n in range(50)), 7], ",", "row 52.*'7' differs in its unit"),
+        ([f"{n}k" for n in range(50)], ",", "'0k' has 'k' beside the number"),
+        ([*range(50), "TRUE"], ",", "row 52.*'TRUE'"),
+        (
+            ['"1,500"'] * 700 + ['"1,50"'],
+            ",",
+            "row 702, column 'x': '1,50' has the decimal mark ',', but is too rare",
+        ),
+        (
+            ['"1,50"'] + ['"1,500"'] * 700,
+            ",",
+            "row 2, column 'x': '1,50' has the decimal mark ',', but is too rare",
+        ),
+        (["1.000"] * 50 + ["2,5"], "\t", "'2,5' differs in its decimal mark from '1.000'"),
         ([f"({n})" if n % 2 else n for n in range(50)], ",", r"'\(1\)' is an accountant's negative"),
         ([f"{n}-" if n % 2 else n for n in range(50)], ",", "'1-' is an accountant's negative"),
         (['"1,234"', 800], ",", "'1,234' could hold a thousands separator or a decimal mark"),
@@ -239,15 +270,11 @@ def test_the_rules_decide_the_types(saved):
     assert column_of(saved(one_column(["True", "False"])), Kind.FLOAT32) == [1, 0]
 
 
-def test_cells_match_the_untidy_categories_of_a_converted_model(saved, caplog):
+def test_cells_match_the_untidy_categories_of_a_converted_model(saved):
     rules = tr.parse('if x = " Private" then 1\nif x = "True" then 2\nelse 0')
-    assert rules.predict(saved(one_column([" Private", "Private", "TRUE", "private"]))).tolist() == [
-        1,
-        1,
-        2,
-        0,
-    ]
-    assert "'private' is an unseen category" in caplog.text
+    with pytest.warns(tr.TreeRulesWarning, match="'private' is an unseen category"):
+        found = rules.predict(saved(one_column([" Private", "Private", "TRUE", "private"])))
+    assert found.tolist() == [1, 1, 2, 0]
 
 
 def test_labels_match_the_untidy_classes_of_a_converted_model(saved):
@@ -260,9 +287,12 @@ def test_text_is_refused_for_a_typed_column(saved):
         read(saved(VARIANTS["parquet"]), text=["size"])
 
 
-def test_a_row_that_is_missing_only_what_the_rules_read_is_kept(saved):
-    assert column_of(saved("x,y\n1,a\n,b\n,\nNA,\n"), Kind.NUMBER) == [1, None, None]
-    assert column_of(saved('x\n1\n""\n\n2\n')) == [1, None, 2]
+@pytest.mark.parametrize("block", [4, 1000])
+def test_empty_rows_keep_their_place_unless_they_end_the_file(saved, monkeypatch, block):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block)
+    assert column_of(saved('x,y\n1,a\n,b\n,\n\n,\nNA,"c\nd"\n,\n,\n\n'), Kind.NUMBER) == [1, *[None] * 4]
+    assert column_of(saved('x\n1\n""\n\n2\n""\n\n'), Kind.NUMBER) == [1, None, None, 2, None]
+    assert column_of(saved("x,y\n1,a\n,\n2,b\n")) == [1, 2]  # nothing can be learnt from one
 
 
 @pytest.mark.parametrize(
@@ -276,7 +306,16 @@ def test_a_row_that_is_missing_only_what_the_rules_read_is_kept(saved):
         ("x,y,price\n-,,-\n" + "1,a,2\n" * 9, "row 2 holds units"),
         ("x,x,y\n1,2,a\n", "more than one column named 'x'"),
         ("z,y,x\n1,a,1\n2,b,1\nTotal,,2\n", "row 4 looks like a row of totals"),
-        ("x,y\n1,ééééééééé\n2,".encode() + b"\xff\n", "row 3 has bytes that are not text"),
+        (b"x,y\n" + "1,é\n".encode() * 40 + b"2,\xff\n", "row 42 has bytes that are not text"),
+        ('x,y\n1,5" nail\n2,"urgent\n' + "3,a\n" * 1000, "row 3 opens a quote"),
+        ('x,y\n1,"urgent\n2,a\n3,"late\n4,b\n', "row 2 opens a quote"),
+        ("5.1,3.5,1.4,0.2,setosa\n4.9,3.0,1.4,0.2,setosa\n", "no header: row 1 holds values.*--names"),
+        ("n,y,y,rep\nn,y,n,rep\ny,n,y,dem\n", "no header"),
+        ("1,2,a\n3,4,b\n", "no column 'x'.*If the file has no header"),
+        ("x\ty\nc\td\n\tclass\n1\ta\n", "row 2 holds Orange's types"),
+        ("x\ty\ncontinuous\ta b\n\t\n1\ta\n", "row 2 holds Orange"),
+        ("@relation r\n@attribute x real\n@data\n{0 1}\n", "sparse"),
+        ("@relation r\n@attribute x real\n", "without .* a @data line"),
         ("x,y\n1,ééééééééé\n1,a\n2,3,".encode() + b"\xff\n", "row 4 has 3 cells"),
         (gzip.compress(one_column(range(99)).encode())[:-12], "damaged or cut short"),
         (VARIANTS["parquet"][:-20], "damaged or cut short"),

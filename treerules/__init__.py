@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from treerules.audit.importances import importances as importances
     from treerules.audit.verify import verify as verify
     from treerules.core.errors import TreeRulesError as TreeRulesError
+    from treerules.core.progress import TreeRulesWarning as TreeRulesWarning
     from treerules.core.ruleset import RuleSet as RuleSet
+    from treerules.core.table_file import TableFile as TableFile
     from treerules.exports.pictures import to_dot as to_dot
     from treerules.exports.pictures import to_png as to_png
     from treerules.exports.pictures import to_svg as to_svg
@@ -46,7 +48,9 @@ _NAMES_BY_MODULE = {
     "audit.importances": ["importances"],
     "audit.verify": ["verify"],
     "core.errors": ["TreeRulesError"],
+    "core.progress": ["TreeRulesWarning"],
     "core.ruleset": ["RuleSet"],
+    "core.table_file": ["TableFile"],
     "exports.pictures": ["to_dot", "to_png", "to_svg"],
     "exports.python": ["to_python"],
     "exports.reports": ["to_frame", "to_html", "to_markdown"],

@@ -52,7 +52,7 @@ def with_lists(command: Callable[..., None]) -> Callable[..., None]:
         def is_column(entry: str) -> bool:
             path = arguments.get("data")
             table_at = arguments.get("table_at", TableFile)
-            return path is not None and _has_column(table_at(path), entry)
+            return path is not None and has_column(table_at(path), entry)
 
         for name, pairs in options.items():
             if arguments[name] is not None:
@@ -75,7 +75,7 @@ def _is_one_pair(entry: str) -> bool:
     return not all("=" in value for value in _split(entry))
 
 
-def _has_column(table: TableFile, name: str) -> bool:
+def has_column(table: TableFile, name: str) -> bool:
     if table.path == STANDARD_STREAM or not os.path.isfile(table.path):  # a stream can be read only once
         return False
     from treerules.tables.reading import chunks

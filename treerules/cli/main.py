@@ -13,7 +13,7 @@ from treerules.cli.lists import with_lists
 from treerules.cli.shared import show_progress
 from treerules.cli.table_options import with_table_options
 from treerules.core.errors import TreeRulesError
-from treerules.core.progress import display, log
+from treerules.core.progress import display, log, log_warnings
 
 app = typer.Typer(
     help="Decision trees as if-then rules, with exports that give the same answer on every row.",
@@ -42,6 +42,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     log.addHandler(_Remarks())
     log.setLevel(logging.INFO)
+    log_warnings()
     display.set(show_progress)
     try:
         app()

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from treerules.cli.lists import Listed, has_column
 from treerules.core.table_file import TableFile
 
 TableAt = Callable[[str], TableFile]
@@ -17,6 +18,21 @@ _OPTIONS: dict[str, Any] = {
     "sep": Annotated[str | None, typer.Option(help="The table's separator. By default it is detected.")],
     "decimal": Annotated[
         str | None, typer.Option(help="The table's decimal mark. By default it is detected.")
+    ],
+    "names": Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="The column names of a table without a header.")
+    ],
+    "missing_values": Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CELLS", help="The cells that are missing. By default the table must show them."
+        ),
+    ],
+    "number": Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="Learn from these columns as numbers, though they look like codes."
+        ),
     ],
 }
 
@@ -30,7 +46,15 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**arguments: Any) -> None:
         form = {name: arguments.pop(name) for name in _OPTIONS}
-        command(**arguments, table_at=partial(TableFile, **form))
+        number = form.pop("number")
+        for name in ("names", "missing_values"):
+            form[name] = form[name] and Listed(form[name], lambda entry: False)
+
+        def table_at(path: str) -> TableFile:
+            table = TableFile(path, **form)
+            return table._replace(number=number and Listed(number, partial(has_column, table)))
+
+        command(**arguments, table_at=table_at)
 
     for name, annotation in _OPTIONS.items():
         parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

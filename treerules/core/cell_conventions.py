@@ -3,13 +3,16 @@
 import unicodedata
 
 MISSING_WORDS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", ".")
-"""In lower case. They are missing among numbers and booleans; among text only the empty cell is."""
+"""In lower case: missing among numbers and booleans, and among text only where the file shows it."""
 
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 """In lower case, for a column that the rules say is boolean."""
 
-FORMULA = r"(?s)^\s*(=.*\w|[-+@].*(\w\(|\||![A-Za-z$]|([^eE\W]|[A-Za-z][eE])\s*[+*/^&=]\s*\w))"
+_REFERENCE = r"([-+(\s\d.]*[-+(\s])?\$?[A-Za-z]{1,3}(\$?\d+\b|:\$?[A-Za-z]{1,3}\b)|R\d*C\d+\b|\w+\["
+FORMULA = (
+    rf"(?s)^\s*(=.*\w|[-+@]({_REFERENCE}|.*(\w\(|\||![A-Za-z$]|([^eE\W]|[A-Za-z][eE])\s*[+*/^&=]\s*\w)))"
+)
 """Text that a spreadsheet would run, unlike `-1`, `+`, `-ve`, `@name` or `+44 20 7946`."""
 
 

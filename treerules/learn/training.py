@@ -10,10 +10,11 @@ import pandas as pd
 
 from treerules.core.errors import DataError, OptionError, choose, suggestion
 from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
-from treerules.core.progress import log
+from treerules.core.progress import log, warn
 from treerules.core.schema import Feature, Kind, Label, Target
 from treerules.core.table import Column, Flags, Floats, Table
 from treerules.tables.frames import to_column
+from treerules.tables.names import positions as column_positions
 from treerules.tables.reading import read
 
 TASKS = ("classification", "regression")
@@ -26,10 +27,14 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|idx|index|no|nr|number|row|rowid|rownames?|serial)\.?$|^id[\W_]|^unnamed)"
     r"|[a-z](Id|ID|Key|No|Number)$|(编号|序号|編號|番号|번호)$|^#?$"
 )
-_MONTH = r"(\d\d?|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = rf"({_DAY}|{_MONTH_NAME})"  # a number up to 31, since the day may stand second
+# With points and a short year, only 01.02.10 is a date: 1.2.10 is a version.
 _DATE = re.compile(
-    rf"(\d{{4}}[-/.年]{_MONTH}[-/.月]\d\d?日?|\d\d?[-/. ]+{_MONTH}[-/. ]+(\d{{4}}|\d\d)"
-    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d\d?:\d\d.*)?"
+    rf"(\d{{4}}[-/.年]{_MONTH}[-/.月]{_DAY}日?|{_DAY}[-/. ]+{_MONTH}[-/. ]+\d{{4}}"
+    rf"|({_DAY}[-/]{_DAY}[-/]|(?=\d\d\.\d\d){_DAY}\.{_DAY}\.|{_DAY}[-/. ]+{_MONTH_NAME}[-/. ]+)\d\d"
+    rf"|{_MONTH} {_DAY},? \d{{4}})([T ]\d\d?:\d\d.*)?"
 )
 
 
@@ -66,13 +71,14 @@ def prepare(
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     text: Sequence[str] = (),
+    number: Sequence[str] = (),
     sample_weight: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
     drop_incomplete: bool = False,
     target_name: str | None = None,
 ) -> Training:
     """`target` and `sample_weight` are each a column's name or one value per row."""
-    table = read(data, text=text) if text else read(data)
+    table = read(data, text=text, number=number)
     if table.rows == 0:
         raise DataError(f"{table.name} has no rows to learn from.")
     column_name, answers = _named_column(table, target, "target")
@@ -100,7 +106,7 @@ def prepare(
     if factors is not None:
         weights = factors[outcomes.astype(np.intp)] * (1 if weights is None else weights)
     for note in notes:
-        log.info(note)
+        warn(note)
     tidy = {name: _with_seen_levels(column) for name, column in usable.columns.items()}
     return Training(replace(usable, columns=tidy), goal, outcomes, weights, tuple(notes), factors)
 
@@ -134,11 +140,8 @@ def class_factors(
 def _column_name(table: Table, name: str) -> str:
     if name in table.columns:
         return name
-    alike = [known for known in table.columns if known.casefold() == str(name).casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    hint = suggestion(name, table.columns) or f" Its columns are {', '.join(list(table.columns)[:20])}."
-    raise DataError(f"{table.name} has no column {name!r}.{hint}")
+    header = list(table.columns)
+    return header[column_positions([str(name)], header, table.name)[0]]
 
 
 def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Column]:
@@ -194,7 +197,7 @@ def _usable_columns(
 def _reason_to_leave_out(name: str, column: Column) -> str | None:
     if column.value(0) is None and column.missing.all():
         return "it is empty"
-    if column.levels and all(_DATE.fullmatch(level) for level in column.levels[:200]):
+    if column.levels and all(map(_DATE.fullmatch, column.levels)):
         return "it holds dates"
     named = _IDENTIFIER_NAME.search(name) is not None
     if column.kind is Kind.TEXT or (named and column.kind is Kind.NUMBER):

@@ -31,7 +31,7 @@ def to_column(values: Any) -> Column:
     if library == "pyarrow":
         return _from_arrow(values)
     if library == "polars":
-        return _from_objects(values.to_list()) if values.dtype.is_object() else _from_arrow(values.to_arrow())
+        return _from_polars(values)
     if hasattr(values, "isna"):
         return _from_pandas(getattr(values, "array", values))
     return _from_numpy(np.asarray(values)) if hasattr(values, "__array__") else _from_objects(list(values))
@@ -78,7 +78,7 @@ def joined(parts: Sequence[Column]) -> Column:
     levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
     codes = {level: code for code, level in enumerate(levels)}
     values = np.concatenate([part.recoded(codes, -1, -1, np.int32) for part in parts])
-    spellings = {cell: level for part in parts for cell, level in part.spellings.items()}
+    spellings = {cell: level for part in parts for cell, level in part.spellings.items() if cell not in codes}
     return replace(parts[0], values=values, levels=levels, spellings=spellings)
 
 
@@ -111,6 +111,15 @@ def _from_pandas(values: Any) -> Column:
             Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER, values.to_numpy(np.float64, na_value=np.nan)
         )
     return _from_numpy(np.asarray(values))
+
+
+def _from_polars(values: Any) -> Column:
+    if values.dtype.is_object():
+        return _from_objects(values.to_list())
+    # Arrow has no 128-bit integers, alone or nested.
+    if values.dtype.is_nested():
+        return _unusable(values.is_null().to_numpy(), f"it holds {values.dtype} values")
+    return _from_arrow((values.cast(float) if values.dtype.is_integer() else values).to_arrow())
 
 
 def _from_arrow(values: Any) -> Column:
@@ -166,9 +175,7 @@ def _from_objects(cells: list[Any]) -> Column:
     ]
     found = {sorts[type(cell)] for cell in present if cell is not None}
     if found == {"text"}:
-        return from_codes(
-            np.arange(len(cells)), [None if cell is None else str.__str__(cell) for cell in present]
-        )
+        return from_codes(np.arange(len(cells)), [None if cell is None else _text(cell) for cell in present])
     if found <= {"number", "boolean"}:
         numbers = np.array([np.nan if cell is None else float(cell) for cell in present], np.float64)
         return Column(Kind.BOOLEAN if found == {"boolean"} else Kind.NUMBER, numbers)
@@ -181,6 +188,11 @@ def _from_objects(cells: list[Any]) -> Column:
             examples[sorts[type(cell)]] = f"{cell!r:.40} in row {row:,}"
     problem = f"it mixes types: {' and '.join(examples.values())}. Convert it to one type."
     return replace(_unusable(missing, "it mixes types"), problem=problem)
+
+
+def _text(cell: Any) -> str:
+    """The value of a string, even in an enum, or the label of an interval from `pandas.cut`."""
+    return str.__str__(cell) if isinstance(cell, str) else str(cell)
 
 
 def _arrow_text(cells: list[Any]) -> Any:
@@ -199,6 +211,8 @@ def _arrow_text(cells: list[Any]) -> Any:
 def _sort(kind: type) -> str:
     if kind.__name__ in _MISSING_TYPES:
         return "missing"
+    if kind.__name__ == "Interval":
+        return "text"
     for name, bases in (
         ("text", str),
         ("boolean", (bool, np.bool_)),

@@ -2,47 +2,59 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from csv import reader as csv_reader
 from itertools import chain
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from treerules.core.errors import DataError, choose
-from treerules.core.progress import log
+from treerules.core.errors import DataError
+from treerules.core.progress import warn
 from treerules.core.table import Flags, Integers
 from treerules.core.table_file import TableFile
-from treerules.tables.arrow import from_numpy, in_one_piece, to_numpy
+from treerules.tables.arrow import from_numpy, in_one_piece, scalar, to_numpy
 from treerules.tables.layout import find_layout
-from treerules.tables.numbers import NULL_CELLS, Notation
-from treerules.tables.streams import Transcoder, UnendingRowError, whole_rows
+from treerules.tables.numbers import Notation, looks_numeric
+from treerules.tables.streams import QUOTED, Transcoder, UnendingRowError, whole_rows
 
 NUMBERS, CATEGORIES, STRINGS = pa.float64(), pa.dictionary(pa.int32(), pa.string()), pa.string()
 
 _MOST_THREADS = 8
 _CACHED_BYTES = 1 << 20
+_SPACES = " \t\x1a"  # the last one ends a DOS file
 _RAGGED = re.compile(r"Expected (\d+) columns, got (\d+): (.*)")
-_TOTAL = "(?i:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|合计|总计|合計):?"
+_TOTAL = re.compile("(?i:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|合计|总计|合計):?")
 
 
 class Batch(NamedTuple):
     columns: dict[int, pa.Array]
-    """By position. A column asked for as NUMBERS is STRINGS unless all its cells are plain numbers."""
+    """By position. A column asked for as NUMBERS is STRINGS unless all its cells are plain numbers.
+    Among text, null is an NA without quotes in a file that quotes its text."""
     rows: Integers
     """The number of each row, as a spreadsheet shows it."""
+    size: int = 0
+    """The bytes that it took in the file."""
+
+    def take(self, flags: Flags) -> "Batch":
+        if flags.all():
+            return self
+        columns = {index: cells.filter(from_numpy(flags)) for index, cells in self.columns.items()}
+        return Batch(columns, self.rows[flags], self.size)
 
 
 class _Parsed(NamedTuple):
     batch: Batch
     """With rows counted from the start of the block."""
-    length: int
-    """The rows of the block, empty ones too."""
-    total: int | None
-    """The block's last row, if it looks like a row of totals."""
+    filled: Flags
+    """The rows that hold more than separators and spaces."""
+    complete: Flags
+    """The rows that have a cell for each column, unlike a blank line."""
+    last_line: bytes
 
 
 class _RowError(Exception):
@@ -58,49 +70,73 @@ class Delimited:
         self._transcoder = Transcoder(file, form.encoding, title)
         blocks = iter(self._transcoder)
         first = next(blocks, b"")
-        self.layout = layout = find_layout(first, form.sep, title)
-        if layout.header_end == len(first) and next(blocks, b""):
+        self.layout = layout = find_layout(first, form, title)
+        if layout.header_end == len(first) and not first.endswith((b"\n", b"\r")) and next(blocks, b""):
             raise DataError(f"{title} has a header past the limit of {len(first) >> 20} MiB.")
-        self._blocks = whole_rows(chain([first[layout.header_end :]], blocks), layout.sep)
-        decimal = None if form.decimal is None else choose("--decimal", form.decimal, ".,")
-        self.notation = Notation(layout.sep, decimal).settled_by(chain.from_iterable(layout.sample))
-        self._names = [str(place) for place in range(len(layout.header))]
+        blocks = chain([first[layout.header_end :]], blocks)
+        self._blocks = whole_rows(map(layout.rewrite, blocks) if layout.rewrite else blocks, layout.sep)
+        self.notation = Notation(form, layout.sep)
+        self._names = [str(index) for index in range(len(layout.header))]
         if layout.titled:
-            self._remark(f"took row {layout.header_row} as the header, and skipped the title above it")
+            self._remark(
+                f"skipped the title above the table, whose data starts below row {layout.header_row}"
+            )
         if layout.sep != "," and form.sep is None:
             self._remark(f"the separator is {layout.sep!r}")
-        if self.notation.decimal == "," and form.decimal is None:
-            self._remark("the decimal mark is a comma")
 
-    def batches(self, types: Mapping[int, pa.DataType]) -> Iterator[Batch]:
-        """The columns at some positions. There is at least one batch, if only an empty one."""
-        above, kept, total = self.layout.header_row, 0, None
+    def witness(self, index: int) -> str | None:
+        """A plain number with the usual decimal mark, if a column's first rows have one."""
+        mark = self.notation.usual_mark
+        fractions = (
+            filter(re.compile(rf"-?\d+[{mark}]\d+").fullmatch, self.first_cells(index)) if mark else ()
+        )
+        return next((cell for cell in fractions if not self.notation.is_missing(cell)), None)
+
+    def first_cells(self, index: int) -> Iterator[str]:
+        return (cells[index] for cells in self.layout.sample)
+
+    def batches(
+        self, types: Mapping[int, pa.DataType], categories: Collection[str] = (), empty_rows: bool = True
+    ) -> Iterator[Batch]:
+        """The columns at some positions. There is at least one batch, if only an empty one.
+
+        With `empty_rows`, a row of bare separators is a row of missing values, unless no data follows it.
+        A last row that starts with one of the `categories` is no row of totals.
+        """
+        above, kept, last_row, last_line = self.layout.header_row, 0, 0, b""
+        trailing: list[Batch] = []
         try:
             for parsed in self._in_threads(types or {0: STRINGS}):
-                if len(parsed.batch.rows):
-                    total = None if parsed.total is None else above + parsed.total
-                    kept += len(parsed.batch.rows)
-                    yield parsed.batch._replace(rows=parsed.batch.rows + above)
-                above += parsed.length
+                batch = parsed.batch._replace(rows=parsed.batch.rows + above)
+                above += len(batch.rows)
+                wanted = parsed.complete if empty_rows else parsed.filled
+                if parsed.filled.any():
+                    last_row, last_line = batch.rows[parsed.filled][-1], parsed.last_line
+                    for ready in (*trailing, batch.take(wanted & (batch.rows <= last_row))):
+                        kept += len(ready.rows)
+                        yield ready
+                    trailing.clear()
+                if (after := wanted & (batch.rows > last_row)).any():
+                    trailing.append(batch.take(after))
         except _RowError as error:
             raise DataError(f"{self.title}, row {above + error.row:,}{error.complaint}") from None
         except UnendingRowError as error:
             raise DataError(f"{self.title}, row {above + 1:,} {error}") from None
-        if total:
-            raise DataError(f"{self.title}, row {total:,} looks like a row of totals. Remove it.")
+        if kept > 2 and self._is_totals(last_line, categories):
+            raise DataError(f"{self.title}, row {last_row:,} looks like a row of totals. Remove it.")
         if not kept:
-            yield Batch({place: pa.nulls(0, kind) for place, kind in types.items()}, np.arange(0))
+            yield Batch({index: pa.nulls(0, kind) for index, kind in types.items()}, np.arange(0))
         if empty := above - self.layout.header_row - kept:
             self._remark(f"skipped {empty:,} empty row{'' if empty == 1 else 's'}")
 
     def tell_encoding(self) -> None:
         """It is known only once the file has shown a character that is not ASCII."""
-        if self._form.encoding is None and self._transcoder.encoding not in (None, "utf-8"):
-            self._remark(f"the encoding is {self._transcoder.encoding} (detected; --encoding overrides)")
+        if self._form.encoding is None and self._transcoder.encoding not in (None, "utf-8", "utf-8-sig"):
+            self._remark(f"the encoding is {self._transcoder.encoding} (guessed; --encoding overrides)")
 
     def _remark(self, text: str) -> None:
         if not self._quiet:
-            log.info(f"{self.title}: {text}.")
+            warn(f"{self.title}: {text}.")
 
     def _in_threads(self, types: Mapping[int, pa.DataType]) -> Iterator[_Parsed]:
         threads = min(pa.cpu_count(), _MOST_THREADS)
@@ -117,47 +153,59 @@ class Delimited:
             yield from (future.result() for future in waiting)
 
     def _parse(self, block: bytes, types: Mapping[int, pa.DataType]) -> _Parsed:
-        if self.layout.padded and re.search(b' "', block):
-            block = self._unpadded(block)
-        if self.notation.usual_mark is None and re.search(rb"\.", block):
-            types = _without_numbers(types)
         try:
             columns = self._read(block, types, max(_CACHED_BYTES, len(types) << 12))
-        except pa.ArrowInvalid as error:
-            block = self._unpadded(block) if _RAGGED.search(str(error)) else block
+        except pa.ArrowInvalid:
             try:
                 columns = self._read(block, _without_numbers(types))
-            except pa.ArrowInvalid as error:
-                raise self._row_error(str(error)) from None
-        length = len(next(iter(columns.values())))
-        rows = np.arange(1, length + 1)
-        if _blank(columns).any():
-            filled = ~self._empty_rows(block)
-            columns = {place: cells.filter(from_numpy(filled)) for place, cells in columns.items()}
-            rows = rows[filled]
-        total = rows[-1] if len(rows) and self._ends_in_totals(block) else None
-        return _Parsed(Batch(columns, rows), length, total)
+            except pa.ArrowInvalid:
+                block = self._without_ragged_blanks(block)
+                try:
+                    columns = self._read(block, _without_numbers(types))
+                except pa.ArrowInvalid as error:
+                    raise self._row_error(str(error)) from None
+        blank = _blank(columns)
+        filled, complete = self._row_kinds(block, blank) if blank.any() else (~blank, ~blank)
+        tail = bytes(block[-(1 << 16) :]).rstrip(f"{self.layout.sep}{_SPACES}\r\n".encode())
+        last_line = tail[max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1 :]
+        return _Parsed(Batch(columns, np.arange(1, len(blank) + 1), len(block)), filled, complete, last_line)
 
-    def _unpadded(self, block: bytes) -> bytes:
-        """Without spaces before an opening quote, and with nothing on a blank line, as Arrow needs it."""
+    def _row_kinds(self, block: bytes, blank: Flags) -> tuple[Flags, Flags]:
+        """`filled` and `complete` of _Parsed, where only the `blank` rows can be otherwise."""
+        block, sep, alone = bytes(block), self.layout.sep, len(self._names) == 1
+        lines = block.splitlines()
+        if len(lines) != len(blank):  # some cell has several lines
+            cells = rf'(?<![^{re.escape(sep)}\r\n])(?!""(?!")){QUOTED}'
+            lines = re.sub(cells.encode(), b"cell", block).splitlines()
+        # In a table of one column, a blank line is a missing value, and only `""` can be the last one.
+        nothing = (sep + _SPACES + ("" if alone else '"')).encode()
+        filled, complete = ~blank, ~blank
+        for row in np.flatnonzero(blank).tolist():
+            filled[row] = bool(lines[row].strip(nothing))
+            complete[row] = alone or sep.encode() in lines[row]
+        return filled, complete
+
+    def _without_ragged_blanks(self, block: bytes) -> bytes:
+        """With nothing on an empty line that has too few or too many separators, as Arrow needs it."""
         sep = re.escape(self.layout.sep)
-        quoted = rf'(?<![^{sep}\r\n]) *("(?:[^"]++|"")*+")'
-        blank = rf"(?<![^\r\n])[{sep} \t\x1a]++(?![^\r\n])"
-        return re.sub(f"{quoted}|{blank}".encode(), lambda match: match[1] or b"", bytes(block)) or b"\n"
+        complete = rf"(?:[^{sep}\r\n]*+{sep}){{{len(self._names) - 1}}}[^{sep}\r\n]*+(?![^\r\n])"
+        blank = rf"(?<![^\r\n])(?=[{sep}{_SPACES}]++(?![^\r\n]))(?!{complete})[^\r\n]++"
+        return re.sub(rf"(?<![^{sep}\r\n])({QUOTED})|{blank}".encode(), rb"\1", bytes(block))
 
-    def _read(
-        self, block: bytes, types: Mapping[int, pa.DataType], step: int = 0, **options: Any
-    ) -> dict[int, pa.Array]:
+    def _read(self, block: bytes, types: Mapping[int, pa.DataType], step: int = 0) -> dict[int, pa.Array]:
         """A `step` that fits the processor's cache is faster, but fails on a row longer than itself."""
+        bare_na = self.layout.quotes_text and self.notation.finds_missing and bool(re.search(b"NA", block))
         table = csv.read_csv(
             pa.BufferReader(block),
             csv.ReadOptions(use_threads=False, block_size=step or len(block) + 1, column_names=self._names),
             csv.ParseOptions(delimiter=self.layout.sep, newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
-                include_columns=[self._names[place] for place in types],
-                column_types={self._names[place]: kind for place, kind in types.items()},
+                include_columns=[self._names[index] for index in types],
+                column_types={self._names[index]: kind for index, kind in types.items()},
                 decimal_point=self.notation.usual_mark or ".",
-                **{"null_values": NULL_CELLS, **options},
+                null_values=["NA"] if bare_na else self.notation.null_cells,
+                strings_can_be_null=bare_na,
+                quoted_strings_can_be_null=not bare_na,
             ),
         )
         return dict(zip(types, map(in_one_piece, table.columns), strict=True))
@@ -175,19 +223,16 @@ class Delimited:
         row = re.search(r"Row #(\d+)", message)
         return _RowError(int(row[1]) if row else 1, complaint)
 
-    def _empty_rows(self, block: bytes) -> Flags:
-        every = dict.fromkeys(range(len(self._names)), pa.binary())
-        if len(every) > 1:
-            return _blank(self._read(block, every))
-        # In a table of one column, `""` is a missing value and a blank line is no row.
-        options: Any = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
-        return to_numpy(self._read(block, every, **options)[0].is_null())
-
-    def _ends_in_totals(self, block: bytes) -> bool:
-        sep = re.escape(self.layout.sep)
-        tail = bytes(block[-(1 << 16) :]).rstrip(f"{self.layout.sep} \r\n".encode())
-        last = re.match(rf'[{sep}" ]*({_TOTAL})[" ]*{sep}'.encode(), tail.splitlines()[-1] if tail else b"")
-        return last is not None and tail.count(last[1]) == 1 and tail.count(b"\n") + tail.count(b"\r") > 1
+    def _is_totals(self, line: bytes, categories: Collection[str]) -> bool:
+        """Whether a row starts with a word such as Total, and shares no text with the first rows."""
+        text = line.decode("utf-8", "replace")
+        row = [cell.strip() for cell in next(csv_reader([text], delimiter=self.layout.sep), [])]
+        label = next(filter(None, row), "")
+        if not _TOTAL.fullmatch(label) or label in categories or len(self._names) == 1:
+            return False
+        words = [(index, cell) for index, cell in enumerate(row) if cell and not looks_numeric(cell)]
+        others = (cells for cells in self.layout.sample if cells[: len(row)] != row)
+        return not any(cells[index : index + 1] == [word] for cells in others for index, word in words)
 
 
 def _blank(columns: Mapping[int, pa.Array]) -> Flags:
@@ -196,14 +241,15 @@ def _blank(columns: Mapping[int, pa.Array]) -> Flags:
     for cells in sorted(columns.values(), key=lambda cells: cells.type != NUMBERS):
         if cells.type == NUMBERS:
             blank &= to_numpy(cells.is_null())
-        elif cells.type == CATEGORIES:
+        elif cells.type == CATEGORIES and not cells.null_count:
             blank &= to_numpy(pc.match_substring_regex(cells.dictionary, r"^\s*$"))[to_numpy(cells.indices)]
         else:
-            blank &= to_numpy(pc.match_substring_regex(cells, r"^\s*$"))
+            trimmed = pc.ascii_trim_whitespace(cells.cast(STRINGS).fill_null(scalar("NA")))
+            blank &= to_numpy(pc.binary_length(trimmed)) == 0
         if not blank.any():
             break
     return blank
 
 
 def _without_numbers(types: Mapping[int, pa.DataType]) -> dict[int, pa.DataType]:
-    return {place: STRINGS if kind == NUMBERS else kind for place, kind in types.items()}
+    return {index: STRINGS if kind == NUMBERS else kind for index, kind in types.items()}

@@ -1,29 +1,36 @@
 """Files as tables: whole, with the types they show, or in parts, with the types that rules expect."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from treerules.core.errors import DataError
-from treerules.core.progress import log
-from treerules.core.schema import Feature
+from treerules.core.cell_conventions import MISSING_WORDS
+from treerules.core.errors import DataError, OptionError
+from treerules.core.progress import warn
+from treerules.core.schema import Feature, Kind
 from treerules.core.table import Column, Integers, Table
 from treerules.core.table_file import TableFile
+from treerules.tables.arrow import scalar
+from treerules.tables.column_readers import BooleanReader, ColumnReader, PresenceReader, TextReader
 from treerules.tables.columns import joined
 from treerules.tables.delimited import CATEGORIES, NUMBERS, STRINGS, Delimited
+from treerules.tables.distinct_cells import DistinctCells
 from treerules.tables.frames import from_frame, marking_duplicates
-from treerules.tables.limits import MAX_CELLS
+from treerules.tables.inference import WholeColumn, with_missing
+from treerules.tables.layout import unnamed
+from treerules.tables.limits import MAX_CELLS, MAX_UNDECIDED_BYTES
 from treerules.tables.names import positions
-from treerules.tables.numbers import has_leading_zero, looks_numeric
+from treerules.tables.number_reader import NumberReader
 from treerules.tables.sources import Source, opened
-from treerules.tables.text_columns import Cells
-from treerules.tables.words import Spellings
 
 _PARQUET_CELLS_AT_ONCE = 1 << 20
-_MOST_DOUBTS_TOLD = 3
+_PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)[\d.,]*\d([eE][-+]?\d+)?")
+# The others are too often categories to be taken for missing on the word of another column.
+_MISSING_WORDS_OF_A_FILE = set(MISSING_WORDS) - {"none", "-", "--", "."}
 
 
 class Part(NamedTuple):
@@ -40,10 +47,10 @@ def parts(
         yield from (_parquet_parts if source.parquet else _text_parts)(source, features, names, keep)
 
 
-def whole(form: TableFile, text: Sequence[str]) -> Table:
+def whole(form: TableFile, text: Sequence[str], number: Sequence[str]) -> Table:
     with opened(form, twice=True) as source:
         if not source.parquet:
-            return _whole_text(source, text)
+            return _whole_text(source, text, number)
         file = _parquet(source)
         check_size(file.metadata.num_rows, file.metadata.num_columns, source.title)
         stored = [name for name in file.schema_arrow.names if not re.fullmatch(r"__index_level_\d+__", name)]
@@ -60,6 +67,11 @@ def check_size(rows: int, columns: int, title: str) -> None:
 def _parquet(source: Source) -> Any:
     from pyarrow.parquet import ParquetFile
 
+    if source.form.names is not None or source.form.missing_values is not None:
+        raise OptionError(
+            f"{source.title} is Parquet, which has its own names and missing values. "
+            "Drop --names and --missing-values."
+        )
     return ParquetFile(source.content(), pre_buffer=False, buffer_size=1 << 20)
 
 
@@ -68,9 +80,9 @@ def _parquet_parts(
 ) -> Iterator[Part]:
     file = _parquet(source)
     header = file.schema_arrow.names
-    places = positions([feature.name for feature in features], header, source.title, names)
-    kept = [header[place] for place in positions(keep, header, source.title)]
-    wanted = list(dict.fromkeys([*(header[place] for place in places), *kept])) or header[:1]
+    indices = positions([feature.name for feature in features], header, source.title, names)
+    kept = [header[index] for index in positions(keep, header, source.title)]
+    wanted = list(dict.fromkeys([*(header[index] for index in indices), *kept])) or header[:1]
     size = max(1024, _PARQUET_CELLS_AT_ONCE // max(len(wanted), 8))
     done, rows = 0, file.metadata.num_rows
     for batch in file.iter_batches(size, columns=wanted) if rows else [file.read(wanted)]:
@@ -84,82 +96,146 @@ def _text_parts(
     source: Source, features: Sequence[Feature], names: Sequence[str], keep: Sequence[str]
 ) -> Iterator[Part]:
     text, title = Delimited(source.content(), source.form, source.title), source.title
-    spellings = {feature.name: Spellings(feature.levels or (), source.form.verbatim) for feature in features}
+    waiting: list[tuple[list[Callable[[], Column]], int, list[pa.Array]]] = []
+    waiting_bytes = 0
+
+    def released() -> Iterator[Part]:
+        while waiting:
+            scanned, rows, copied = waiting.pop(0)
+            columns = {feature.name: column() for feature, column in zip(features, scanned, strict=True)}
+            yield Part(Table(columns, rows, title), copied)
+
     try:
-        places = positions([feature.name for feature in features], text.layout.header, title, names)
+        indices = positions([feature.name for feature in features], text.layout.header, title, names)
         kept = positions(keep, text.layout.header, title)
+        readers = [
+            (index, _reader(text, index, feature)) for index, feature in zip(indices, features, strict=True)
+        ]
         types = {
-            p: NUMBERS if f.kind.is_number else CATEGORIES for f, p in zip(features, places, strict=True)
+            index: _number_type(text, index) if isinstance(reader, NumberReader) else CATEGORIES
+            for index, reader in readers
         }
-        for batch in text.batches(types | dict.fromkeys(kept, STRINGS)):
-            columns = {}
-            for feature, place in zip(features, places, strict=True):
-                cells = Cells(batch.columns[place], batch.rows, feature.name, title, text.notation)
-                columns[feature.name] = cells.as_kind(feature.kind, spellings[feature.name])
-            yield Part(Table(columns, len(batch.rows), title), [batch.columns[place] for place in kept])
+        categories = {level.strip() for feature in features for level in feature.levels or ()}
+        # The last batch always waits, so that a short file gives its error before any of its rows.
+        for batch in text.batches(types | dict.fromkeys(kept, STRINGS), categories):
+            if waiting_bytes > MAX_UNDECIDED_BYTES or not any(reader.undecided for _, reader in readers):
+                yield from released()
+                waiting_bytes = 0
+            scanned = [reader.scan(batch.columns[index], batch.rows) for index, reader in readers]
+            copied = [batch.columns[index].fill_null(scalar("NA")) for index in kept]
+            waiting.append((scanned, len(batch.rows), copied))
+            waiting_bytes += batch.size
             source.report(None)
     finally:
         text.tell_encoding()
-    for name, known in spellings.items():
-        for word, near in list(known.doubts.items())[:_MOST_DOUBTS_TOLD]:
-            meant = "a missing value, which is an empty cell" if near is None else repr(near)
-            log.warning(
-                f"{title}, column {name!r}: {word!r} is an unseen category, and is not read as {meant}."
-            )
+    for _, reader in readers:
+        reader.finish()
+    yield from released()
 
 
-def _whole_text(source: Source, as_text: Sequence[str]) -> Table:
+def _reader(text: Delimited, index: int, feature: Feature) -> ColumnReader:
+    column = feature.name, text.title, text.notation
+    if feature.kind.is_number:
+        return NumberReader(*column, text.witness(index))
+    if feature.kind is Kind.TEXT:
+        return TextReader(*column, feature.levels or ())
+    return BooleanReader(*column) if feature.kind is Kind.BOOLEAN else PresenceReader(*column)
+
+
+def _number_type(text: Delimited, index: int) -> pa.DataType:
+    """Arrow's floats no longer show a mark or a leading zero, so they serve only once the mark is known."""
+    return NUMBERS if text.witness(index) else STRINGS
+
+
+def _whole_text(source: Source, as_text: Sequence[str], as_numbers: Sequence[str]) -> Table:
     text, title = Delimited(source.content(), source.form, source.title), source.title
-    header = [name or f"Unnamed: {place}" for place, name in enumerate(text.layout.header)]
+    header = text.layout.header
     try:
-        forced = set(positions(as_text, header, title))
-        # Holding numbers as text would take several times the memory, so guess from the first rows.
+        forced_text, forced_numbers = (
+            set(positions(names, header, title)) for names in (as_text, as_numbers)
+        )
+        for index in forced_text & forced_numbers:
+            raise OptionError(f"Column {header[index]!r} cannot be both --text and --number. Drop one.")
+        forced_text |= text.layout.nominal - forced_numbers
+        # Numbers held as text take several times the memory. A wrong guess costs only a second pass.
         numeric = {
-            place
-            for place, cells in enumerate(zip(*text.layout.sample, strict=True))
-            if place not in forced
-            and looks_numeric(next(filter(None, cells), ""))
-            and not has_leading_zero(cells)
+            index for index in range(len(header)) if index not in forced_text and _starts_plain(text, index)
         }
-        columns, texts, rows = _gathered(source, text, header, numeric, set(range(len(header))) - numeric)
+        columns, texts, rows = _gathered(source, text, numeric, set(range(len(header))) - numeric)
     finally:
         text.tell_encoding()
     if misjudged := numeric - columns.keys():
-        again = Delimited(source.content(), source.form, title, quiet=True)
-        texts |= _gathered(source, again, header, set(), misjudged)[1]
-    for place, values in texts.items():
-        cells = Cells(values, rows, header[place], title, text.notation)
-        columns[place] = cells.categories() if place in forced else cells.inferred()
+        texts |= _gathered(source, _again(source), set(), misjudged)[1]
+    for index in sorted(texts):
+        cells = WholeColumn(texts.pop(index), rows, header[index], title, text.notation)
+        read = cells.as_text if index in forced_text else cells.inferred
+        columns[index] = cells.as_numbers() if index in forced_numbers else read()
+    if text.notation.finds_missing and (words := _missing_words(source, columns)):
+        warn(
+            f"{title}: {' and '.join(sorted(words))} is missing among its numbers, and so among its text too."
+        )
+        columns = {index: with_missing(column, words) for index, column in columns.items()}
     named = {
-        name: columns[place]
-        for place, name in enumerate(header)
-        if text.layout.header[place] or not columns[place].missing.all()
+        name: columns[index]
+        for index, name in enumerate(header)
+        if name != unnamed(index) or not columns[index].missing.all()
     }
     return Table(marking_duplicates(named, header, title), len(rows), title)
 
 
+def _again(source: Source) -> Delimited:
+    return Delimited(source.content(), source.form, source.title, quiet=True)
+
+
+def _starts_plain(text: Delimited, index: int) -> bool:
+    first = next((cell for cell in text.first_cells(index) if not text.notation.is_missing(cell)), "")
+    return _PLAIN_NUMBER.fullmatch(first) is not None
+
+
+def _missing_words(source: Source, columns: dict[int, Column]) -> set[str]:
+    """The categories, such as NA, that the file also writes for a missing number."""
+    levels = (level for column in columns.values() for level in column.levels if len(level) < 5)
+    suspects = {level for level in levels if level.lower() in _MISSING_WORDS_OF_A_FILE}
+    gapped = [
+        at for at, column in columns.items() if suspects and column.kind.has_cuts and column.missing.any()
+    ]
+    found: set[str] = set()
+    for batch in _again(source).batches(dict.fromkeys(gapped, CATEGORIES)) if gapped else ():
+        for cells in map(DistinctCells, batch.columns.values()):
+            found |= {text for at, text in enumerate(cells.texts) if text in suspects and at != cells.bare_na}
+        if found == suspects:
+            break
+    return found
+
+
 def _gathered(
-    source: Source, text: Delimited, header: list[str], numeric: set[int], others: set[int]
+    source: Source, text: Delimited, numeric: set[int], others: set[int]
 ) -> tuple[dict[int, Column], dict[int, pa.Array], Integers]:
-    """The `numeric` columns that are numbers throughout, the cells of the `others`, and row numbers."""
-    numbers: dict[int, list[Column]] = {place: [] for place in numeric}
-    texts: dict[int, list[pa.Array]] = {place: [] for place in others}
+    """The `numeric` columns that are plain numbers throughout, the cells of the `others`, and row numbers."""
+    header = text.layout.header
+    readers = {at: NumberReader(header[at], text.title, text.notation, text.witness(at)) for at in numeric}
+    scanned: dict[int, list[Callable[[], Column]]] = {index: [] for index in numeric}
+    texts: dict[int, list[pa.Array]] = {index: [] for index in others}
+    types = {index: _number_type(text, index) for index in numeric} | dict.fromkeys(others, CATEGORIES)
     rows, count = [], 0
-    for batch in text.batches(dict.fromkeys(numeric, NUMBERS) | dict.fromkeys(others, CATEGORIES)):
-        for place in list(numbers):
+    for batch in text.batches(types, empty_rows=False):
+        for index in list(scanned):
             try:
-                cells = Cells(batch.columns[place], batch.rows, header[place], text.title, text.notation)
-                numbers[place].append(cells.numbers())
+                scanned[index].append(readers[index].scan(batch.columns[index], batch.rows))
             except DataError:
-                del numbers[place]
-        for place, gathered in texts.items():
-            gathered.append(batch.columns[place])
+                readers[index].plain = False
+            if not readers[index].plain:
+                del scanned[index]
+        for index, gathered in texts.items():
+            gathered.append(batch.columns[index])
         rows.append(batch.rows)
         count += len(batch.rows)
         check_size(count, len(header), text.title)
         source.report(None)
-    return (
-        {place: joined(numbers.pop(place)) for place in list(numbers)},
-        {place: pa.chunked_array(texts.pop(place)).combine_chunks() for place in list(texts)},
-        np.concatenate(rows),
-    )
+    numbers = {}
+    for index in list(scanned):
+        with suppress(DataError):  # the second pass finds it again, and keeps it as the column's problem
+            readers[index].finish()
+            numbers[index] = joined([column() for column in scanned.pop(index)])
+    cells = {index: pa.chunked_array(texts.pop(index)).combine_chunks() for index in list(texts)}
+    return numbers, cells, np.concatenate(rows)

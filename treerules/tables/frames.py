@@ -154,12 +154,29 @@ def _from_mapping(data: Mapping[Any, Any]) -> _Frame:
     lengths = {_length(column) for column in values}
     if None in lengths:
         return _Frame(header, 1, lambda place: [values[place]])
+    if _keys_differ(values):
+        import pandas as pd
+
+        try:
+            return _from_pandas(pd.DataFrame(dict(data)), ())
+        except (TypeError, ValueError) as error:
+            raise DataError(f"The columns cannot be paired by their keys: {error}") from None
     if len(lengths) > 1:
         raise DataError("The columns differ in length. Give every column one value for each row.")
     if any(getattr(column, "ndim", 1) != 1 for column in values):
         raise DataError("A column has more than one dimension. Give each its own name.")
     values = [list(column.values()) if isinstance(column, Mapping) else column for column in values]
     return _Frame(header, (lengths.pop() or 0) if lengths else 1, values.__getitem__)
+
+
+def _keys_differ(columns: list[Any]) -> bool:
+    """Whether columns that are dicts or pandas Series list their rows differently."""
+    dicts = [list(column) for column in columns if isinstance(column, Mapping)]
+    indexes = [column.index for column in columns if hasattr(column, "iloc")]
+    if any(not index.equals(indexes[0]) for index in indexes):
+        return True
+    keys = dicts + [list(index) for index in indexes[:1]] if dicts else []
+    return any(other != keys[0] for other in keys)
 
 
 def _length(value: Any) -> int | None:

@@ -1,5 +1,6 @@
 """Finding a column by its name."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -58,4 +59,6 @@ def _hint(name: str, header: Sequence[str], taken: set[str]) -> str:
     listing = (
         f" Its columns are {shown}{', ...' if len(header) > _MOST_NAMES_SHOWN else '.'}" if header else ""
     )
+    if any(re.fullmatch(r"-?[\d.,]+", column) for column in header):
+        listing += " If the file has no header, name its columns with --names."
     return suggestion(name, [column for column in header if column not in taken]) or listing

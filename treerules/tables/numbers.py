@@ -1,125 +1,123 @@
-"""The text cells of a file as numbers, each parsed to the nearest float."""
+"""What one cell of a text file says as a number. Numbers parse to the nearest float."""
 
-import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from treerules.core.cell_conventions import MISSING_WORDS, tidy
+from treerules.core.errors import choose
+from treerules.core.table_file import TableFile, listed
 
-from treerules.core.cell_conventions import MISSING_WORDS
-from treerules.core.table import Floats
-from treerules.tables.arrow import from_strings, to_numpy
-
-NULL_CELLS = sorted({*MISSING_WORDS, *map(str.upper, MISSING_WORDS), *map(str.title, MISSING_WORDS), "NaN"})
+CURRENCIES = "$€£¥₹"
+TRUE_OR_FALSE = "true or false"
+"""The unit of these two words, which are 1 and 0 to a model that was trained on flags as numbers."""
 
 _AS_ASCII = str.maketrans("−＋－．，’\u00a0\u202f\u2009", "-+-.,'   ")
 _GROUPED = r"[1-9]\d{{0,2}}(?P<gap>[{thousands} '])(?:\d{{3}}(?P=gap))*\d{{3}}"
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:{_GROUPED.format(thousands=thousands)}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-        r"|[-+]?(?i:inf|infinity)"
+        r"|[-+]?(?i:inf|infinity|nan)"
     )
     for mark, thousands in (".,", ",.")
 }
-_OWED = re.compile(r"\([$€£]?\d[\d.,]*\)|\d[\d.,]*-")
-_WITH_UNIT = re.compile(r"[-+]?([$€£¥₹]?) ?[-+]?\d[\d.,]*(?:\s*([^\d\s.,:+-][^\d]{0,11}[23]?))?")
+_ACCOUNTANTS_NEGATIVE = re.compile(rf"\([{CURRENCIES}]?\d[\d.,]*\)|\d[\d.,]*-")
+_WITH_UNIT = re.compile(
+    rf"(?P<sign>[-+]?)(?P<before>[{CURRENCIES}]?) ?(?P<digits>[-+]?\.?\d(?:[\d.,]|[ ']\d{{3}})*)"
+    r"(?:\s*(?P<after>[^\d\s.,:+-]\D{0,11}[23]?))?"
+)
+_MULTIPLIER = r"(?:[kKMB]|(?i:mn|bn|mio|mrd|thousand|[mb]illion)s?|[千万萬亿億].*)"
+_UNIT = re.compile(rf"[{CURRENCIES}%‰]|(?!{_MULTIPLIER}$)(?:[^\W\d]|[°℃/])+[23]?")
 
 
-class Notation(NamedTuple):
-    sep: str
-    decimal: str | None
-    """None while nothing shows which mark it is."""
+class Number(NamedTuple):
+    value: float
+    mark: str
+    """The decimal mark that the cell shows, if it shows one."""
+    ambiguous: bool
+    """Whether `mark` could separate thousands instead, as in 1,234."""
+    unit: str
 
-    @property
-    def usual_mark(self) -> str | None:
-        """The mark that a number without thousands separators can safely be parsed with."""
-        return self.decimal or (None if self.sep == ";" else ".")
 
-    @property
-    def plain_pattern(self) -> str:
-        """Cells that are numbers beyond doubt."""
-        return rf"^-?\d+([{self.usual_mark}]\d+)?$" if self.usual_mark else r"^-?\d+$"
+class Notation:
+    """What a file's separator and its user say about its cells."""
 
-    def settled_by(self, texts: Iterable[str]) -> "Notation":
-        """With the decimal mark that the cells show. `1,234` shows none."""
-        if self.decimal:
-            return self
-        votes = Counter(
-            marks[0]
-            for text in texts
-            if ("." in text or "," in text)
-            and len(marks := [mark for mark in ".," if _NUMBER[mark].fullmatch(text.translate(_AS_ASCII))])
-            == 1
-        )
-        if not votes:
-            return self
-        point = votes["."] > 0 if self.sep == "," else votes["."] >= votes[","]
-        return self._replace(decimal="." if point else ",")
+    def __init__(self, form: TableFile, sep: str) -> None:
+        self.decimal = None if form.decimal is None else choose("--decimal", form.decimal, ".,")
+        # Files with semicolons come from countries where 1.234 is as likely to be a whole number.
+        self.usual_mark = self.decimal or (None if sep == ";" else ".")
+        """The mark that is a decimal mark even before three digits."""
+        self.verbatim = form.verbatim
+        self.finds_missing = form.missing_values is None and not form.verbatim
+        """Whether the file itself must show which words are missing among text."""
+        self.missing_values = set(map(tidy, listed(form.missing_values)))
+        self.missing_text = {"", "?"} if self.finds_missing else {"", *self.missing_values}
 
-    def number(self, text: str) -> float | None:
-        """A tidy cell's value, NaN if it is missing; None if it is no number, or could be two."""
-        if text.lower() in MISSING_WORDS:
-            return math.nan
-        if self.decimal:
-            return _parsed(text, self.decimal)
-        with_point = _parsed(text, ".")
-        in_doubt = "," in text or ("." in text and self.sep == ";")
-        return None if in_doubt and _parsed(text, ",") is not None else with_point
+    @cached_property
+    def null_cells(self) -> list[str]:
+        """The usual spellings of what `is_missing` accepts, for Arrow, which compares exactly."""
+        cased = (case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title))
+        return sorted({*cased, "NaN", *self.missing_values})
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """Those of the user's missing values that are numbers, so that -999 also stands for -999.0."""
+        numbers = map(self.number, self.missing_values)
+        return [number.value for number in numbers if number and not number.ambiguous]
+
+    def is_missing(self, text: str) -> bool:
+        """Whether a tidy cell is missing among numbers and booleans."""
+        return text.lower() in MISSING_WORDS or text in self.missing_values
+
+    def number(self, text: str) -> Number | None:
+        if text.lower() in ("true", "false"):
+            return Number(float(text.lower() == "true"), "", False, TRUE_OR_FALSE)
+        text, unit = _as_ascii(text), ""
+        if not (readings := _readings(text)):
+            parts = _WITH_UNIT.fullmatch(text)
+            if parts is None or not _UNIT.fullmatch(unit := parts["before"] + (parts["after"] or "")):
+                return None
+            readings = _readings(text := parts["sign"] + parts["digits"])
+        shown = [mark for mark in readings if mark in text or len(readings) == 1]
+        mark = self.decimal or (shown[0] if shown else ".")
+        if mark not in readings:
+            return None
+        ambiguous = len(readings) == 2 and bool(shown) and mark != self.usual_mark
+        return Number(readings[mark], mark if shown else "", ambiguous, unit)
 
     def complaint(self, text: str) -> str:
         """Why `number` refused a cell, and the cure."""
-        readings = [mark for mark in ".," if _parsed(text, mark) is not None]
-        if len(readings) == 2:
-            return (
-                f"{text!r} could hold a thousands separator or a decimal mark. "
-                "Say which the decimal mark is, with --decimal . or --decimal ,"
-            )
-        if readings:
-            return f"{text!r} lacks the file's decimal mark, {self.decimal!r}. Correct it, or give --decimal."
+        if looks_numeric(text):
+            return f"{text!r} lacks the decimal mark {self.decimal!r}. Correct it, or change --decimal."
         if unit_of(text) == "-":
             return f"{text!r} is an accountant's negative number. Write it with a leading minus sign."
         if unit := unit_of(text):
-            return f"{text!r} has the unit {unit!r} beside the number. Remove the units from the column."
+            return f"{text!r} has {unit!r} beside the number. Write the plain number."
         return f"{text[:60]!r} is not a number. Correct the cell, or empty it if the value is missing."
-
-    def plain_numbers(self, cells: pa.Array) -> Floats | None:
-        """All the cells at once, if each is missing or a number with no separator of thousands."""
-        cells = pc.utf8_trim_whitespace(cells)
-        cells = pc.if_else(pc.is_in(cells, from_strings(NULL_CELLS)), pa.nulls(1, pa.string())[0], cells)
-        if self.usual_mark != ".":
-            if pc.any(pc.match_substring(cells, ".")).as_py():
-                return None
-            cells = pc.replace_substring(cells, ",", ".") if self.decimal else cells
-        with suppress(pa.ArrowInvalid):
-            cells[:16].cast(pa.float64())  # Arrow is slow to fail on a long column
-            return to_numpy(cells.cast(pa.float64()))
-        return None
 
 
 def looks_numeric(text: str) -> bool:
     """Whether it is a number under either decimal mark."""
-    return any(_parsed(text, mark) is not None for mark in ".,")
+    text = _as_ascii(text)
+    return any(number.fullmatch(text) for number in _NUMBER.values())
 
 
 def unit_of(text: str) -> str:
     """The `kg` of `3 kg`, the `$` of `$3`, or `-` for `(3)` and `3-`; empty for any other text."""
-    if _OWED.fullmatch(text):
+    if _ACCOUNTANTS_NEGATIVE.fullmatch(text):
         return "-"
-    parts = _WITH_UNIT.fullmatch(text)
-    return parts[1] + (parts[2] or "") if parts else ""
+    parts = _WITH_UNIT.fullmatch(_as_ascii(text))
+    return parts["before"] + (parts["after"] or "") if parts else ""
 
 
-def has_leading_zero(texts: Sequence[str]) -> bool:
-    return any(len(text) > 1 and text[0] == "0" and text.isdigit() for text in texts)
+def _as_ascii(text: str) -> str:
+    return text if text.isascii() else text.translate(_AS_ASCII)
 
 
-def _parsed(text: str, mark: str) -> float | None:
-    text = text if text.isascii() else text.translate(_AS_ASCII)
-    parts = _NUMBER[mark].fullmatch(text)
-    if parts is None:
-        return None
-    return float((text.replace(parts["gap"], "") if parts["gap"] else text).replace(",", "."))
+def _readings(text: str) -> dict[str, float]:
+    """The value under each decimal mark that fits."""
+    return {
+        mark: float((text.replace(parts["gap"], "") if parts["gap"] else text).replace(",", "."))
+        for mark, number in _NUMBER.items()
+        if (parts := number.fullmatch(text))
+    }

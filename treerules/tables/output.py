@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from treerules.core.cell_conventions import FORMULA
 from treerules.core.errors import DataError
-from treerules.core.progress import log
+from treerules.core.progress import warn
 from treerules.tables.arrow import from_strings, scalar
 
 
@@ -45,7 +45,7 @@ class TextWriter:
                         "A kept column has no form as text. Write Parquet: -o FILE.parquet."
                     ) from None
         if self.guarded:
-            log.warning(
+            warn(
                 "Put an apostrophe before text that a spreadsheet would run as a formula. "
                 "Use --verbatim, or Parquet, if a program reads this output."
             )

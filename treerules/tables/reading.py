@@ -10,7 +10,7 @@ from treerules.core.errors import OptionError
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
-from treerules.core.table_file import TableFile
+from treerules.core.table_file import TableFile, listed
 from treerules.tables.columns import joined
 from treerules.tables.frames import from_frame
 from treerules.tables.names import positions
@@ -23,21 +23,23 @@ def read(
     *,
     names: Sequence[str] = (),
     text: Sequence[str] = (),
+    number: Sequence[str] = (),
 ) -> Table:
     """A path, frame, mapping, array, list of records or Table as typed columns.
 
     With `features`, exactly those columns come back, each checked against its kind. Without, all do, and
     one that cannot be trusted has a `problem`, to be raised if the column is needed.
     `names` names the columns of an array, which otherwise are x0, x1 and so on.
-    `text` names columns of a text file that are categories whatever they look like.
+    `text` and `number` name columns of a text file that have that type whatever they look like.
     """
-    form, text = _table_file(data), [text] if isinstance(text, str) else text
+    form, text, number = _table_file(data), listed(text), listed(number)
     if form is None:
-        return _with_text(from_frame(data, features, names), text)
+        return _with_types_checked(from_frame(data, features, names), text, number)
     from treerules.tables import files
 
     if features is None:
-        return _with_text(files.whole(form, text), text)
+        number += listed(form.number)
+        return _with_types_checked(files.whole(form, text, number), text, number)
     tables, rows = [], 0
     for table in chunks(form, features, names=names):
         tables.append(table)
@@ -98,13 +100,15 @@ def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
     return rules.derived("needed features", make)
 
 
-def _with_text(table: Table, text: Sequence[str]) -> Table:
+def _with_types_checked(table: Table, text: Sequence[str], number: Sequence[str]) -> Table:
     header = list(table.columns)
-    for name in (header[place] for place in positions(text, header, table.name)):
-        if table.columns[name].kind is not Kind.TEXT:
-            raise OptionError(
-                f"Column {name!r} has a type of its own in this table. Convert it to text there."
-            )
+    for names, is_text, kind in ((text, True, "text"), (number, False, "numbers")):
+        for name in (header[index] for index in positions(names, header, table.name)):
+            column = table.columns[name]
+            if (column.kind is Kind.TEXT) != is_text and not column.problem:
+                raise OptionError(
+                    f"Column {name!r} has a type of its own in this table. Convert it to {kind} there."
+                )
     return table
 
 

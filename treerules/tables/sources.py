@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from treerules.core.errors import DataError, TreeRulesError
 from treerules.core.files import STANDARD_STREAM, display_name
-from treerules.core.progress import log, progress
+from treerules.core.progress import progress, warn
 from treerules.core.table_file import TableFile
 from treerules.tables.limits import MAX_WORKBOOK_BYTES
 from treerules.tables.streams import unpacked
@@ -51,7 +51,10 @@ def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
                 shutil.copyfileobj(file, spool)
                 spool.seek(0)
                 file = spool
-            if magic in (_ZIP, _OLD_EXCEL) and (sheet := _sheet(file, title)) is not None:
+            if (
+                magic in (_ZIP, _OLD_EXCEL)
+                and (sheet := _sheet(file, title, form.decimal or ".")) is not None
+            ):
                 file, magic, form = io.BufferedReader(sheet), b"", form._replace(encoding="utf-8", sep=",")
             start, size, shown = 0, 0, 0.0
             if file.seekable():
@@ -100,7 +103,7 @@ def _only_member(file: IO[bytes], title: str) -> IO[bytes]:
         raise DataError(f"Cannot read {title}: {error}. Unpack it first.") from None
 
 
-def _sheet(file: IO[bytes], title: str) -> io.BytesIO | None:
+def _sheet(file: IO[bytes], title: str, decimal: str) -> io.BytesIO | None:
     """A workbook's table as CSV, so that it is tidied like any text file. None for another archive."""
     if zipfile.is_zipfile(file):
         parts = zipfile.ZipFile(file).infolist()
@@ -130,12 +133,14 @@ def _sheet(file: IO[bytes], title: str) -> io.BytesIO | None:
     except calamine.CalamineError as error:
         raise DataError(f"{title} is damaged, locked or no workbook: {error}.") from None
     if sheet is not None and len(shown) > 1:
-        log.info(f"{title}: read the sheet {sheet.name!r}.")
+        warn(f"{title}: read the sheet {sheet.name!r}.")
     text = io.StringIO()
-    csv.writer(text).writerows([_as_typed(cell) for cell in row] for row in rows)
+    csv.writer(text).writerows([_as_typed(cell, decimal) for cell in row] for row in rows)
     return io.BytesIO(text.getvalue().encode())
 
 
-def _as_typed(cell: Any) -> Any:
-    """A workbook holds the category 7 as 7.0."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
+def _as_typed(cell: Any, decimal: str) -> Any:
+    """A workbook holds the category 7 as 7.0. Its numbers take the mark that its text is said to have."""
+    if not isinstance(cell, float):
+        return cell
+    return int(cell) if cell.is_integer() and abs(cell) < 2**53 else repr(cell).replace(".", decimal)

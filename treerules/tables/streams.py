@@ -4,25 +4,23 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import IO, Any
+
+import numpy as np
 
 from treerules.core.errors import DataError, OptionError
 from treerules.tables.limits import MAX_ROW_BYTES
 
 BLOCK_BYTES = 8 << 20
+QUOTED = r'"(?:[^"]++|"")*+"'
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Each further candidate makes the detector wrong more often about these.
-_LEGACY_ENCODINGS = ["cp1252", "gb18030", "cp932"]
-_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be"]
-_DOUBLE_BYTE = re.compile(rb"[\x80-\xff]{2}|[\x81-\x9f]")  # no common Chinese or Japanese word lacks these
-_LINES_FOR_DETECTION = 500
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("gb18030", "big5", "cp932", "cp949"),
+)
+_SAMPLE_BYTES = 1 << 20
+_AS_COMMAS = bytes.maketrans(b';\t\r\n"', b",,,,,")
 _ROOM_FOR_A_LINE = 1 << 16
 
 
@@ -65,10 +63,8 @@ class Transcoder:
     def __iter__(self) -> Iterator[bytes]:
         decoder, first = None, True
         while block := self._next_lines():
-            if first and self.encoding is None:
-                self.encoding = self._wide_encoding(bytes(block[:4096]))
-            if self.encoding is None and not block.isascii():
-                self.encoding = self._narrow_encoding(bytes(block))
+            if self.encoding is None and not _is_ascii_text(block):
+                self.encoding = self._detected(block)
             if self.encoding is not None and not codecs.lookup(self.encoding).name.startswith("utf-8"):
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)("surrogateescape")
                 block = decoder.decode(block).encode("utf-8", "surrogateescape")
@@ -85,66 +81,73 @@ class Transcoder:
         block[length:] = self.file.readline(BLOCK_BYTES) if length == BLOCK_BYTES else b""
         return block
 
-    def _wide_encoding(self, block: bytes) -> str | None:
-        marked = next((name for mark, name in _BYTE_ORDER_MARKS.items() if block.startswith(mark)), None)
-        if marked is None and b"\0" in block[:16]:
-            return self._detected(block, _WIDE_ENCODINGS)
-        return marked
+    def _detected(self, block: bytes) -> str:
+        import chardet
 
-    def _narrow_encoding(self, block: bytes) -> str:
-        lines = islice((line for line in block.splitlines() if not line.isascii()), _LINES_FOR_DETECTION)
-        cells = (cell for line in lines for cell in re.split(rb'[,;\t"]', line) if not cell.isascii())
-        # The detector is far surer of the telling cells alone, and of a long text than of a short one.
-        sample = b" ".join(dict.fromkeys(cells)) + b" "
-        text = sample.decode("utf-8", "ignore")
-        broken, decoded = len(sample) - len(text.encode()), len(text) - len(text.encode("ascii", "ignore"))
-        if 4 * broken <= decoded:  # a few broken bytes do not make UTF-8 something else
-            return "utf-8"
-        return self._detected(sample * 10, _LEGACY_ENCODINGS) if _DOUBLE_BYTE.search(sample) else "cp1252"
-
-    def _detected(self, sample: bytes, candidates: list[str]) -> str:
-        from charset_normalizer import from_bytes
-
-        best = from_bytes(sample, threshold=1.0, cp_isolation=candidates, preemptive_behaviour=False).best()
-        if best is None:
+        # Digits and repeats would drown the few words that tell encodings apart, so they are left out.
+        start = max(len(block) - len(block.lstrip(bytes(range(1, 128)))) - 64, 0)
+        cells = re.split(rb"(?<=,)(?!\0)", bytes(block[start : start + _SAMPLE_BYTES]).translate(_AS_COMMAS))
+        sample = b"".join(cell for cell in dict.fromkeys(cells) if not _is_ascii_text(cell)).replace(
+            b",", b" "
+        )
+        encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        if encoding is None:
             raise DataError(
                 f"{self.title} is not text in a known encoding. Save it as UTF-8, or give --encoding."
             )
-        return best.encoding
+        return encoding
+
+
+def _is_ascii_text(text: bytes) -> bool:
+    return text.isascii() and b"\0" not in text[:2]
 
 
 def whole_rows(blocks: Iterator[bytes], sep: str) -> Iterator[bytes]:
-    """The same bytes, cut between rows, so that each block can be parsed on its own core."""
+    """The rows in blocks that can each be parsed alone, with no space before an opening quote."""
     rest = b""
     for block in blocks:
         block = rest + block if rest else block
-        end = _after_last_line(block, len(block))
-        while (quote := _unclosed_quote(block, end, sep)) is not None:
-            end = _after_last_line(block, quote + 1)
+        # A carriage return at the very end may be half of a line end.
+        rows, end = _complete_rows(block, block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1, sep)
         rest = bytes(block[end:])
         if end:
-            yield memoryview(block)[:end]  # type: ignore[misc]
+            yield rows
         if len(rest) > MAX_ROW_BYTES:
             raise UnendingRowError(f"is past the limit of {MAX_ROW_BYTES >> 20} MiB. Is a quote left open?")
-    if _unclosed_quote(rest, len(rest), sep) is not None:
-        raise UnendingRowError('opens a quote (") that is never closed. Close it or remove it.')
     if rest:
-        yield rest
+        rows, end = _complete_rows(rest + b"\n", len(rest) + 1, sep)
+        if end:
+            yield rows
+        if end <= len(rest):
+            raise UnendingRowError('opens a quote (") that is never closed. Close it or remove it.')
 
 
 class UnendingRowError(Exception):
     """What is wrong with the row after the last block. Only the parser knows its number."""
 
 
-def _after_last_line(block: bytes, end: int) -> int:
-    # A carriage return at the very end may be half of a line end.
-    return block.rfind(b"\n", 0, end) + 1 or block.rfind(b"\r", 0, max(end - 1, 0)) + 1
+def _complete_rows(block: bytes, end: int, sep: str) -> tuple[bytes, int]:
+    """The rows that end by the line end at `end`, and the offset of what is left."""
+    if b'"' not in block or _quotes_pair_up(block, end, sep):
+        return memoryview(block)[:end], end  # type: ignore[return-value]
+    # A quote opens only at the start of a cell, so the one in `5" nail` is text. A quoted cell of several
+    # lines must end with its closing quote, or two stray quotes would swallow the rows between them.
+    padding, sep = "" if sep == " " else " *+", re.escape(sep)
+    quoted = rf'{QUOTED}(?={padding}[{sep}\r\n])|"(?:[^"\r\n]++|"")*+"'
+    cell = rf'(?:{padding}(?:{quoted})|(?!{padding}"))[^{sep}\r\n]*+'
+    rows = re.compile(rf"(?:{cell}(?:{sep}{cell})*+(?:\r\n?|\n))*+".encode()).match(block, 0, end)
+    complete = rows[0] if rows else b""
+    if not padding or b' "' not in complete:
+        return complete, len(complete)
+    return re.sub(rf"(?<![^{sep}\r\n]) *+({QUOTED})".encode(), rb"\1", complete), len(complete)
 
 
-def _unclosed_quote(block: bytes, end: int, sep: str) -> int | None:
-    if b'"' not in block or block.count(b'"', 0, end) % 2 == 0:
-        return None
-    # A quote opens only at the start of a cell, so the one in `5" nail` is text.
-    closed = rf'(?:[^"]++|(?<=[^{re.escape(sep)}\r\n])"|"(?:[^"]++|"")*+")*+'
-    match = re.compile(closed.encode()).match(block, 0, end)
-    return match.end() if match and match.end() < end else None
+def _quotes_pair_up(block: bytes, end: int, sep: str) -> bool:
+    """Whether each quote in turn opens or closes a cell, as when a program wrote them."""
+    characters = np.frombuffer(block, np.uint8, end)
+    quotes = np.flatnonzero(characters == ord('"'))
+    borders = np.zeros(256, bool)
+    borders[list(f'{sep}\r\n"'.encode())] = True
+    # Before a quote at the very start, index -1 finds the last line end, which serves as well.
+    neighbours = (characters[quotes[::2] - 1], characters[quotes[1::2] + 1])
+    return len(quotes) % 2 == 0 and all(borders[side].all() for side in neighbours)
