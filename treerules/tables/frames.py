@@ -19,6 +19,17 @@ from treerules.tables.names import duplicated, positions
 # Converting one column of a narrow array reads most of the array, so one pass over it all is faster.
 _WIDEST_CONVERTED_WHOLE = 64
 
+SPARSE_IS_MISSING = "A cell that a sparse matrix leaves out is missing, not zero."
+"""The note of rules whose source reads a sparse matrix so, as XGBoost does."""
+
+
+def with_absent_cells(notes: Sequence[str], data: Any) -> Any:
+    if SPARSE_IS_MISSING not in notes or not hasattr(data, "tocoo"):
+        return data
+    stored, dense = data.tocoo(), np.full(data.shape, np.nan)
+    dense[stored.row, stored.col] = stored.data
+    return dense
+
 
 class _Frame(NamedTuple):
     header: list[str]

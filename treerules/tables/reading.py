@@ -12,7 +12,7 @@ from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
 from treerules.core.table_file import TableFile, listed
 from treerules.tables.columns import joined
-from treerules.tables.frames import from_frame
+from treerules.tables.frames import from_frame, with_absent_cells
 from treerules.tables.names import positions
 from treerules.tables.targets import target_feature, true_outcomes
 
@@ -67,19 +67,19 @@ def chunks(data: Any, features: Sequence[Feature], *, names: Sequence[str] = ())
 
 def read_for(rules: RuleSet, data: Any) -> Table:
     """The columns that the rules read."""
-    return read(data, needed_features(rules), names=list(rules.schema))
+    return read(with_absent_cells(rules.notes, data), needed_features(rules), names=list(rules.schema))
 
 
 def read_labelled(rules: RuleSet, data: Any, target: str | None = None) -> tuple[Table, Floats]:
     """The columns that the rules read, and the target's values as `true_outcomes` gives them."""
-    wanted = target_feature(rules, target)
+    wanted, data = target_feature(rules, target), with_absent_cells(rules.notes, data)
     table = read(data, [*needed_features(rules), wanted], names=[*rules.schema, wanted.name])
     return table, true_outcomes(rules, table.columns[wanted.name])
 
 
 def labelled_chunks(rules: RuleSet, data: Any, target: str | None = None) -> Iterator[tuple[Table, Floats]]:
     """The rows of `read_labelled` in order, a part at a time."""
-    wanted = target_feature(rules, target)
+    wanted, data = target_feature(rules, target), with_absent_cells(rules.notes, data)
     for table in chunks(data, [*needed_features(rules), wanted], names=[*rules.schema, wanted.name]):
         yield table, true_outcomes(rules, table.columns[wanted.name])
 
