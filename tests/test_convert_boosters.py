@@ -242,6 +242,24 @@ def test_lightgbm_ordered_categories_are_placed_or_need_data():
     assert_converts(model, frame, data=frame)
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_lightgbm_categories_left_out_of_categorical_feature_need_data(saved, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"size": pd.Categorical(rng.choice([10, 20, 30, 40], 500)), "zone": rng.integers(0, 4, 500)}
+    )
+    model = lgb.LGBMRegressor(**LGB).fit(
+        frame, frame["size"].cat.codes + frame.zone % 2, categorical_feature=["zone"]
+    )
+    model.booster_.save_model(tmp_path / "model.txt")
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    source = tmp_path / "model.txt" if saved else model
+    with pytest.raises(tr.TreeRulesError, match="rows as data"):
+        tr.convert(source)
+    for data in (frame, tmp_path / "rows.csv"):
+        np.testing.assert_allclose(tr.convert(source, data=data).predict(frame), model.predict(frame))
+
+
 def test_lightgbm_names_with_spaces_come_back_from_data():
     frame, signal = table()
     frame = frame[NUMBERS].rename(columns={"income": "net income"})

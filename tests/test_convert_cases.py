@@ -80,7 +80,9 @@ def test_xgboost_fitted_on_a_sparse_one_hot_matrix():
     model = xgb.XGBRegressor(**XGB).fit(scipy.sparse.csr_array(dense), dense @ [1, 5, 9])
     colours = ["red", "green", "blue"]
     rules = tr.convert(model, features=colours)
-    assert "or missing" in tr.to_text(rules, flat=True) and "sparse matrix is missing" in str(rules)
+    assert "or missing" in tr.to_text(rules, flat=True) and "sparse matrix leaves out is missing" in str(
+        rules
+    )
     for rows in (dense, np.where(dense == 0, np.nan, dense)):
         np.testing.assert_allclose(rules.predict(rows), model.predict(rows), rtol=1e-6)
     as_sparse = tr.convert(model.get_booster(), missing=0)

@@ -14,6 +14,7 @@ import skops.io
 import xgboost as xgb
 from sklearn import ensemble
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -63,6 +64,9 @@ def saved():
         lambda: pipeline(ensemble.GradientBoostingClassifier(n_estimators=1)),
         lambda: pipeline(xgb.XGBClassifier(n_estimators=1, n_jobs=1)),
         lambda: pipeline(lgb.LGBMClassifier(n_estimators=1, n_jobs=1, verbose=-1)),
+        lambda: pipeline(
+            make_pipeline(SelectKBest(k=5), ensemble.HistGradientBoostingClassifier(max_iter=1))
+        ),
         lambda: ensemble.HistGradientBoostingRegressor(max_iter=2).fit(as_categories(FRAME), SIGNAL),
     ],
 )

@@ -227,10 +227,6 @@ def test_float32_data_is_scaled_in_float32(scaler, shown):
     frame, signal = table(3)
     frame = frame[NUMBERS].astype(np.float32)
     pipeline = make_pipeline(scaler(), XGBRegressor(n_estimators=10, n_jobs=1)).fit(frame, signal)
-    if scaler is StandardScaler and not shown:  # the others keep the type in their fitted arrays
-        with pytest.raises(tr.TreeRulesError, match="fitted on float32"):
-            tr.convert(pipeline)
-        return
     options = {"data": frame} if shown else {}
     assert_converts(
         pipeline,

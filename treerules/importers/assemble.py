@@ -16,7 +16,8 @@ from treerules.core.schema import Feature, Kind, Label, Target
 from treerules.core.tree import NO_NODE, Tree, extract
 from treerules.importers.foreign import ForeignModel, ForeignSplit, Nodes
 from treerules.importers.inputs import Input, RawColumn
-from treerules.importers.steps import TO_FLOAT32, Encode, Replace
+from treerules.importers.steps import TO_FLOAT32, Encode, Monotone, Replace
+from treerules.tables.frames import SPARSE_IS_MISSING
 
 Folded = dict[int, dict[Ranges, Simple]]
 """By input: each test that the trees make on it, as a condition on its raw column."""
@@ -51,8 +52,8 @@ def fold_tests(foreign: ForeignModel, inputs: list[Input]) -> Folded:
     if any(cut != cut for found in tests.values() for test in found for cut in test.cuts):
         raise ConversionError("The model has a threshold that is not a number.")
     return {
-        place: dict(zip(found, inputs[place].back(list(found)), strict=True))
-        for place, found in tests.items()
+        index: dict(zip(found, inputs[index].back(list(found)), strict=True))
+        for index, found in tests.items()
     }
 
 
@@ -63,42 +64,45 @@ def assemble(
     columns: list[RawColumn],
     labels: list[Label],
     target: str | None,
-) -> RuleSet:
+) -> tuple[RuleSet, list[Tree]]:
+    """The rules, and the trees from which they were written."""
     if not foreign.trees:
         raise ConversionError("The model has no trees. Fit it first.")
     if not (all(map(math.isfinite, foreign.base)) and 0 < foreign.scale < math.inf):
         raise ConversionError("The model's base score or scale is not a finite number.")
     classes = sorted(labels)
-    places = [classes.index(label) for label in labels]
+    indices = [classes.index(label) for label in labels]
     if not set(foreign.feeds) <= set(range(len(labels))):
         raise ConversionError("The model has a tree for a class that it lacks.")
-    reorder = _reordering(foreign, labels, places)
+    reorder = _reordering(foreign, labels, indices)
     base = tuple(foreign.base)
-    return extract(
-        [_tree(nodes, folded, reorder) for nodes in foreign.trees],
+    trees = [_tree(nodes, folded, reorder) for nodes in foreign.trees]
+    rules = extract(
+        trees,
         target=Target(target, tuple(classes)),
         features=_features(columns, inputs, folded),
         combine=foreign.combine,
-        feeds=tuple(places[fed] for fed in foreign.feeds),
+        feeds=tuple(indices[fed] for fed in foreign.feeds),
         base=(reorder(base[0]),) if len(base) == 1 else base and reorder(base),
         link=foreign.link,
         scale=foreign.scale,
-        ties=tuple(places[::-1] if foreign.last_class_wins_ties else places),
-        notes=(f"Converted from {foreign.title}.", *foreign.notes, *_notes(columns, inputs, folded)),
+        ties=tuple(indices[::-1] if foreign.last_class_wins_ties else indices),
+        notes=(f"Converted from {foreign.title}.", *foreign.notes, *_notes(foreign, columns, inputs, folded)),
     )
+    return rules, trees
 
 
 def _reachable(nodes: Nodes, width: int) -> list[ForeignSplit | Rule]:
-    """The nodes below the root, once it is certain that they form a tree."""
+    """The nodes that the root reaches. Raises unless they form a valid tree."""
     reached: list[ForeignSplit | Rule] = []
     level, unvisited = [0], set(range(len(nodes)))
     for _ in range(MAX_NESTING):
         children: list[int] = []
-        for place in level:
-            if place not in unvisited:
+        for index in level:
+            if index not in unvisited:
                 raise ConversionError("The model is damaged: its nodes do not form a tree.")
-            unvisited.remove(place)
-            node = nodes[place]
+            unvisited.remove(index)
+            node = nodes[index]
             reached.append(node)
             if isinstance(node, ForeignSplit):
                 if not 0 <= node.column < width:
@@ -112,17 +116,17 @@ def _reachable(nodes: Nodes, width: int) -> list[ForeignSplit | Rule]:
     raise ConversionError(f"The model has a tree past the limit of {MAX_NESTING:,} levels.")
 
 
-def _reordering(foreign: ForeignModel, labels: list[Label], places: list[int]) -> Callable[[Any], Any]:
+def _reordering(foreign: ForeignModel, labels: list[Label], indices: list[int]) -> Callable[[Any], Any]:
     """What turns an outcome, or class counts, from the model's order of classes to the sorted one."""
-    order = np.argsort(places).tolist()
-    in_order = order == places == sorted(places)
-    negates = not in_order and not foreign.feeds  # one score, which now speaks for the other class
+    order = np.argsort(indices).tolist()
+    in_order = order == indices == sorted(indices)
+    negates = not in_order and not foreign.feeds  # the single score is now that of the other class
     if negates and foreign.link is Link.STEP:
         raise OptionError("With a hinge loss, the names of the classes must be in sorted order.")
 
     def reorder(value: Any) -> Any:
         if isinstance(value, tuple):
-            return value if in_order else tuple(value[place] for place in order)
+            return value if in_order else tuple(value[index] for index in order)
         if labels and foreign.combine is Combine.FIRST:
             return labels[value]
         return 0.0 - value if negates else value
@@ -134,8 +138,8 @@ def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
     tree = Tree()
     pending = [(0, NO_NODE, True)]
     while pending:
-        place, parent, on_yes = pending.pop()
-        node = nodes[place]
+        index, parent, on_yes = pending.pop()
+        node = nodes[index]
         if not isinstance(node, ForeignSplit):
             support = node.support
             if support and support.counts:
@@ -162,9 +166,9 @@ def _reads_better_negated(test: Simple) -> bool:
 
 def _features(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> tuple[Feature, ...]:
     cuts: dict[RawColumn, list[float]] = defaultdict(list)
-    for place, tests in folded.items():
-        if inputs[place].column.kind is Kind.NUMBER:
-            cuts[inputs[place].column] += [
+    for index, tests in folded.items():
+        if inputs[index].column.kind is Kind.NUMBER:
+            cuts[inputs[index].column] += [
                 cut for test in tests.values() if isinstance(test, Ranges) for cut in test.cuts
             ]
     rounded = {one.column for one in inputs if one.column.float32 or _is_only_rounded(one)}
@@ -183,7 +187,7 @@ def _is_only_rounded(one: Input) -> bool:
 
 
 def _number_kind(cuts: Any, rounded: bool) -> Kind:
-    """The kind in which the cuts are shortest to write. It must tell the two sides of each apart."""
+    """The kind that writes the cuts in the fewest digits, while no value crosses one by its rounding."""
     with np.errstate(over="ignore"):
         past = np.nextafter(cuts, np.inf)
         if rounded and (cuts.astype(np.float32) != past.astype(np.float32)).all():
@@ -194,9 +198,9 @@ def _number_kind(cuts: Any, rounded: bool) -> Kind:
     return Kind.TRUNCATED if len(cuts) and between_codes.all() else Kind.NUMBER
 
 
-def _notes(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> list[str]:
-    """What the file must say of unseen and missing values."""
-    used = {inputs[place].column for place in folded}
+def _notes(foreign: ForeignModel, columns: list[RawColumn], inputs: list[Input], folded: Folded) -> list[str]:
+    """Which input the rules reproduce, and what they do with unseen and missing values."""
+    used = {inputs[index].column for index in folded}
     read = [column for column in columns if column in used]
     as_missing = {
         one.column
@@ -205,12 +209,28 @@ def _notes(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> lis
         if isinstance(step, Encode) and math.isnan(step.other) and math.isnan(step.missing)
     }
     sentences = {
+        "These rules reproduce the model on float32 input, so they round {} to float32.": [
+            column for column in read if column.float32 and (column.arithmetic or foreign.training_midpoints)
+        ],
+        "These rules reproduce the model on float64 input in {}; it would scale float32 differently.": [
+            column for column in read if column.arithmetic and not column.float32
+        ],
         "An unseen category counts as missing in {}.": [column for column in read if column in as_missing],
         "The source model refuses missing values or unseen categories in {}; these rules answer them.": [
             column for column in read if not is_never(column.refused)
         ],
     }
-    return [sentence.format(_listed(found)) for sentence, found in sentences.items() if found]
+    notes = [sentence.format(_listed(found)) for sentence, found in sentences.items() if found]
+    if foreign.sparse_is_missing and all(map(_keeps_missing, inputs)):
+        notes.append(SPARSE_IS_MISSING)
+    return notes
+
+
+def _keeps_missing(one: Input) -> bool:
+    """Whether nothing fills in or encodes a missing value."""
+    return all(
+        isinstance(step, Monotone) or (isinstance(step, Replace) and step.new is None) for step in one.steps
+    )
 
 
 def _listed(columns: list[RawColumn]) -> str:

@@ -1,8 +1,10 @@
 """The columns that a model is given: their names, their types, and which are dummies of another."""
 
 import math
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from treerules.core.errors import ConversionError, OptionError, suggestion
 from treerules.core.schema import Kind
 from treerules.core.table import Table
+from treerules.core.table_file import TableFile
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import Encode
 
@@ -21,23 +24,55 @@ class Sample(NamedTuple):
 
     table: Table
     dtypes: dict[str, Any]
-    """NumPy types, where the table has them."""
+    """The NumPy type in which scikit-learn reads each column, where the table has types."""
+    float32: Collection[str]
+    """The columns that hold float32 values."""
+    matrix: bool
+    sparse: bool
+
+
+def first_rows(data: Any, count: int) -> Any:
+    """Of a frame or a matrix. Any other table stays whole."""
+    if hasattr(data, "tocsr"):
+        data = data.tocsr()
+    if hasattr(data, "iloc"):
+        return data.iloc[:count]
+    return data[:count] if hasattr(data, "shape") else data
 
 
 def read_sample(data: Any) -> Sample:
     from treerules.tables.reading import read
 
-    table = read(data)
-    if isinstance(data, np.ndarray):
-        stored = [data.dtype] * len(table.columns)
-    else:
-        stored = list(getattr(data, "dtypes", ()))
-    # Polars and pandas' nullable columns spell the type Float32.
-    types = (np.dtype(np.float32) if str(dtype) == "Float32" else dtype for dtype in stored)
-    dtypes = zip(table.columns, types, strict=False)
-    return Sample(
-        table, {name: dtype for name, dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"}
-    )
+    sparse = hasattr(data, "tocsr")
+    matrix = sparse or isinstance(data, np.ndarray)
+    table = read(first_rows(data, 1) if sparse else data)
+    stored = dict.fromkeys(table.columns, data.dtype) if matrix else _stored_types(data)
+    dtypes = {}
+    for name, dtype in stored.items():
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            dtypes[name] = dtype
+        elif name in table.columns and table.columns[name].kind is not Kind.TEXT:
+            dtypes[name] = np.dtype(np.float64)  # even from the Float32 of Polars or of pandas
+    spellings = ("float32", "Float32", "float", "float[pyarrow]")
+    return Sample(table, dtypes, {name for name in stored if str(stored[name]) in spellings}, matrix, sparse)
+
+
+def _stored_types(data: Any) -> dict[str, Any]:
+    path = data.path if isinstance(data, TableFile) else data
+    if isinstance(path, str | os.PathLike):
+        from pyarrow.parquet import read_schema
+
+        with suppress(ValueError, OSError):  # no Parquet file, so it has no types
+            if os.path.isfile(path := os.path.expanduser(path)):
+                return _stored_types(read_schema(path).empty_table().to_pandas())
+        return {}
+    if hasattr(data, "column_names"):  # Arrow
+        return dict(zip(data.column_names, data.schema.types, strict=True))
+    if hasattr(data, "columns") and hasattr(data, "dtypes"):
+        return dict(zip(map(str, data.columns), data.dtypes, strict=True))
+    if isinstance(data, Mapping):
+        return {str(name): cells.dtype for name, cells in data.items() if hasattr(cells, "dtype")}
+    return {}
 
 
 def column_names(
@@ -60,7 +95,7 @@ def column_names(
         spelt = {name.replace(" ", "_"): name for name in in_sample} | {name: name for name in in_sample}
         names = [spelt.get(name, str(name)) for name in own]
     elif sample is None:
-        names = [f"x{place}" for place in range(width)]
+        names = [f"x{index}" for index in range(width)]
     elif len(in_sample) == width:
         names = in_sample
     else:
@@ -74,44 +109,66 @@ def column_names(
     return names
 
 
-def entry_inputs(names: list[str], dummies: Sequence[str], sample: Sample | None) -> list[Input]:
-    """One input for each column that the model is given."""
+def entry_inputs(
+    names: list[str], dummies: Sequence[str], sample: Sample | None, float32: Collection[str] = ()
+) -> list[Input]:
+    """One input for each column that the model is given. Those in `float32` are taken to have that type."""
     inputs = {}
     for original, suffixes in _dummy_suffixes(names, dummies, sample).items():
-        column = _raw_column(original, sample)
+        column = _raw_column(original, sample, original)
         column.kind = Kind.TEXT if column.shown is Kind.TEXT else _kind_spelt(suffixes)
         for suffix in suffixes:
             inputs[f"{original}_{suffix}"] = Input(column, (_dummy(column, suffix),), np.bool_)
-    dtypes = sample.dtypes if sample else {}
-    return [inputs.get(name) or Input(_raw_column(name, sample), (), dtypes.get(name)) for name in names]
+    for index, name in enumerate(names):
+        if name not in inputs:
+            # A matrix's columns go by position, whatever the model calls them.
+            key = f"x{index}" if sample and sample.matrix and name not in sample.table.columns else name
+            column = _raw_column(name, sample, key)
+            column.float32 |= name in float32
+            dtype = np.dtype(np.float32) if name in float32 else sample.dtypes.get(key) if sample else None
+            inputs[name] = Input(column, (), dtype).stored(sparse=bool(sample and sample.sparse))
+    return [inputs[name] for name in names]
 
 
-def _raw_column(name: str, sample: Sample | None) -> RawColumn:
-    shown = sample.table.columns.get(name) if sample else None
-    if shown is None or shown.unusable or shown.missing.all():
+def _raw_column(name: str, sample: Sample | None, key: str) -> RawColumn:
+    if sample is None:
         return RawColumn(name)
+    cells = sample.table.columns.get(key)
+    usable = cells is not None and not cells.unusable and not cells.missing.all()
     return RawColumn(
-        name, shown=shown.kind, declared_categorical=shown.kind is Kind.TEXT or shown.categorical
+        name, sample=cells if usable else None, in_matrix=sample.matrix, float32=key in sample.float32
     )
 
 
 def _dummy_suffixes(names: list[str], dummies: Sequence[str], sample: Sample | None) -> dict[str, list[str]]:
-    places: dict[str, list[int]] = {original: [] for original in dummies}
-    for place, name in enumerate(names):
+    indices: dict[str, list[int]] = {original: [] for original in dummies}
+    for index, name in enumerate(names):
         owners = [original for original in dummies if name.startswith(f"{original}_")]
         if owners and not (sample and name in sample.table.columns and max(owners) in sample.table.columns):
-            places[max(owners)].append(place)
-    for original, found in places.items():
+            indices[max(owners)].append(index)
+    for original, found in indices.items():
         if not found or original in names:
             stems = {name.rpartition("_")[0] for name in names} - {original}
             raise OptionError(
                 f"The model has no dummy columns in place of {original!r}, named {original}_<category>."
                 + suggestion(original, stems)
             )
-        if sample is None and found[-1] - found[0] >= len(found):
+        # get_dummies puts a column's dummies side by side, usually sorted, and after all plain columns.
+        first, rest = (
+            names[found[0]],
+            [names[i] for i in found[1:] if not names[i].endswith(_MISSING_SUFFIXES)],
+        )
+        stands_out = (
+            len(rest) > 1
+            and rest == sorted(rest)
+            and first > rest[0]
+            and not _is_number(first[len(original) + 1 :])
+        )
+        if sample is None and (found[-1] - found[0] >= len(found) or stands_out):
             raise not_a_dummy(names[found[0]], original)
     return {
-        original: [names[place][len(original) + 1 :] for place in found] for original, found in places.items()
+        original: [names[index][len(original) + 1 :] for index in found]
+        for original, found in indices.items()
     }
 
 

@@ -50,9 +50,12 @@ def convert(
                 )
             return own_rules
         traced = trace(fitted, options)
-        rules = assemble(traced.foreign, traced.inputs, traced.folded, traced.columns, traced.labels, target)
-        if traced.model is not traced.foreign:
+        rules, trees = assemble(
+            traced.foreign, traced.inputs, traced.folded, traced.columns, traced.labels, target
+        )
+        # A library's own file converts without its library, so only `data` makes it load one.
+        if traced.model is not traced.foreign or data is not None:
             from treerules.importers.selfcheck import check_conversion
 
-            check_conversion(traced, rules, data)
+            check_conversion(traced, trees, rules, data)
         return rules

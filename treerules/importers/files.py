@@ -3,42 +3,40 @@
 import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from treerules.core.errors import ConversionError, TreeRulesError
 from treerules.core.files import FilePath, display_name, read_bytes
-from treerules.importers import lightgbm, lightgbm_dump, ubjson, xgboost
-from treerules.importers.foreign import ForeignModel
+from treerules.importers import ubjson
+from treerules.importers.libraries import IMPORTERS
 
-# What the models that convert are made of, beyond the types that skops trusts by itself.
 _TRUSTED_TYPES = {
     "builtins.object",
     "collections.OrderedDict",
     "collections.defaultdict",
     "functools.partial",
     "numpy.dtype",
-    "sklearn.tree._tree.Tree",
-    "sklearn.utils.validation.check_array",
-    "sklearn.compose._column_transformer.make_column_selector",
-    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "xgboost.core.Booster",
-    *(
-        f"xgboost.sklearn.XGB{name}"
-        for name in ("Classifier", "Regressor", "RFClassifier", "RFRegressor", "Ranker")
-    ),
-    "lightgbm.basic.Booster",
-    *(f"lightgbm.sklearn.LGBM{name}" for name in ("Classifier", "Regressor", "Ranker")),
-}
-# A search keeps its scorer and its folds.
-_TRUSTED_MODULES = (
-    "sklearn.model_selection._split",
-    *(f"sklearn.metrics._{name}" for name in ("scorer", "classification", "regression", "ranking")),
+}.union(*(importer.trusted_types for importer in IMPORTERS))
+
+# Pickle's binary protocols, its text protocols, and the compressions that joblib offers.
+_PICKLE = (
+    rb"\x80[\x02-\x05]|[(\]}]*c[\w.]+\n\w+\n|x[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\]\0\0|\x04\x22M\x18"
 )
+_FROM_SOURCE = "Convert the model that it was made from."
+_OTHER_FORMATS = {
+    rb"(treerules|if)\s": "a rule file already. Open it with tr.load, or `treerules export`.",
+    rb"(?s)binf|.{136}.{8}[a-z]+:[a-z]+.{8}(gbtree|dart|gblinear)": (
+        "XGBoost's old binary format. Load it with XGBoost 3.0 or earlier, and save_model('model.json')."
+    ),
+    rb"booster\[0\]:": "XGBoost's dump_model(), which leaves out part of the model. Use save_model().",
+    rb"(?s)<.{0,2000}PMML": f"PMML, which treerules does not read. {_FROM_SOURCE}",
+    rb"(?i)--|/\*|(select|with|create|case)\s": f"SQL, which treerules does not read. {_FROM_SOURCE}",
+    rb"CBM1": "a CatBoost model, which treerules does not read.",
+}
 
 
 @contextmanager
@@ -56,16 +54,25 @@ def _read_file(path: FilePath, allow_pickle: bool, missing: float | None) -> Any
     content = read_bytes(path)
     if content.startswith(b"PK"):
         return _from_skops(content, allow_pickle)
-    if content.startswith(b"{L"):
-        return xgboost.read_document(ubjson.loads(content), missing)
+    if re.match(_PICKLE, content):
+        return _from_pickle(content, allow_pickle)
     start = content.removeprefix(b"\xef\xbb\xbf").lstrip()
-    if start.startswith((b"tree\n", b"tree\r\n")):
-        return lightgbm.read_text(start.decode().replace("\r\n", "\n"))
-    if start.startswith((b"{", b"[")):
-        return _from_json(json.loads(start), missing)
-    if start.startswith((b"treerules", b"if ")):
-        raise ConversionError("This is a rule file already. Open it with tr.load, or `treerules export`.")
-    return _from_pickle(content, allow_pickle)
+    for pattern, description in _OTHER_FORMATS.items():
+        if re.match(pattern, start):
+            raise ConversionError(f"This is {description}")
+    if content.startswith(b"{L"):
+        saved = ubjson.loads(content)
+    else:
+        saved = json.loads(start) if start.startswith((b"{", b"[")) else start
+    for importer in IMPORTERS:
+        if foreign := importer.read_saved(saved, missing):
+            return foreign
+    if isinstance(saved, bytes):
+        raise ConversionError("This is no XGBoost, LightGBM or skops file, and no pickle.")
+    raise ConversionError(
+        "This JSON is no whole model. XGBoost's dump_model() leaves out the base score and the objective: "
+        "use save_model()."
+    )
 
 
 @contextmanager
@@ -91,22 +98,11 @@ def _naming_file(path: FilePath) -> Iterator[None]:
         ) from error
 
 
-def _from_json(document: Any, missing: float | None) -> ForeignModel:
-    if "learner" in document:
-        return xgboost.read_document(document, missing)
-    if "tree_info" in document:
-        return replace(lightgbm.read_text(lightgbm_dump.as_text(document)), load=None)
-    raise ConversionError(
-        "This JSON is no whole model. XGBoost's dump_model() leaves out the base score and the objective: "
-        "use save_model()."
-    )
-
-
 def _from_pickle(content: bytes, allow_pickle: bool) -> Any:
     if not allow_pickle:
         raise ConversionError(
-            "This is no XGBoost, LightGBM or skops file. If it is a pickle or a joblib file, opening it "
-            "runs code: if you trust its author, add --allow-pickle (allow_pickle=True in Python)."
+            "This looks like a pickle or a joblib file, and opening one runs code. If you trust its author, "
+            "add --allow-pickle (allow_pickle=True in Python)."
         )
     import joblib
 
@@ -128,8 +124,8 @@ def _from_skops(content: bytes, trust_all: bool) -> Any:
 
 def _is_trusted(name: str) -> bool:
     module, _, member = name.rpartition(".")
-    # Looked up, since a module also holds whatever it imported.
+    # A trusted module also holds whatever it imported, so ask where the member was defined.
     return name in _TRUSTED_TYPES or (
-        module in _TRUSTED_MODULES
+        f"{module}.*" in _TRUSTED_TYPES
         and getattr(getattr(import_module(module), member, None), "__module__", None) == module
     )

@@ -1,4 +1,4 @@
-"""What each library's reader gives: a model in its own terms, with its quirks spelt out."""
+"""What each library's reader gives: the model's trees, and how the library computes with them."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -60,6 +60,14 @@ class ForeignModel:
     scale: float = 1.0
     last_class_wins_ties: bool = False
     notes: Sequence[str] = ()
+    takes_missing: bool = False
+    """Whether the option `missing` applies."""
+    sparse_is_missing: bool = False
+    """Whether a cell that a sparse matrix leaves out is missing, not zero."""
+    thresholds_are_values: bool = False
+    """Whether a threshold is a training value, not the midpoint of two."""
+    training_midpoints: Callable[[int], Sequence[float]] | None = None
+    """For a library that compares in float64: the values, or midpoints, that it stores of an input."""
     predict: Callable[[Any, Any], LibraryOutput] = estimator_output
     """Calls the library, given the live model and some rows."""
     load: Callable[[], Any] | None = None
@@ -70,6 +78,16 @@ class ForeignModel:
     @property
     def title(self) -> str:
         return f"{self.library} {self.variety}"
+
+
+class Importer(NamedTuple):
+    """One library. Each reader also takes the option `missing`, and gives None for another's model."""
+
+    read_live: Callable[[Any, float | None], ForeignModel | None]
+    read_saved: Callable[[Any, float | None], ForeignModel | None] = lambda saved, missing: None
+    """Reads a file's parsed JSON, or else its bytes."""
+    trusted_types: Collection[str] = ()
+    """What its models are made of, beyond the types that skops trusts by itself."""
 
 
 def known_class(model: Any, package: str, names: Collection[str]) -> str | None:

@@ -12,7 +12,8 @@ from treerules.core.conditions import Ranges, Simple, either, is_missing, one_of
 from treerules.core.errors import ConversionError
 from treerules.core.limits import MAX_CATEGORIES
 from treerules.core.schema import Feature, Kind
-from treerules.importers.steps import TO_FLOAT32, Encode, Replace, Step, Value
+from treerules.core.table import Column
+from treerules.importers.steps import TO_FLOAT32, ColumnStep, Encode, Monotone, Replace, SkippingZeros, Value
 
 
 @dataclass(eq=False)
@@ -24,18 +25,29 @@ class RawColumn:
     """NUMBER, BOOLEAN or TEXT; None until something shows which."""
     levels: list[Any] = field(default_factory=list)
     """Its categories, if anything treats it as categories."""
-    shown: Kind | None = None
-    """Its kind in the sample of data, which cannot overrule the model: a CSV file has no types."""
-    declared_categorical: bool = False
-    """Whether the sample of data shows that it holds categories."""
+    sample: Column | None = None
+    """Its cells in the user's data. Their kind cannot overrule the model, since a CSV file has no types."""
+    in_matrix: bool = False
+    """Whether that data is an array or a sparse matrix."""
     pandas_categories: Any = None
     """The categories of its pandas dtype, if the model insists on one."""
     blank: Any = math.nan
     """How the model expects a missing value to be spelt."""
     float32: bool = False
-    """Whether the pipeline computes with it in float32."""
+    """Whether its values are rounded to float32 before the model gets them."""
+    arithmetic: Any = None
+    """The NumPy type in which a scaler computes with it, if one does."""
+    untyped_scaler: "UntypedScaler | None" = None
     guards: list["Input"] = field(default_factory=list)
-    """Values made from it that the model refuses to see missing."""
+    """Inputs made from it on which the model raises if they are missing."""
+
+    @property
+    def shown(self) -> Kind | None:
+        return self.sample.kind if self.sample else None
+
+    @property
+    def declared_categorical(self) -> bool:
+        return self.sample is not None and (self.sample.kind is Kind.TEXT or self.sample.categorical)
 
     @property
     def feature(self) -> Feature:
@@ -48,10 +60,19 @@ class RawColumn:
         return reduce(either, refusals, one_of(self.feature, ()))
 
 
+@dataclass(eq=False)
+class UntypedScaler:
+    """A scaler that computes in the type of its input, and has kept no record of that type."""
+
+    columns: list[RawColumn]
+    sums: Any
+    """Of each column's training values, where it keeps them."""
+
+
 @dataclass(frozen=True)
 class Input:
     column: RawColumn
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ColumnStep, ...] = ()
     dtype: Any = None
     """Its NumPy type, where known."""
     sparse_since: int | None = None
@@ -67,7 +88,7 @@ class Input:
 
     @property
     def is_raw(self) -> bool:
-        """Whether its values are still those of the column, gaps aside."""
+        """Whether its values are still those of the column, apart from imputed ones."""
         return all(isinstance(step, Replace) for step in self.steps)
 
     @property
@@ -75,7 +96,7 @@ class Input:
         numeric = self.column.feature.kind.has_cuts or self.is_encoded
         return Feature(self.column.name, Kind.NUMBER if numeric else Kind.TEXT)
 
-    def then(self, step: Step) -> "Input":
+    def then(self, step: ColumnStep) -> "Input":
         return Input(self.column, (*self.steps, step), self.dtype, self.sparse_since)
 
     def stored(self, sparse: bool) -> "Input":
@@ -127,18 +148,25 @@ class Input:
     def refuse_missing(self) -> None:
         self.column.guards.append(self)
 
+    def forward(self, values: Any) -> Any:
+        """What this input's arithmetic makes of some raw values, as float64."""
+        for step in self.steps:
+            for part in step.steps if isinstance(step, SkippingZeros) else [step]:
+                values = part.function(values) if isinstance(part, Monotone) else values
+        return values.astype(np.float64)
+
     def back(self, tests: list[Any]) -> list[Simple]:
         """Conditions on this input as conditions on the raw column."""
         column = self.column
         steps = (TO_FLOAT32, *self.steps) if column.float32 else self.steps
-        for place in reversed(range(len(steps))):
-            tests = steps[place].back(tests, replace(self, steps=steps[:place]).feature)
+        for index in reversed(range(len(steps))):
+            tests = steps[index].back(tests, replace(self, steps=steps[:index]).feature)
         if column.kind is Kind.BOOLEAN:
             return [one_of(column.feature, filter(test.holds, (0, 1)), test.missing) for test in tests]
         return [test if test.feature == column.name else Ranges(column.name, *test[1:]) for test in tests]
 
     def settle(self, kind: Kind) -> None:
-        """Take note of what this input holds. Past an encoder, that says nothing of the column."""
+        """Record the raw column's kind. An encoder's output is always a number, so it shows nothing."""
         column = self.column
         if self.is_encoded:
             return

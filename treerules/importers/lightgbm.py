@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -13,15 +14,18 @@ from treerules.core.conditions import Ranges, at_most
 from treerules.core.errors import ConversionError
 from treerules.core.rules import Rule, Support
 from treerules.core.ruleset import Combine, Link
+from treerules.importers import lightgbm_dump
 from treerules.importers.foreign import (
     ForeignModel,
     ForeignSplit,
+    Importer,
     Nodes,
     known_class,
     require_fitted,
     require_within_limits,
 )
 from treerules.importers.inputs import Input
+from treerules.importers.lightgbm_categories import category_columns, training_values
 from treerules.importers.steps import Monotone, among_codes, including, set_bits
 
 _OBJECTIVES = {
@@ -41,20 +45,30 @@ _NEAR_ZERO = Ranges("", False, (math.nextafter(-_TINY, -1), _TINY))
 _FLUSH_TO_ZERO = Monotone(lambda values: np.where(np.abs(values) <= _TINY, 0.0, values))
 
 
-def read(model: Any) -> ForeignModel | None:
-    """The model, if it is one of LightGBM's."""
+def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     kind = known_class(model, "lightgbm", ("Booster", "LGBMClassifier", "LGBMModel"))
     if kind is None:
         return None
     if kind == "Booster":
-        return read_text(model.model_to_string())
+        return _read_text(model.model_to_string())
     require_fitted(model)
-    return read_text(model.booster_.model_to_string(), list(getattr(model, "classes_", ())))
+    return _read_text(model.booster_.model_to_string(), list(getattr(model, "classes_", ())))
 
 
-def read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
+def _read_saved(saved: Any, missing: float | None) -> ForeignModel | None:
+    if isinstance(saved, dict) and "tree_info" in saved:
+        return _read_text(lightgbm_dump.as_text(saved))  # which LightGBM itself cannot load
+    if not (isinstance(saved, bytes) and saved.startswith((b"tree\n", b"tree\r\n"))):
+        return None
+    text = saved.decode().replace("\r\n", "\n")
+    return replace(_read_text(text), load=lambda: import_module("lightgbm").Booster(model_str=text))
+
+
+def _read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
     """A saved model. A wrapper knows its `classes`, which are empty for regression."""
     body, end, tail = text.partition("\nend of trees")
+    if not end:  # as before LightGBM 2.1
+        body, end, tail = text.partition("\nfeature importances:")
     # The names of categories come last, so a file that has lost its end could pass for one without any.
     if not (end and ("\npandas_categorical:" in tail or tail.rstrip().endswith("end of parameters"))):
         raise ValueError("it is cut short")
@@ -71,20 +85,22 @@ def read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
             f"The LGBMClassifier's objective {objective!r} gives no probabilities for its "
             f"{len(classes)} classes. Convert model.booster_ for rules that give its scores."
         )
-    names = header["feature_names"].split(" ")
+    if any("default_value" in tree for tree in trees):
+        raise ConversionError("This file is from an early LightGBM 2.0, whose splits have another meaning.")
+    names, seen = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     return ForeignModel(
         library="LightGBM",
         variety=objective,
         width=width,
-        names=None if names == [f"Column_{place}" for place in range(width)] else names,
+        names=None if names == [f"Column_{index}" for index in range(width)] else names,
         trees=list(map(_nodes, trees)),
-        prepare=partial(_prepare, header["feature_infos"].split(" "), tail),
+        prepare=partial(_prepare, seen, tail),
         classes=classes,
         combine=Combine.MEAN if "average_output" in header else Combine.SUM,
-        feeds=[place % scores for place in range(len(trees))] if scores > 1 else (),
+        feeds=[index % scores for index in range(len(trees))] if scores > 1 else (),
         link=link,
         scale=scale,
-        load=lambda: import_module("lightgbm").Booster(model_str=text),
+        training_midpoints=lambda index: training_values(seen[index]),
     )
 
 
@@ -152,51 +168,20 @@ def _numeric_test(threshold: float, flags: int) -> Ranges:
 def _prepare(ranges: list[str], tail: str, inputs: list[Input]) -> list[Input]:
     stored = re.search(r"^pandas_categorical:(.*)", tail, re.MULTILINE)
     lists = (json.loads(stored[1]) if stored else None) or []
-    named = dict(zip(_category_columns(lists, ranges, tail, inputs), lists, strict=True))
+    named = dict(zip(category_columns(lists, ranges, tail, inputs), lists, strict=True))
+    for one in inputs:
+        if one.column.in_matrix and not one.steps and np.issubdtype(one.dtype, np.integer):
+            one.column.float32 = True  # LightGBM casts an array of integers, though not a frame
     coded = [
-        one.pandas_coded(named[place]) if place in named else one.as_number()
-        for place, one in enumerate(inputs)
+        one.pandas_coded(named[index]) if index in named else one.as_number()
+        for index, one in enumerate(inputs)
     ]
     return [one if one.sparse or one.is_encoded else one.then(_FLUSH_TO_ZERO) for one in coded]
 
 
-def _category_columns(lists: list[Any], ranges: list[str], tail: str, inputs: list[Input]) -> tuple[int, ...]:
-    """The column of each list of pandas categories.
-
-    LightGBM saves the lists in column order but not their columns. They are those that it split as
-    categories, unless some were ordered or were named by hand, so every match that fits is sought.
-    """
-    if not lists:
-        return ()
-    shown = {place for place, one in enumerate(inputs) if not one.steps and one.column.declared_categorical}
-    if len(shown) == len(lists):
-        return tuple(sorted(shown))
-    parameter = re.search(r"^\[categorical_feature: ([0-9,]+)\]", tail, re.MULTILINE)
-    split_as_categories = {place for place, seen in enumerate(ranges) if seen[0] not in "[n"}
-    split_as_categories.update(map(int, parameter[1].split(",")) if parameter else ())
-    required = shown | (split_as_categories if len(split_as_categories) <= len(lists) else set())
-    # By the number of lists placed: up to two matches that differ on a column that trees can read.
-    matches: dict[int, dict[tuple[int, ...], tuple[int, ...]]] = {0: {(): ()}}
-    for place, seen in enumerate(ranges):
-        following = {} if place in required else {placed: dict(found) for placed, found in matches.items()}
-        for placed, found in matches.items():
-            if placed < len(lists) and _could_be_codes(seen, len(lists[placed])):
-                longer = following.setdefault(placed + 1, {})
-                for effect, columns in found.items():
-                    if len(longer) < 2:
-                        longer[effect if seen == "none" else (*effect, place, placed)] = (*columns, place)
-        matches = following
-    complete = list(matches.get(len(lists), {}).values())
-    if len(complete) != 1:
-        raise ConversionError(
-            "The LightGBM model does not say which columns its category names belong to, as happens with "
-            "ordered categories. Give some of the training rows as data (--data)."
-        )
-    return complete[0]
-
-
-def _could_be_codes(seen: str, categories: int) -> bool:
-    """Whether a column's training values, `[low:high]` or `code:code:...`, lie among so many codes."""
-    values = [] if seen == "none" else map(float, seen.strip("[]").split(":"))
-    lowest = 0 if seen[0] == "[" else -1
-    return all(value.is_integer() and lowest <= value < categories for value in values)
+_WRAPPERS = ("Classifier", "Regressor", "Ranker")
+IMPORTER = Importer(
+    _read_live,
+    _read_saved,
+    {"lightgbm.basic.Booster", *(f"lightgbm.sklearn.LGBM{name}" for name in _WRAPPERS)},
+)

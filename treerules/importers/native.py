@@ -20,6 +20,7 @@ from treerules.importers.foreign import LibraryOutput
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import Encode
 from treerules.importers.tracing import ConversionOptions, TracedModel, trace
+from treerules.tables.frames import with_absent_cells
 from treerules.tables.reading import read
 
 _LARGEST_VALUE = 1e30  # libraries refuse infinity, and what becomes infinite in float32
@@ -89,7 +90,7 @@ def answers_on(traced: TracedModel, data: Any, rules: RuleSet) -> NativeAnswers 
     if model is foreign:
         try:
             model = foreign.load and foreign.load()
-        except ImportError:
+        except (ImportError, ValueError):  # not installed, or too new for the file
             model = None
         if model is None:
             return None
@@ -116,7 +117,9 @@ def model_table(traced: TracedModel, data: Any, rules: RuleSet) -> Table:
     split_on = {traced.inputs[index].column for index in traced.folded}
     used = {feature.name for feature in rules.used_features}
     features = [column.feature for column in traced.columns if column in split_on or column.name in used]
-    return read(data, features, names=[column.name for column in traced.columns])
+    return read(
+        with_absent_cells(rules.notes, data), features, names=[column.name for column in traced.columns]
+    )
 
 
 def accepted(traced: TracedModel, table: Table) -> tuple[Table, Flags]:
@@ -167,14 +170,20 @@ def _in_own_types(traced: TracedModel, data: Any) -> Any:
     if any(entry.steps for entry in traced.entries):
         return None
     names = [column.name for column in traced.columns]
-    coded = [column.name for column in traced.columns if column.pandas_categories is not None]
-    if hasattr(data, "to_pandas"):  # Polars and Arrow, which not every library takes
-        data = data.to_pandas()
+    coded = {raw.name: raw.pandas_categories for raw in traced.columns if raw.pandas_categories is not None}
     if not isinstance(data, pd.DataFrame):
-        is_matrix = getattr(data, "shape", ())[1:] == (len(names),)
-        return data if is_matrix and not coded else None
+        if coded or not hasattr(data, "shape"):
+            return None
+        if hasattr(data, "select"):  # Polars and Arrow
+            header = getattr(data, "column_names", data.columns)
+            own = names if traced.own_names is None else list(traced.own_names)
+            return data.select(names) if names == own and set(names) <= set(header) else None
+        return data if data.shape[1:] == (len(names),) else None
     frame = data.set_axis([str(label) for label in data.columns], axis=1)
-    if not set(names) <= set(frame.columns) or any(frame[name].dtype != "category" for name in coded):
+    if not set(names) <= set(frame.columns):
+        return None
+    # XGBoost raises on an unseen category, or takes it for another, so it must arrive as missing.
+    if any(frame[n].dtype != "category" or not frame[n].cat.categories.isin(coded[n]).all() for n in coded):
         return None
     return frame[names].set_axis(range(len(names)) if traced.own_names is None else traced.own_names, axis=1)
 
@@ -183,6 +192,10 @@ def _in_needed_types(traced: TracedModel, table: Table) -> Any:
     frame = pd.DataFrame(
         dict(enumerate(_as_given(table.columns[entry.column.name], entry) for entry in traced.entries))
     )
+    if traced.entries[0].sparse:
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix(frame.to_numpy())
     return frame if traced.own_names is None else frame.set_axis(traced.own_names, axis=1)
 
 
@@ -208,16 +221,17 @@ def _as_given(column: Column, entry: Input) -> Any:
     """A column in the form that the model takes."""
     raw = entry.column
     if raw.kind is None:
-        return np.where(column.missing, math.nan, 0.0)
+        return np.where(column.missing, math.nan, 0.0).astype(np.float32 if raw.float32 else np.float64)
     if not entry.steps and raw.pandas_categories is None and column.kind is not Kind.TEXT:
-        return column.values.astype(np.float32 if raw.float32 else np.float64)
+        values = column.values.astype(np.float32 if raw.float32 else np.float64)
+        return values.astype(raw.arithmetic or values.dtype)
     cells = column.values.tolist()
     if column.kind is Kind.TEXT:
         cells = np.array([*column.levels, raw.blank], object)[column.values]
     if entry.steps:
         (dummy,) = entry.steps
         assert isinstance(dummy, Encode)
-        return np.where(column.missing, dummy.missing, [dummy.numbers.get(cell, 0.0) for cell in cells])
+        return np.where(column.missing, dummy.missing, [dummy.numbers.get(cell, 0.0) for cell in cells]) > 0
     if raw.pandas_categories is None:
         return pd.Series(cells, dtype=object)
     codes = {category: code for code, category in enumerate(raw.pandas_categories)}

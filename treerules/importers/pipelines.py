@@ -11,7 +11,7 @@ from treerules.core.errors import ConversionError
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.importers.foreign import known_class, require_fitted
-from treerules.importers.inputs import Input, plain_value
+from treerules.importers.inputs import Input, UntypedScaler, plain_value
 from treerules.importers.steps import Encode, Monotone, Replace, Value
 
 Operation = tuple[Any, Any]
@@ -93,7 +93,7 @@ def _in_sequence(pipeline: Any, inputs: list[Input]) -> list[Input]:
 def _by_column(transformer: Any, inputs: list[Input]) -> list[Input]:
     outputs = []
     for name, part, _ in transformer.transformers_:
-        chosen = [inputs[place] for place in transformer._transformer_to_input_indices[name]]
+        chosen = [inputs[index] for index in transformer._transformer_to_input_indices[name]]
         outputs += _branch(transformer, name, part, chosen)
     return [one.stored(transformer.sparse_output_) for one in outputs]
 
@@ -124,11 +124,11 @@ def _selected(selector: Any, inputs: list[Input]) -> list[Input]:
 
 
 def _one_hot(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
-    for place, one in enumerate(inputs):
-        categories = _categories(encoder, place, one)
-        groups, has_infrequent = _groups(encoder, place, one, categories)
+    for index, one in enumerate(inputs):
+        categories = _categories(encoder, index, one)
+        groups, has_infrequent = _groups(encoder, index, one, categories)
         absorbs_unseen = has_infrequent and encoder.handle_unknown in ("infrequent_if_exist", "warn")
-        dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[place]
+        dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[index]
         for group in groups:
             if dropped is not None and categories[dropped] in group:
                 continue
@@ -141,10 +141,10 @@ def _one_hot(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
 
 def _ordinal(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
     unseen = math.nan if encoder.unknown_value is None else float(encoder.unknown_value)
-    for place, one in enumerate(inputs):
-        categories = _categories(encoder, place, one)
+    for index, one in enumerate(inputs):
+        categories = _categories(encoder, index, one)
         leaves_missing = None in categories and one.column.blank is not None
-        groups, _ = _groups(encoder, place, one, categories[:-1] if leaves_missing else categories)
+        groups, _ = _groups(encoder, index, one, categories[:-1] if leaves_missing else categories)
         codes = {category: float(code) for code, group in enumerate(groups) for category in group}
         if leaves_missing:
             codes[None] = float(encoder.encoded_missing_value)
@@ -153,23 +153,23 @@ def _ordinal(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
 
 def _target_encoded(encoder: Any, inputs: list[Input]) -> Iterator[Input]:
     means, encodings = np.ravel(encoder.target_mean_).tolist(), iter(encoder.encodings_)
-    for place, one in enumerate(inputs):
-        categories = _categories(encoder, place, one)
+    for index, one in enumerate(inputs):
+        categories = _categories(encoder, index, one)
         for mean in means:
             numbers = dict(zip(categories, next(encodings).tolist(), strict=True))
             yield replace(one.then(_encoding(numbers, mean)), dtype=np.float64)
 
 
-def _categories(encoder: Any, place: int, one: Input) -> list[Value]:
-    categories = one.categories(encoder.categories_[place])
+def _categories(encoder: Any, index: int, one: Input) -> list[Value]:
+    categories = one.categories(encoder.categories_[index])
     if getattr(encoder, "handle_unknown", None) == "error":
         one.then(_encoding(dict.fromkeys(categories, 0.0), math.nan)).refuse_missing()
     return categories
 
 
-def _groups(encoder: Any, place: int, one: Input, categories: list[Value]) -> tuple[list[list[Value]], bool]:
+def _groups(encoder: Any, index: int, one: Input, categories: list[Value]) -> tuple[list[list[Value]], bool]:
     """Each frequent category alone, then all the infrequent ones together; and whether there are any."""
-    listed = encoder.infrequent_categories_[place] if hasattr(encoder, "infrequent_categories_") else None
+    listed = encoder.infrequent_categories_[index] if hasattr(encoder, "infrequent_categories_") else None
     infrequent = dict.fromkeys(
         plain_value(value, one.column.name) for value in (() if listed is None else listed)
     )
@@ -183,12 +183,19 @@ def _encoding(numbers: dict[Value, float], other: float) -> Encode:
 
 
 def _imputed(imputer: Any, inputs: list[Input]) -> Iterator[Input]:
+    dtype = imputer._fit_dtype
+    if dtype == np.float32 and any(one.dtype == np.float64 and not one.column.float32 for one in inputs):
+        dtype = np.dtype(np.float64)  # it keeps the type of the data that it is given now
+    elif dtype == np.float64 and all(one.dtype == np.float32 for one in inputs):
+        dtype = np.dtype(np.float32)
     for one, statistic in zip(inputs, imputer.statistics_, strict=True):
         marker = _missing_marker(imputer, one)
-        if imputer.strategy in ("mean", "median") or imputer._fit_dtype.kind != "O":
-            one = replace(one.as_number(), dtype=imputer._fit_dtype)
-        if statistic == statistic or imputer.keep_empty_features:  # a column that was all gaps is dropped
+        if imputer.strategy in ("mean", "median") or dtype.kind != "O":
+            one = replace(one.as_number(), dtype=dtype)
+            one.column.float32 |= dtype == np.float32 and not one.is_encoded
+        if statistic == statistic or imputer.keep_empty_features:  # it drops a column that was all missing
             fill = np.array([statistic]).astype(getattr(imputer, "_fill_dtype", imputer._fit_dtype))[0]
+            fill = np.float32(fill) if dtype == np.float32 else fill
             yield one.then(Replace(marker, plain_value(fill, one.column.name)))
     if imputer.add_indicator:
         yield from _indicators(imputer.indicator_, inputs)
@@ -196,9 +203,9 @@ def _imputed(imputer: Any, inputs: list[Input]) -> Iterator[Input]:
 
 def _indicators(indicator: Any, inputs: list[Input]) -> Iterator[Input]:
     flagged = set(indicator.features_.tolist())
-    for place, one in enumerate(inputs):
+    for index, one in enumerate(inputs):
         marker = _missing_marker(indicator, one)
-        if place in flagged:
+        if index in flagged:
             yield replace(one.then(_encoding({marker: 1.0}, 0.0)), dtype=np.bool_)
         elif indicator.error_on_new:
             one.then(_encoding({marker: math.nan}, 0.0)).refuse_missing()
@@ -222,13 +229,17 @@ def _missing_marker(imputer: Any, one: Input) -> Value:
 
 
 def _standardised(scaler: Any, inputs: list[Input]) -> list[Input]:
-    dtype = _arithmetic_type(inputs)
+    from sklearn import __version__
+
+    # Since 1.8 it rounds its own figures to the type of dense data.
+    rounds = tuple(map(int, __version__.split(".")[:2])) >= (1, 8) and not inputs[0].sparse
+    dtype = _arithmetic_type(inputs) if rounds else np.float64
     operations: list[Operation] = [(np.subtract, scaler.mean_.astype(dtype))] if scaler.with_mean else []
     if scaler.with_std:
-        operations.append(
-            _division(scaler.scale_ if inputs[0].sparse else scaler.scale_.astype(dtype), inputs)
-        )
-    return _scaled(inputs, operations)
+        operations.append(_division(scaler.scale_.astype(dtype), inputs))
+    return _scaled(
+        inputs, operations, sums=None if scaler.mean_ is None else scaler.mean_ * scaler.n_samples_seen_
+    )
 
 
 def _robustly_scaled(scaler: Any, inputs: list[Input]) -> list[Input]:
@@ -259,27 +270,38 @@ def _clipping(low: float, high: float) -> list[Operation]:
 
 
 def _arithmetic_type(inputs: list[Input], fitted: Any = None) -> Any:
-    """float32 data is scaled in float32. Where the data's type is unknown, a fitted array may betray it."""
+    """A scaler computes in its input's type. Where that is unknown, a `fitted` array of it shows it."""
     assumed = np.float64 if fitted is None else fitted.dtype
     common = np.result_type(*{assumed if one.dtype is None else one.dtype for one in inputs})
+    if common == np.float16:
+        raise ConversionError("The pipeline scales float16 columns. Make them float32, and fit again.")
     return np.float32 if common == np.float32 else np.float64
 
 
-def _scaled(inputs: list[Input], operations: list[Operation], fitted: Any = None) -> list[Input]:
+def _scaled(
+    inputs: list[Input], operations: list[Operation], fitted: Any = None, sums: Any = None
+) -> list[Input]:
     dtype = _arithmetic_type(inputs, fitted)
+    assumed = fitted is None and _arithmetic_type(inputs, np.empty(0, np.float32)) is not dtype
+    untyped = UntypedScaler([one.column for one in inputs if one.dtype is None], sums) if assumed else None
 
-    def arithmetic(place: int) -> Monotone:
+    def arithmetic(index: int) -> Monotone:
         def function(values: Any) -> Any:
             values = values.astype(dtype)
             for operation, operand in operations:
-                operation(values, operand[place] if np.ndim(operand) else operand, out=values)
+                operation(values, operand[index] if np.ndim(operand) else operand, out=values)
             return values
 
         return Monotone(function)
 
     for one in inputs:
-        one.as_number().column.float32 |= dtype is np.float32 and not one.is_encoded
-    return [replace(one.then(arithmetic(place)), dtype=dtype) for place, one in enumerate(inputs)]
+        column = one.as_number().column
+        if not one.is_encoded:
+            column.float32 |= dtype is np.float32
+            column.arithmetic = column.arithmetic or dtype
+            column.untyped_scaler = column.untyped_scaler or untyped
+    known = None if assumed else dtype
+    return [replace(one.then(arithmetic(index)), dtype=known) for index, one in enumerate(inputs)]
 
 
 _TRANSFORMERS: dict[str, Callable[[Any, list[Input]], Any]] = {

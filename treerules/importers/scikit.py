@@ -13,6 +13,7 @@ from treerules.core.ruleset import Combine, Link
 from treerules.importers.foreign import (
     ForeignModel,
     ForeignSplit,
+    Importer,
     Nodes,
     known_class,
     require_fitted,
@@ -32,8 +33,7 @@ _LINKS = {
 }
 
 
-def read(model: Any) -> ForeignModel | None:
-    """The model, if it is one of scikit-learn's."""
+def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     name = known_class(model, "sklearn", _READERS)
     if name is None:
         return None
@@ -90,11 +90,12 @@ def _histogram_boosting(model: Any) -> dict[str, Any]:
         coded = _with_native_categories(model, inputs)
         if model.is_categorical_ is None:
             return coded
-        return [coded[place] for place in np.argsort(~model.is_categorical_, kind="stable")]
+        return [coded[index] for index in np.argsort(~model.is_categorical_, kind="stable")]
 
     return {
         "trees": [_histogram_nodes(member) for members in model._predictors for member in members],
         "prepare": prepare,
+        "training_midpoints": model._bin_mapper.bin_thresholds_.__getitem__,
         **_boosted_sum(model, model._baseline_prediction.ravel(), len(model._predictors)),
     }
 
@@ -143,11 +144,11 @@ def _nodes(model: Any, make_leaves: Callable[[Any, Any], list[Rule]]) -> Nodes:
         for column, threshold, missing, left, right in zip(*(stored[f].tolist() for f in fields), strict=True)
     ]
     if "split_kind" in stored.dtype.names:
-        for place in np.flatnonzero((stored["split_kind"] != _NUMERIC_SPLIT) & (stored["left_child"] >= 0)):
-            split = nodes[place]
+        for index in np.flatnonzero((stored["split_kind"] != _NUMERIC_SPLIT) & (stored["left_child"] >= 0)):
+            split = nodes[index]
             assert isinstance(split, ForeignSplit)
-            codes = _left_codes(stored[place], tree._n_categories[split.column])
-            nodes[place] = split._replace(test=among_codes(codes, split.test.missing))
+            codes = _left_codes(stored[index], tree._n_categories[split.column])
+            nodes[index] = split._replace(test=among_codes(codes, split.test.missing))
     return nodes
 
 
@@ -163,27 +164,37 @@ def _left_codes(node: Any, categories: int) -> list[int]:
     return np.flatnonzero((mixed ^ mixed >> 16) & 1).tolist()
 
 
-def _labelled_leaves(tree: Any, at: Any) -> list[Rule]:
-    shares = tree.value[at, 0]
-    counts = _tidy(shares * tree.weighted_n_node_samples[at, None])
+def _class_shares(tree: Any, is_leaf: Any) -> Any:
+    shares = tree.value[is_leaf, 0]
+    if not (shares.min() >= 0 and np.abs(shares.sum(axis=1) - 1).max() < 1e-9):
+        raise ConversionError(
+            "The model's leaves do not hold probabilities. scikit-learn stored counts there before 1.4, "
+            "and later versions misread them. Fit the model again with the installed version."
+        )
+    return shares
+
+
+def _labelled_leaves(tree: Any, is_leaf: Any) -> list[Rule]:
+    shares = _class_shares(tree, is_leaf)
+    counts = _tidy(shares * tree.weighted_n_node_samples[is_leaf, None])
     return [
         Rule((), label, Support(float(rows), tuple(weights)))
         for label, rows, weights in zip(
-            shares.argmax(axis=1).tolist(), tree.n_node_samples[at], counts, strict=True
+            shares.argmax(axis=1).tolist(), tree.n_node_samples[is_leaf], counts, strict=True
         )
     ]
 
 
-def _scored_leaves(tree: Any, at: Any) -> list[Rule]:
-    return _leaves(tree, at, map(tuple, tree.value[at, 0].tolist()))
+def _scored_leaves(tree: Any, is_leaf: Any) -> list[Rule]:
+    return _leaves(tree, is_leaf, map(tuple, _class_shares(tree, is_leaf).tolist()))
 
 
-def _valued_leaves(tree: Any, at: Any, rate: float = 1.0) -> list[Rule]:
-    return _leaves(tree, at, (rate * tree.value[at, 0, 0]).tolist())
+def _valued_leaves(tree: Any, is_leaf: Any, rate: float = 1.0) -> list[Rule]:
+    return _leaves(tree, is_leaf, (rate * tree.value[is_leaf, 0, 0]).tolist())
 
 
-def _leaves(tree: Any, at: Any, outcomes: Any) -> list[Rule]:
-    sizes = tree.n_node_samples[at].astype(float).tolist(), _tidy(tree.weighted_n_node_samples[at])
+def _leaves(tree: Any, is_leaf: Any, outcomes: Any) -> list[Rule]:
+    sizes = tree.n_node_samples[is_leaf].astype(float).tolist(), _tidy(tree.weighted_n_node_samples[is_leaf])
     return [
         Rule((), outcome, Support(rows, None, None if weight == rows else weight))
         for outcome, rows, weight in zip(outcomes, *sizes, strict=True)
@@ -226,3 +237,22 @@ _READERS = {
     }.items()
     for task in ("Classifier", "Regressor")
 }
+
+_TRUSTED_TYPES = {
+    "_loss.CyHalfMultinomialLoss",
+    "sklearn.compose._column_transformer._RemainderColsList",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
+    "sklearn._loss.link.*",
+    "sklearn._loss.loss.*",
+    # A selector keeps its score function, and a search its scorer and its folds.
+    "sklearn.feature_selection._mutual_info.*",
+    "sklearn.feature_selection._univariate_selection.*",
+    "sklearn.model_selection._split.*",
+    *(f"sklearn.metrics._{name}.*" for name in ("scorer", "classification", "regression", "ranking")),
+}
+
+IMPORTER = Importer(_read_live, trusted_types=_TRUSTED_TYPES)

@@ -7,13 +7,13 @@ import numpy as np
 
 from treerules.core.conditions import Simple
 from treerules.core.errors import ConversionError
-from treerules.core.lower import lower
 from treerules.core.probes import probe_rows
 from treerules.core.reference import expected_answers
 from treerules.core.rules import Rule
 from treerules.core.ruleset import RuleSet
 from treerules.core.table import Table
 from treerules.core.tree import NO_NODE, Tree, extract
+from treerules.importers.columns import first_rows
 from treerules.importers.native import accepted, answers_on, model_table
 from treerules.importers.tracing import TracedModel
 
@@ -24,15 +24,16 @@ _MOST_ROWS = 4_000
 _MOST_CELLS = 20_000_000
 
 
-def check_conversion(traced: TracedModel, rules: RuleSet, data: Any) -> None:
-    """Raise unless the written rules and the model agree."""
+def check_conversion(traced: TracedModel, trees: list[Tree], rules: RuleSet, data: Any) -> None:
+    """Raise unless the written rules and the model agree. `trees` only show where the splits lie."""
     most_rows = min(_MOST_ROWS, _MOST_CELLS // max(traced.foreign.width, len(traced.entries)))
-    probes, _ = accepted(traced, probe_rows(_excerpt(traced, rules), most_rows))
+    probes, _ = accepted(traced, probe_rows(_excerpt(traced, trees, rules), most_rows))
     _compare(traced, rules, probes, probes)
     if data is not None:
+        data = first_rows(data, most_rows)
         table = model_table(traced, data, rules).take(slice(most_rows))
         if table.rows:
-            _compare(traced, rules, table, data[:most_rows] if hasattr(data, "shape") else table)
+            _compare(traced, rules, table, data if hasattr(data, "shape") else table)
 
 
 def _compare(traced: TracedModel, rules: RuleSet, table: Table, same_rows: Any) -> None:
@@ -56,8 +57,9 @@ def _compare(traced: TracedModel, rules: RuleSet, table: Table, same_rows: Any) 
         )
 
 
-def _excerpt(traced: TracedModel, rules: RuleSet) -> RuleSet:
-    trees = _spread(rules.derived("walked trees", lambda: lower(rules)), _MOST_TREES)
+def _excerpt(traced: TracedModel, trees: list[Tree], rules: RuleSet) -> RuleSet:
+    """Rules whose probes are few, yet test the top of some trees and one split on each input."""
+    trees = _spread(trees, _MOST_TREES)
     tops = [_top(tree, _MOST_SPLITS // len(trees)) for tree in trees]
     tops += map(
         _stump, _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_SPLITS)
@@ -67,7 +69,7 @@ def _excerpt(traced: TracedModel, rules: RuleSet) -> RuleSet:
 
 def _spread(items: list[Any], most: int) -> list[Any]:
     """Up to so many, evenly spaced from the first to the last."""
-    return [items[place] for place in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
 
 
 def _top(tree: Tree, splits: int) -> Tree:

@@ -109,7 +109,7 @@ class Encode:
 class SkippingZeros:
     """Zero becomes missing, and stays so whatever some further steps do to the other values."""
 
-    steps: Sequence["Step"]
+    steps: Sequence["ColumnStep"]
 
     def back(self, tests: list[Any], source: Feature) -> list[Simple]:
         moved, zero = tests, one_of(source, [0.0])
@@ -118,7 +118,7 @@ class SkippingZeros:
         return [including(back, zero, test.missing) for back, test in zip(moved, tests, strict=True)]
 
 
-Step = Monotone | Replace | Encode | SkippingZeros
+ColumnStep = Monotone | Replace | Encode | SkippingZeros
 
 
 def including(test: Simple, values: Simple, included: bool) -> Any:

@@ -1,17 +1,18 @@
 """A fitted model, with each of its inputs traced back to a column of the user's table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from treerules.core.errors import ConversionError, OptionError
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Label
-from treerules.importers import assumptions, lightgbm, pipelines, scikit, xgboost
+from treerules.importers import assumptions, pipelines
 from treerules.importers.assemble import Folded, class_labels, fold_tests
 from treerules.importers.columns import column_names, entry_inputs, read_sample
 from treerules.importers.foreign import ForeignModel
 from treerules.importers.inputs import Input, RawColumn
+from treerules.importers.libraries import IMPORTERS
 
 
 class ConversionOptions(NamedTuple):
@@ -48,32 +49,26 @@ def trace(model: Any, options: ConversionOptions, named_as: RuleSet | None = Non
     sample = None if options.data is None else read_sample(options.data)
     transformers, estimator = pipelines.unwrap(model)
     foreign = _read(estimator, options.missing)
-    if foreign.library == "XGBoost" and foreign.names is None and not transformers and options.missing != 0:
-        foreign.notes = [
-            *foreign.notes,
-            "To XGBoost, a cell left out of a sparse matrix is missing, not zero.",
-        ]
     own_names, width = pipelines.entry(transformers) if transformers else (foreign.names, foreign.width)
     if named_as is not None:
         options = _implied_names(options, list(named_as.schema), own_names, width)
     names = column_names(own_names, width, options.features, sample, options.target)
 
-    def traced(entries: list[Input]) -> list[Input]:
-        inputs = entries
+    def traced(float32: Collection[str] = ()) -> tuple[list[Input], list[Input]]:
+        entries = inputs = entry_inputs(names, options.dummies, sample, float32)
         for name, transformer in transformers:
             inputs = pipelines.transformed(name, transformer, inputs)
         if len(inputs) != foreign.width:
             raise ConversionError(f"The model reads {foreign.width} columns, but is given {len(inputs)}.")
-        return foreign.prepare(inputs)
+        return entries, foreign.prepare(inputs)
 
-    entries = entry_inputs(names, options.dummies, sample)
-    inputs = traced(entries)
+    entries, inputs = traced()
     folded = fold_tests(foreign, inputs)
     if sample is None:
         assumptions.require_true_dummies(names, entries, inputs, folded)
-        if transformers and foreign.library == "XGBoost":
-            singles = [replace(one, dtype="float32") for one in entry_inputs(names, options.dummies, None)]
-            assumptions.require_float64_scaling(inputs, traced(singles), folded)
+    if float32 := assumptions.float32_columns(foreign, entries, inputs, folded, lambda some: traced(some)[1]):
+        entries, inputs = traced(float32)
+        folded = fold_tests(foreign, inputs)
     labels = class_labels(foreign.classes, options.classes)
     return TracedModel(model, foreign, own_names, entries, inputs, folded, labels)
 
@@ -89,7 +84,8 @@ def _implied_names(options: ConversionOptions, names: list[str], own: Any, width
 
 def _read(model: Any, missing: float | None) -> ForeignModel:
     foreign = model if isinstance(model, ForeignModel) else None
-    foreign = foreign or scikit.read(model) or xgboost.read(model, missing) or lightgbm.read(model)
+    for importer in IMPORTERS:
+        foreign = foreign or importer.read_live(model, missing)
     if isinstance(model, type):
         raise ConversionError(f"{model.__name__} is a class. Convert a fitted {model.__name__}() instead.")
     if foreign is None:
@@ -97,6 +93,6 @@ def _read(model: Any, missing: float | None) -> ForeignModel:
             f"The {type(model).__name__} cannot be converted. treerules converts the decision trees, forests "
             "and gradient boosting of scikit-learn, XGBoost and LightGBM, alone or at the end of a pipeline."
         )
-    if missing is not None and foreign.library != "XGBoost":
+    if missing is not None and not foreign.takes_missing:
         raise OptionError("Only XGBoost models take the option missing.")
     return foreign

@@ -18,6 +18,7 @@ from treerules.core.schema import Kind
 from treerules.importers.foreign import (
     ForeignModel,
     ForeignSplit,
+    Importer,
     LibraryOutput,
     Nodes,
     estimator_output,
@@ -44,8 +45,7 @@ _INTEGER_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")
 _NEGATIVE = at_most("", math.nextafter(0, -1))
 
 
-def read(model: Any, missing: float | None) -> ForeignModel | None:
-    """The model, if it is one of XGBoost's."""
+def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     kind = known_class(model, "xgboost", ("Booster", "XGBClassifier", "XGBModel"))
     if kind is None:
         return None
@@ -63,31 +63,58 @@ def read(model: Any, missing: float | None) -> ForeignModel | None:
             "The XGBoost model has a custom objective, so the meaning of its scores is unknown. "
             "Convert model.get_booster() for rules that give what its predict() gives."
         )
-    if missing is not None and missing != model.missing:
-        raise ConversionError(
-            f"The model has its own missing={model.missing}. For another, convert model.get_booster()."
-        )
     document = json.loads(model.get_booster().save_raw("json"))
-    foreign = _read(document, "classifier" if kind == "XGBClassifier" else "regressor", model.missing)
-    foreign.predict = _wrapper_output
-    return foreign
+    wrapper = "classifier" if kind == "XGBClassifier" else "regressor"
+    foreign = _read(document, wrapper, _own_missing(model.missing, missing))
+    return replace(foreign, predict=_wrapper_output, thresholds_are_values=model.tree_method != "exact")
 
 
-def read_document(document: Any, missing: float | None) -> ForeignModel:
-    """A saved model. One that a scikit-learn wrapper saved behaves as the wrapper does."""
-    wrapper = document["learner"].get("attributes", {}).get("scikit_learn")
-    if wrapper is not None:
-        saved = json.loads(wrapper)
-        classifies = saved.get("_estimator_type") == "classifier" or "classes_" in saved
-        wrapper = "classifier" if classifies else "regressor"
+def _read_saved(document: Any, missing: float | None) -> ForeignModel | None:
+    """A file that a scikit-learn wrapper saved behaves as that wrapper did."""
+    if not isinstance(document, dict) or "learner" not in document:
+        return None
+    attributes = document["learner"].setdefault("attributes", {})
+    wrapper, classes, rounds = None, None, 0
+    if "scikit_learn" in attributes:
+        # Before XGBoost 2, this held all of the wrapper's settings.
+        settings = json.loads(attributes["scikit_learn"])
+        classes = settings.get("classes_")
+        wrapper = "classifier" if classes or settings.get("_estimator_type") == "classifier" else "regressor"
+        if settings.get("missing") is not None and not math.isnan(settings["missing"]):
+            missing = _own_missing(settings["missing"], missing)
+        booster = document["learner"]["gradient_booster"]
+        sizes = booster.get("gbtree", booster)["model"].get("gbtree_model_param", {})
+        limit = attributes.get("best_ntree_limit", settings.get("best_ntree_limit"))
+        if limit and "num_parallel_tree" not in sizes:
+            # Before 1.6 the file does not give the size of a round, so each tree of a class counts as one.
+            attributes["best_iteration"] = str(int(limit) - 1)
+        rounds = int(attributes.get("best_iteration", -1)) + 1
     foreign = _read(document, wrapper, missing)
-    best = document["learner"].get("attributes", {}).get("best_iteration")
-    rounds = int(best) + 1 if wrapper and best else 0
-    foreign.load = lambda: import_module("xgboost").Booster(
-        model_file=bytearray(json.dumps(document), "ascii")
+    if classes and len(classes) != len(foreign.classes):
+        raise ValueError("its labels do not fit its classes")
+    return replace(
+        foreign,
+        classes=classes or foreign.classes,
+        predict=partial(_booster_output, foreign.variety, missing, rounds=rounds, classes=classes),
+        load=None if _has_probability_as_raw_base(document) else partial(_load, document),
     )
-    foreign.predict = partial(_booster_output, foreign.variety, missing, rounds=rounds)
-    return foreign
+
+
+def _load(document: Any) -> Any:
+    return import_module("xgboost").Booster(model_file=bytearray(json.dumps(document), "ascii"))
+
+
+def _own_missing(own: float | None, given: float | None) -> float | None:
+    if given is not None and given != own:
+        raise ConversionError(
+            f"The model has its own missing={own}. For another, convert model.get_booster()."
+        )
+    return own
+
+
+def _has_probability_as_raw_base(document: Any) -> bool:
+    """Before 1.3.1, `binary:logitraw` took the logit of `base_score`. Later versions misread such a file."""
+    return document["learner"]["objective"]["name"] == "binary:logitraw" and document["version"] < [1, 3, 1]
 
 
 def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignModel:
@@ -121,9 +148,16 @@ def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignM
         prepare=partial(_prepare, types, categories, missing),
         classes=range(max(scores, 2)) if classifies else (),
         feeds=model["tree_info"][:count] if scores > 1 else (),
-        base=_base_margins(parameters["base_score"], link, scores),
+        base=_base_margins(
+            parameters["base_score"],
+            Link.LOGISTIC if _has_probability_as_raw_base(document) else link,
+            scores,
+        ),
         link=link,
         notes=notes,
+        takes_missing=True,
+        sparse_is_missing=True,
+        thresholds_are_values=True,
         tolerance=1e-5,  # it sums in float32
     )
 
@@ -247,7 +281,16 @@ def _wrapper_output(model: Any, frame: Any) -> LibraryOutput:
 
 
 def _booster_output(
-    objective: str, missing: float | None, booster: Any, frame: Any, rounds: int = 0
+    objective: str, missing: float | None, booster: Any, frame: Any, rounds: int = 0, classes: Any = None
 ) -> LibraryOutput:
+    """With no `rounds`, every round is used."""
     predicted = booster.inplace_predict(frame, (0, rounds), missing=math.nan if missing is None else missing)
-    return LibraryOutput(predicted, None) if objective == "multi:softmax" else LibraryOutput(None, predicted)
+    if objective != "multi:softmax":
+        return LibraryOutput(None, predicted)
+    return LibraryOutput(np.take(classes, predicted.astype(int)) if classes else predicted, None)
+
+
+_WRAPPERS = ("Classifier", "Regressor", "RFClassifier", "RFRegressor", "Ranker")
+IMPORTER = Importer(
+    _read_live, _read_saved, {"xgboost.core.Booster", *(f"xgboost.sklearn.XGB{name}" for name in _WRAPPERS)}
+)
