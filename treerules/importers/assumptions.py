@@ -115,7 +115,7 @@ def _are_sums_of_float32(sums: Floats) -> bool:
     # It was stored divided by a count, so it may be off by one unit in the last place.
     bits = np.min([_bits(np.nextafter(sums, towards)) for towards in (0, sums, np.inf)], axis=0)
     zeros = 53 - bits[(bits >= 20) & (sums % 1 != 0) & ~_is_short_decimal(sums, 10)]
-    return bool(np.clip(zeros - 6, 0, None).sum() >= 10 + len(zeros) / 4)
+    return bool(np.clip(zeros - 6, 0, None).sum() >= 7 + len(zeros) / 4)
 
 
 def _evidence(readings: list[tuple[Input, Input, dict[Ranges, Simple]]], values: bool) -> float:
@@ -143,19 +143,19 @@ def _evidence(readings: list[tuple[Input, Input, dict[Ranges, Simple]]], values:
                     [one.forward(around.astype(dtype)).mean(axis=0) == thresholds for one, dtype in trials]
                 )
             )
-        elif values:  # the right arithmetic reaches every threshold from some float32
+        elif values:  # float32 arithmetic reaches every threshold that it made, from some float32
             points = [Ranges("", False, (cut, math.nextafter(cut, math.inf))) for cut in cuts.tolist()]
             preimages = single.back(points), TO_FLOAT32.back(double.back(points), double.feature)
             reached.append(np.array([[test.on_present() is None for test in some] for some in preimages]))
+            # The outermost may be no value, but a split of missing from present.
+            if not reached[-1][0, np.argsort(cuts)[1:-1]].all():
+                return -math.inf
     in_float32, *in_float64 = np.hstack(hits)
     rival = max(in_float64, key=np.count_nonzero)
     reached_in_float32, reached_in_float64 = np.hstack(reached)
     votes = np.hstack([in_float32.astype(int) - rival, reached_in_float32.astype(int) - reached_in_float64])
-    # On values the right arithmetic hardly misses: only a split of missing from present is no value.
-    if values and not _mostly(reached_in_float32):
-        return -math.inf
-    if values and _mostly(in_float32) and in_float32.sum() > rival.sum():
-        return _SUSPICIOUS * votes.sum()
+    if values and _mostly(in_float32):  # on values the right arithmetic never misses, so each vote is strong
+        return _SUSPICIOUS * (in_float32.sum() - rival.sum()) + votes.sum() / 2
     return votes.sum() / math.sqrt(int(np.count_nonzero(votes)) or 1)
 
 
