@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import treerules as tr
@@ -141,6 +141,21 @@ def test_a_model_that_cannot_predict_is_not_passed_unchecked(monkeypatch):
     monkeypatch.setattr(StandardScaler, "transform", lambda self, rows: self.absent)
     with pytest.raises(ConversionError, match=r"cannot be checked.*AttributeError"):
         tr.convert(model)
+
+
+def test_float16_scaling_is_refused():
+    with pytest.raises(ConversionError, match="float16"):
+        tr.convert(make_pipeline(MinMaxScaler(), DecisionTreeRegressor()).fit(X.astype(np.float16), Y))
+
+
+def test_a_flag_named_like_a_dummy_needs_data():
+    jobs = pd.DataFrame({"job_secure": X.a > 50, "job": np.resize(["clerk", "cook", "nurse"], len(X))})
+    model = DecisionTreeRegressor().fit(pd.get_dummies(jobs), Y)
+    with pytest.raises(OptionError, match="'job_secure' is named like a dummy"):
+        tr.convert(model, dummies=["job"])
+    assert (
+        tr.convert(model, dummies=["job"], data=jobs).predict(jobs) == model.predict(pd.get_dummies(jobs))
+    ).all()
 
 
 def test_a_subclass_that_changes_nothing_converts():

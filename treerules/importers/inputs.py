@@ -13,7 +13,16 @@ from treerules.core.errors import ConversionError
 from treerules.core.limits import MAX_CATEGORIES
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Column
-from treerules.importers.steps import TO_FLOAT32, ColumnStep, Encode, Monotone, Replace, SkippingZeros, Value
+from treerules.importers.steps import (
+    TO_FLOAT32,
+    ColumnStep,
+    Encode,
+    Monotone,
+    Replace,
+    SkippingZeros,
+    Value,
+    fused,
+)
 
 
 @dataclass(eq=False)
@@ -158,7 +167,7 @@ class Input:
     def back(self, tests: list[Any]) -> list[Simple]:
         """Conditions on this input as conditions on the raw column."""
         column = self.column
-        steps = (TO_FLOAT32, *self.steps) if column.float32 else self.steps
+        steps = fused((TO_FLOAT32, *self.steps) if column.float32 else self.steps)
         for index in reversed(range(len(steps))):
             tests = steps[index].back(tests, replace(self, steps=steps[:index]).feature)
         if column.kind is Kind.BOOLEAN:

@@ -19,7 +19,8 @@ from treerules.importers.tracing import TracedModel
 
 # A library that changes its meaning does so in every tree, so the check need not grow with the model.
 _MOST_TREES = 16
-_MOST_SPLITS = 600
+_MOST_SPLITS = 200
+_MOST_INPUTS = 600
 _MOST_ROWS = 4_000
 _MOST_CELLS = 20_000_000
 
@@ -62,7 +63,7 @@ def _excerpt(traced: TracedModel, trees: list[Tree], rules: RuleSet) -> RuleSet:
     trees = _spread(trees, _MOST_TREES)
     tops = [_top(tree, _MOST_SPLITS // len(trees)) for tree in trees]
     tops += map(
-        _stump, _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_SPLITS)
+        _stump, _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_INPUTS)
     )
     return extract(tops, flat=False, target=replace(rules.target, classes=()), features=rules.features)
 

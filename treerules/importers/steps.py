@@ -19,12 +19,17 @@ from treerules.core.table import Floats
 Value = str | float | None
 """One cell; None is missing."""
 
+_INFINITY_BITS = np.float64(math.inf).view(np.uint64)
+
 
 @dataclass(frozen=True)
 class Monotone:
     """Arithmetic that never reverses the order of two numbers, and leaves a missing one missing."""
 
     function: Callable[[Floats], NDArray[Any]]
+
+    def followed_by(self, later: "Monotone") -> "Monotone":
+        return Monotone(lambda values: later.function(self.function(values).astype(np.float64)))
 
     def back(self, tests: list[Any], source: Feature) -> list[Simple]:
         found = iter(self._last_inputs_within(np.array([cut for test in tests for cut in test.cuts])))
@@ -33,7 +38,7 @@ class Monotone:
             starts, cuts = test.starts, list[float]()
             for _ in test.cuts:
                 cut = next(found)
-                if cut != cut:
+                if cut != cut:  # every input gives a result above it
                     starts = not starts
                 elif cuts and cuts[-1] == cut:  # no input lands between the two
                     cuts.pop()
@@ -45,18 +50,20 @@ class Monotone:
     def _last_inputs_within(self, limits: Floats) -> list[float]:
         """For each limit, the largest float whose result is at most that; NaN if there is none.
 
-        Inverting the formula would be off by rounding, so this bisects the floats themselves.
+        Inverting the formula would be off by rounding, so this searches the floats themselves. It finds
+        the answer's rank a few bits at a time: more with few limits, where NumPy's calls cost the most.
         """
         if not len(limits):
             return []
-        infinity = int(np.float64(math.inf).view(np.int64))
-        low, high = np.full(len(limits), -infinity - 1), np.full(len(limits), infinity + 1)
+        bits = 4 if len(limits) < 200 else 2 if len(limits) < 1000 else 1
+        digits = np.arange(1, 2**bits, dtype=np.uint64)[:, None]
+        ranks = np.zeros(len(limits), np.uint64)
         with np.errstate(all="ignore"):
-            for _ in range(64):
-                middle = (low & high) + ((low ^ high) >> 1)
-                within = self.function(_float_ranked(middle)) <= limits
-                low, high = np.where(within, middle, low), np.where(within, high, middle)
-        return _float_ranked(low).tolist()
+            for shift in range(64 - bits, -1, -bits):
+                within = self.function(_float_ranked(ranks + (digits << shift))) <= limits
+                ranks += within.sum(axis=0, dtype=np.uint64) << shift
+            found = _float_ranked(ranks)
+            return np.where(self.function(found) <= limits, found, math.nan).tolist()
 
 
 TO_FLOAT32 = Monotone(lambda values: values.astype(np.float32))
@@ -121,6 +128,17 @@ class SkippingZeros:
 ColumnStep = Monotone | Replace | Encode | SkippingZeros
 
 
+def fused(steps: Sequence[ColumnStep]) -> tuple[ColumnStep, ...]:
+    """With each run of arithmetic as one step, which one search undoes."""
+    joined: list[ColumnStep] = []
+    for step in steps:
+        if isinstance(step, Monotone) and joined and isinstance(last := joined[-1], Monotone):
+            joined[-1] = last.followed_by(step)
+        else:
+            joined.append(step)
+    return tuple(joined)
+
+
 def including(test: Simple, values: Simple, included: bool) -> Any:
     """The test, made to pass or to fail some values."""
     return either(test, values) if included else both(test, values.negated())
@@ -138,6 +156,7 @@ def set_bits(words: Any) -> list[int]:
     return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")).tolist()
 
 
-def _float_ranked(ranks: NDArray[np.int64]) -> Floats:
-    """Floats by their place in order: 0 is zero, 1 the next above it, -1 the next below."""
-    return np.copysign(np.abs(ranks).view(np.float64), ranks)
+def _float_ranked(ranks: NDArray[np.uint64]) -> Floats:
+    """Floats in order, with zero at rank 2**63. Ranks past either end give an infinity."""
+    signed = (ranks ^ np.uint64(2**63)).view(np.int64)
+    return np.copysign(np.minimum(np.abs(signed).view(np.uint64), _INFINITY_BITS).view(np.float64), signed)
