@@ -43,8 +43,7 @@ def compact(
             "--curve tries each size and writes CSV. Drop --max-conditions and the export options."
         )
     form = "text" if curve else shared.output_format(to, output)
-    kept = shared.kept_inputs("csv" if curve else form, rules, data)
-    shared.check_export(form, output, kept, dialect=dialect, table=table)
+    shared.check_export(form, dialect=dialect, table=table)
     arguments = treerules.load(rules), table_at(data), target
     options: dict[str, Any] = {
         "max_rules": max_rules,

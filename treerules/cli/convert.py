@@ -55,7 +55,7 @@ def convert(
     """Convert a scikit-learn, XGBoost or LightGBM model to rules."""
     to = shared.output_format(to, output)
     options: dict[str, Any] = {"flat": flat, "dialect": dialect, "table": table}
-    shared.check_export(to, output, inputs=[model, data] if data else [model], **options)
+    shared.check_export(to, **options)
     rules = treerules.convert(
         model,
         features=features,

@@ -10,7 +10,6 @@ from treerules.cli.shared import (
     DataPath,
     Output,
     RulesPath,
-    check_export,
 )
 from treerules.cli.table_options import TableAt
 from treerules.core.errors import OptionError
@@ -39,7 +38,6 @@ def evaluate(
     """Measure rules on a table with true answers, overall and rule by rule."""
     if write_back and rules == STANDARD_STREAM:
         raise OptionError("--write changes the rule file, so give its name and not -.")
-    check_export("text", output, inputs=[rules, data])
     table = table_at(data)
     found = treerules.evaluate(treerules.load(rules), table, target, recount=write_back)
     _show(found, as_json, output)
@@ -67,7 +65,6 @@ def explain(
     table_at: TableAt,
 ) -> None:
     """Say why each row gets its prediction. The row's own values stand in brackets."""
-    check_export("text", output, inputs=[rules, data])
     loaded, table = treerules.load(rules), table_at(data)
     if row is not None:
         _show(treerules.explain(loaded, table, row=row, top=top), as_json, output)
@@ -95,7 +92,6 @@ def importances(
     from treerules.audit.grid import grid, json_text
     from treerules.language.display import plain, share
 
-    check_export("text", output, inputs=[rules, data])
     table = None if data is None else table_at(data)
     shares = treerules.importances(treerules.load(rules), table, target=target, criterion=criterion).to_dict()
     largest = max(shares.values(), default=0) or 1

@@ -11,8 +11,6 @@ from treerules.cli.shared import (
     Format,
     Output,
     RulesPath,
-    check_export,
-    kept_inputs,
     output_format,
     write_rules,
 )
@@ -84,8 +82,6 @@ def export(
 ) -> None:
     """Write rules as SQL, Python, a picture, a report or text."""
     to = output_format(to, output)
-    check_export(to, output, [data] if to == "text" else [rules, data])
-    check_export(to, output, kept_inputs(to, rules, data))
     loaded = treerules.load(rules)
     write_rules(
         loaded,

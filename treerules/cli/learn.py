@@ -107,7 +107,7 @@ def fit(
         del options[name]
     export = {name: options.pop(name) for name in ("flat", "dialect", "table")}
     form = output_format(to, output)
-    check_export(form, output, inputs=[data, validation], **export)
+    check_export(form, **export)
     options |= {
         "ignore": ignore or (),
         "text": text or (),

@@ -4,15 +4,18 @@ import atexit
 import gc
 import logging
 import os
+import re
 import sys
 
 import typer
 
 from treerules.cli import compact, convert, evaluate, export, learn, predict, review, simplify, verify
+from treerules.cli.guard import with_file_guard
 from treerules.cli.lists import with_lists
 from treerules.cli.shared import show_progress
+from treerules.cli.signals import ending_on_signals
 from treerules.cli.table_options import with_table_options
-from treerules.core.errors import TreeRulesError
+from treerules.core.errors import TreeRulesError, hide_passwords
 from treerules.core.progress import display, log, log_warnings
 
 app = typer.Typer(
@@ -25,7 +28,7 @@ app = typer.Typer(
 )
 for module in (learn, convert, export, predict, simplify, compact, evaluate, review, verify):
     for command in module.COMMANDS:
-        app.command()(with_table_options(with_lists(command)))
+        app.command()(with_table_options(with_file_guard(with_lists(command))))
 
 
 class _Remarks(logging.Handler):
@@ -34,7 +37,27 @@ class _Remarks(logging.Handler):
         print(record.getMessage(), file=sys.stderr, flush=True)
 
 
+def _fill_closed_streams() -> None:
+    """Keep the next file that is opened, and any remark, from taking the place of a closed stream."""
+    while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
+        pass
+    os.close(descriptor)
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w", errors="ignore")  # noqa: SIM115
+
+
+def _without_passwords(arguments: list[str]) -> list[str]:
+    """Only --database takes a URL. One given elsewhere loses its password before a message can repeat it."""
+    return [
+        hide_passwords(argument)
+        if re.match(r"[-\w=:+.]*://", argument) and "--database" not in (before, argument.partition("=")[0])
+        else argument
+        for before, argument in zip(["", *arguments], arguments, strict=False)
+    ]
+
+
 def main() -> None:
+    _fill_closed_streams()
     # A command is short-lived and multiplies no matrices. Sparing it most of the garbage
     # collector's scans, above all the one at exit, and BLAS's threads saves a third of a small job.
     gc.set_threshold(200_000)
@@ -45,7 +68,8 @@ def main() -> None:
     log_warnings()
     display.set(show_progress)
     try:
-        app()
+        with ending_on_signals():
+            app(_without_passwords(sys.argv[1:]))
     except TreeRulesError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
@@ -54,6 +78,6 @@ def main() -> None:
         sys.exit(2)
     except OSError as error:
         # Python flushes standard output once more on the way out, which must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         print(f"Error: {error.filename or 'standard output'}: {error.strerror}.", file=sys.stderr)
         sys.exit(2)

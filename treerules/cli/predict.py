@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import treerules
-from treerules.cli.shared import DataPath, Output, RulesPath, check_export
+from treerules.cli.shared import DataPath, Output, RulesPath
 from treerules.cli.table_options import TableAt
 from treerules.core.files import STANDARD_STREAM
 from treerules.core.progress import display
@@ -33,7 +33,6 @@ def predict(
     """Write a prediction for each row of a table: as CSV, or with -o also as .tsv or .parquet."""
     from treerules.tables.scoring import predict_file
 
-    check_export("text", output, inputs=[rules, data])
     if output in (None, STANDARD_STREAM) and sys.stdout.isatty():  # a bar would be drawn over the rows
         display.set(lambda description, total: nullcontext(lambda amount: None))
     predict_file(

@@ -57,7 +57,6 @@ def diff(
     """Prove that two rule files decide alike, or show where they differ."""
     from treerules.audit.grid import json_text
 
-    shared.check_export("text", None, inputs=[old, new, data])
     table = None if data is None else table_at(data)
     found = treerules.diff(treerules.load(old), treerules.load(new), table)
     write(None, (json_text(found.to_dict(), 2) if as_json else found.text(limit)) + "\n")

@@ -1,8 +1,7 @@
 """Arguments and output that several commands share. Commands import the library inside their bodies."""
 
-import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import signature
 from pathlib import PurePath
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import treerules
-from treerules.core.errors import ExportError, OptionError, choose
-from treerules.core.files import STANDARD_STREAM, write
+from treerules.core.errors import OptionError, choose
+from treerules.core.files import write
 from treerules.core.progress import Advance
 
 if TYPE_CHECKING:
@@ -66,36 +65,18 @@ def output_format(to: str | None, output: str | None) -> str:
     return "text"
 
 
-def check_export(to: str, output: str | None, inputs: Sequence[str | None] = (), **options: Any) -> None:
-    """Refuse, before any long work, options that the format lacks and files that get in each other's way."""
-    if inputs.count(STANDARD_STREAM) > 1:
-        raise OptionError("Only one input can come from standard input. Give the others as files.")
+def check_export(to: str, **options: Any) -> None:
+    """Refuse, before any long work, options that the format lacks."""
     for name, value in options.items():
         if value is not None and name not in signature(getattr(treerules, f"to_{to}")).parameters:
             raise OptionError(
                 f"--{name.replace('_', '-')} does not apply to {to} output. Drop it, or change --to."
             )
-    if output and not os.path.isdir(os.path.dirname(output) or "."):
-        raise ExportError(f"Cannot write {output}: its folder does not exist.")
-    for path in inputs:
-        if (
-            output
-            and path
-            and os.path.isfile(output)
-            and os.path.isfile(path)
-            and os.path.samefile(path, output)
-        ):
-            raise OptionError(f"Writing to {output} would destroy that input. Choose another output file.")
-
-
-def kept_inputs(to: str, rules: str, data: str | None) -> list[str | None]:
-    """What a command must not write over: its table, and its rule file unless it writes rules."""
-    return [data] if to == "text" and rules != STANDARD_STREAM else [data, rules]
 
 
 def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -> None:
     """Export in a format from `output_format`. Options that were not given are None."""
-    check_export(to, output, **options)
+    check_export(to, **options)
     given = {name: value for name, value in options.items() if value is not None}
     write(output, getattr(treerules, f"to_{to}")(rules, **given))
 

@@ -29,7 +29,7 @@ def simplify(
 ) -> None:
     """Shorten rules without changing the decision for any possible row."""
     form = shared.output_format(to, output)
-    shared.check_export(form, output, shared.kept_inputs(form, rules, data), dialect=dialect, table=table)
+    shared.check_export(form, dialect=dialect, table=table)
     source = None if data is None else table_at(data)
     short = treerules.simplify(treerules.load(rules), source, target=target, keep=keep)
     shared.write_rules(short, form, output, dialect=dialect, table=table)

@@ -1,10 +1,22 @@
 """The errors a user can cause. Each message names the place and the cure."""
 
+import re
 from collections.abc import Iterable
+
+# A password may hold any character, and pathlib leaves a URL only one of its slashes.
+_PASSWORD = re.compile(r"(?i)(\w\w:/{1,2}[^\s:/]*:)(?:\S*|.*?)(?=@)|([?&;](?:password|pwd)=)[^&;\s]*")
+
+
+def hide_passwords(text: str) -> str:
+    """The text with *** for the password of each URL in it."""
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 class TreeRulesError(Exception):
-    """Base of every error that treerules raises on purpose."""
+    """Base of every error that treerules raises on purpose. Its message shows no URL's password."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(hide_passwords(str(message)))
 
 
 class RuleError(TreeRulesError, ValueError):

@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import shutil
-import sys
 import tempfile
 import zipfile
 import zlib
@@ -15,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from treerules.core.errors import DataError, TreeRulesError
-from treerules.core.files import STANDARD_STREAM, display_name
+from treerules.core.files import display_name, open_input
 from treerules.core.progress import progress, warn
 from treerules.core.table_file import TableFile
 from treerules.tables.limits import MAX_WORKBOOK_BYTES
@@ -42,9 +41,7 @@ def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
     title = display_name(form.path)
     try:
         with ExitStack() as stack:
-            piped = os.fspath(form.path) == STANDARD_STREAM
-            path = sys.stdin.fileno() if piped else os.path.expanduser(form.path)
-            file: Any = stack.enter_context(open(path, "rb", closefd=not piped))
+            file: Any = stack.enter_context(open_input(form.path))
             magic = file.peek(4)[:4]
             if not file.seekable() and (twice or magic in (_PARQUET, _ZIP, _OLD_EXCEL)):
                 spool = stack.enter_context(tempfile.TemporaryFile())
