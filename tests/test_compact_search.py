@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from treerules.learn.thresholds import SortedColumn
 from treerules.learn.training import prepare
 from treerules.passes.compact.cuts import roundest
 from treerules.passes.compact.job import Job, Limits
@@ -98,4 +99,6 @@ def test_two_conditions_match_an_exhaustive_search(seed):
     ],
 )
 def test_roundest(low, high, near, expected):
-    assert roundest(float(low), float(high), float(near)) == expected
+    assert (
+        roundest(float(low), float(high), float(near), SortedColumn(np.array([-np.inf, np.inf]))) == expected
+    )

@@ -18,8 +18,10 @@ import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
 from treerules.core.evaluate import rule_ids
-from treerules.learn import grower
-from treerules.learn.options import MISSING, PRUNING
+from treerules.learn import decisions, grower
+from treerules.learn.learners import make_grower
+from treerules.learn.options import MISSING, PRUNING, Options
+from treerules.learn.training import prepare
 from treerules.tables.reading import read_for
 
 ROOT = Path(__file__).parents[1]
@@ -434,3 +436,31 @@ def test_entropy_passes_over_no_cut_that_could_win():
 
 def test_a_constant_column_changes_no_rule():
     assert tr.fit(CREDIT.assign(remark="checked"), "Status").lists == tr.fit(CREDIT, "Status").lists
+
+
+def test_alternating_labels_grow_a_shallow_tree_that_still_fits_every_row():
+    x = np.arange(6000.0)
+    training = prepare({"x": x}, x % 2)
+    tree = make_grower(training, Options(prune="none").resolved(True)).grow()
+    assert tree.nodes["depth"].max() < 500
+    assert tr.fit({"x": x}, x % 2, prune="none").predict({"x": x}).tolist() == (x % 2).tolist()
+
+
+def test_a_deep_node_still_takes_an_uneven_cut_where_there_is_no_other():
+    x = np.eye(1000, 300)
+    y = x.any(axis=1)
+    assert tr.fit(x, y, prune="none").predict(x).tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("missing", ["branch", "side", "halt"])
+def test_a_wide_split_writes_the_rules_of_a_chain(missing, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"c": [f"c{n}" if n else None for n in rng.integers(40, size=400)], "x": rng.random(400)}
+    )
+    y = rng.integers(3, size=400)
+    halved = tr.fit(frame, y, algorithm="id3", missing=missing, max_depth=2)
+    monkeypatch.setattr(decisions, "_LONGEST_CHAIN", 1000)
+    chained = tr.fit(frame, y, algorithm="id3", missing=missing, max_depth=2)
+    assert halved == chained
+    assert halved.predict(frame).tolist() == chained.predict(frame).tolist()

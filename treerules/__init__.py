@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from treerules.core.arguments import public
+
 if TYPE_CHECKING:
     from treerules.audit.check import check as check
     from treerules.audit.diff import diff as diff
@@ -70,7 +72,7 @@ _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'treerules' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"treerules.{_MODULES[name]}"), name)
+    globals()[name] = public(getattr(import_module(f"treerules.{_MODULES[name]}"), name))
     return globals()[name]
 
 

@@ -228,7 +228,7 @@ def _cases(condition: Condition) -> list[tuple[Simple, ...]]:
 
 
 def _nearest(test: Simple, feature: Feature, old: Any, ranks: Mapping[str, int]) -> _Move:
-    """The least move of a value that fails a test, to one that passes. `ranks` orders the known categories."""
+    """The least move of a value that fails a test, to one that passes. `ranks` orders categories."""
 
     def move(new: Any, words: str = "", odd: bool = False, distance: float = 1.0) -> _Move:
         return _Move((odd, 1, distance), Edit(feature.name, old, new, words or cell(new)))

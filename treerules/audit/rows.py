@@ -89,6 +89,7 @@ def is_row(data: Any) -> bool:
     return (
         hasattr(data, "items")
         and not hasattr(data, "columns")
+        and not isinstance(data, type)
         and not any(np.ndim(value) for _, value in data.items())
     )
 

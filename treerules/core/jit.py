@@ -1,9 +1,10 @@
 """Compiled kernels and the threads that run them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -29,9 +30,12 @@ def kernel(function: F) -> F:
     try:
         compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return cast(F, numba.njit(**_OPTIONS)(function))
-    if numba.__version__.startswith(_LOADS_WITHOUT_REFRESH):
-        compiled._cache.load_overload = compiled._cache._load_overload
+        compiled = numba.njit(**_OPTIONS)(function)
+    else:
+        if numba.__version__.startswith(_LOADS_WITHOUT_REFRESH):
+            compiled._cache.load_overload = compiled._cache._load_overload
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        compiled.compile = partial(interruptible, compiled.compile)
     return cast(F, compiled)
 
 
@@ -50,7 +54,40 @@ def in_threads(function: Callable[[T], R], jobs: Iterable[T], parallel: bool = T
     work = list(jobs)
     if not parallel or len(work) < 2 or worker_count() < 2:
         return [function(job) for job in work]
-    return list(_pool(os.getpid()).map(function, work))
+    abandoned = threading.Event()
+
+    def run(job: T) -> R:
+        _worker.abandoned = abandoned
+        return function(job)
+
+    try:
+        return list(_pool(os.getpid()).map(run, work))
+    finally:
+        abandoned.set()
+
+
+def checkpoint() -> None:
+    """Call between the steps of a long job. It ends a job whose caller has met Ctrl-C or an error."""
+    if _worker.abandoned is not None and _worker.abandoned.is_set():
+        raise KeyboardInterrupt
+
+
+def interruptible(function: Callable[..., R], *arguments: Any) -> R:
+    """Make a long native call on another thread, since the main one sees Ctrl-C only in Python code."""
+    if threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    helper = ThreadPoolExecutor(1, thread_name_prefix="treerules")
+    try:
+        return helper.submit(function, *arguments).result()
+    finally:
+        helper.shutdown(wait=False)
+
+
+class _Worker(threading.local):
+    abandoned: threading.Event | None = None
+
+
+_worker = _Worker()
 
 
 @cache

@@ -26,6 +26,7 @@ from treerules.learn.presort import Presorted
 
 _DIGITS = 6  # of fractional counts and of probabilities, which would otherwise print seventeen
 _LONGEST_CHAIN = 16
+_MOST_ABSENT_LEVELS = 100
 _HALT = -2  # a branch that answers as its parent would
 
 
@@ -185,6 +186,8 @@ class Decisions:
 
     def _levels_without_rows(self, test: _Test) -> list[Simple]:
         feature, values, _ = self.encodings[test.column]
+        if len(values) - test.levels > _MOST_ABSENT_LEVELS:
+            return []  # they take the same branch as unseen levels, and need not be listed at every node
         seen = set(self.levels[test.first_level :][: test.levels, 0].tolist())
         absent = [value for code, value in enumerate(values) if code not in seen]
         return [one_of(feature, absent)] if absent else []

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.audit.importances import importances
+from treerules.core.arguments import checked
 from treerules.core.errors import DataError, TreeRulesError
 from treerules.core.table import Floats
 from treerules.learn.learners import learn
@@ -52,7 +53,8 @@ class _Estimator(BaseEstimator):
                 table, y, sample_weight = table.take(rows), y[rows], None
         parameters = self.get_params()
         state = parameters.pop("random_state")
-        seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31)
+        drawn = state is None or isinstance(state, np.random.RandomState)
+        seed = check_random_state(state).randint(2**31) if drawn else state
         training = prepare(
             table,
             y,
@@ -62,7 +64,7 @@ class _Estimator(BaseEstimator):
             class_weight=parameters.pop("class_weight", None),
             target_name=name if isinstance(name, str) else None,
         )
-        options = Options(**{"algorithm": "forest", **parameters}, ties="sorted", seed=int(seed))
+        options = checked(Options)(**{"algorithm": "forest", **parameters}, ties="sorted", seed=seed)
         self.rules_, score = learn(training, options.resolved(self._task == "classification"))
         self._columns = list(table.columns)
         if score is not None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from treerules.core.arguments import checked
 from treerules.core.errors import OptionError, suggestion
 from treerules.core.ruleset import RuleSet
 from treerules.learn.options import Options
@@ -50,7 +51,7 @@ def fit(
     for name in options.keys() - known:
         hint = f" Use {_OTHER_NAMES[name]}." if name in _OTHER_NAMES else suggestion(name, known)
         raise OptionError(f"fit has no option {name!r}.{hint}")
-    chosen = Options(**{name: value for name, value in options.items() if value is not None})
+    chosen = checked(Options)(**{name: value for name, value in options.items() if value is not None})
     if not compact and (max_rules, max_conditions, penalty) != (None, None, None):
         raise OptionError(
             "max_rules, max_conditions and penalty size a compact list. Add compact, or use max_leaves."

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.core.errors import DataError
-from treerules.core.jit import in_threads, worker_count
+from treerules.core.jit import checkpoint, in_threads, worker_count
 from treerules.core.table import Floats
 from treerules.learn.grown import Grown
 from treerules.learn.kernels import grow as phases
@@ -26,7 +26,9 @@ from treerules.learn.kernels.layout import (
 )
 from treerules.learn.kernels.sorting import select
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
+from treerules.learn.thresholds import SortedColumn, midpoints
 
+_FEWEST_ROWS_PER_JOB = 100
 _SUBTREES_PER_WORKER = 4
 _MOST_SPREAD_ENTRIES = 1 << 28  # past the table's own
 
@@ -38,12 +40,14 @@ class Grower:
         self, data: Presorted, settings: Settings, tie_order: tuple[int, ...], seen_values: bool
     ) -> None:
         self.data, self.settings, self.tie_order, self.seen_values = data, settings, tie_order, seen_values
-        self._sorted_values: dict[int, Floats] = {}
+        self._sorted: dict[int, SortedColumn] = {}
 
     def grow(self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0) -> Grown:
         """A tree on the rows whose weight is above zero; by default on all rows, as they are weighted."""
         root = self.start(weights, seed)
         shared = parallel and not self.settings.columns_sampled and worker_count() > 1
+        if self.settings.multiway:  # each branch would be a job of its own
+            shared &= self.data.rows > _FEWEST_ROWS_PER_JOB * max(self.data.level_counts)
         grown = _grow_shared(root) if shared and self.data.is_large else root.finish().grown()
         grown.label(self.tie_order)
         self.set_thresholds(grown.tests)
@@ -92,24 +96,16 @@ class Grower:
                 self.data.values[column][low_rows[own]],
                 self.data.values[column][high_rows[own]],
             )
-        thresholds = _midpoints(low, high, rounded=not self.seen_values)
-        for column, own in groups if self.seen_values else ():
-            if column not in self._sorted_values:
-                self._sorted_values[column] = np.sort(self.data.values[column])
-            seen = self._sorted_values[column]
-            thresholds[own] = seen[np.searchsorted(seen, thresholds[own], side="right") - 1]
+        thresholds = midpoints(low, high, rounded=not self.seen_values)
+        for column, own in groups:
+            if column not in self._sorted:
+                self._sorted[column] = SortedColumn(np.sort(self.data.values[column]))
+            seen = self._sorted[column]
+            if self.seen_values:
+                thresholds[own] = seen.last_up_to(thresholds[own])
+            else:
+                thresholds[own] = seen.made_safe(thresholds[own], low[own], high[own])
         tests["threshold"][cut] = thresholds + 0.0
-
-
-def _midpoints(low: Floats, high: Floats, rounded: bool) -> Floats:
-    """Rounded to a thousandth of the gap, which leaves a short midpoint exact: 0.3815."""
-    with np.errstate(all="ignore"):
-        middle = low / 2 + high / 2
-        decimals = np.ceil(3 - np.log10(high - low)) if rounded else 14 - np.floor(np.log10(np.abs(middle)))
-        power = 10.0 ** np.abs(decimals)
-        short = np.where(decimals >= 0, np.rint(middle * power) / power, np.rint(middle / power) * power)
-    middle = np.where((low <= middle) & (middle < high), middle, low)
-    return np.where((low <= short) & (short < high), short, middle)
 
 
 class Job:
@@ -150,10 +146,14 @@ class Job:
         order_sums = np.empty((2, self.size + 1, 2)) if settings.criterion == ABSOLUTE else None
         votes = np.empty((2, levels)) if settings.surrogates else None
         first, end = self.columns * part // parts, self.columns * (part + 1) // parts
-        while not phases.grow(
-            settings, self.sample, self.growth, scratch, phase, first, end, order_sums, votes
-        ):
-            self._make_room()
+        while True:
+            checkpoint()
+            if not phases.grow(
+                settings, self.sample, self.growth, scratch, phase, first, end, order_sums, votes
+            ):
+                self._make_room()
+            elif phase != phases.WHOLE_TREE or not self.is_pending:
+                return
 
     def finish(self) -> "Job":
         self.run(phases.WHOLE_TREE)

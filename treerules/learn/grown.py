@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treerules.core.jit import interruptible
 from treerules.core.table import Flags, Floats, Integers
 from treerules.learn.kernels.layout import TIE
 from treerules.learn.kernels.routes import Routes, try_rows
@@ -60,7 +61,8 @@ class Grown:
         scores = np.empty((0, 0)) if scores is None else scores
         errors, answers = np.zeros(size), np.zeros((len(chosen), scores.shape[1]))
         visited, weights = np.empty(size, np.int64), np.empty(size)
-        try_rows(
+        interruptible(
+            try_rows,
             self.routes,
             criterion,
             rows.matrix,

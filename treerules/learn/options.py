@@ -35,8 +35,6 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "c45": {"criterion": "gain_ratio", "prune": "error_based", "missing": "blend", "threshold_penalty": True},
     "forest": {"criterion": "gini", "prune": "none", "missing": "side", "n_trees": 100, "bootstrap": True},
 }
-_Whole = int | np.integer
-_Number = _Whole | float | np.floating
 _SURROGATES = 3
 _FOREST_ONLY = ("n_trees", "max_features", "bootstrap", "combine", "n_jobs")
 _PRUNING_OF = {
@@ -52,11 +50,11 @@ _PRUNING_OF = {
 def _whole(least: int) -> tuple[str, Callable[[Any], object]]:
     return (
         f"a whole number, {least} or more",
-        lambda value: isinstance(value, _Whole) and least <= value < 2**40,
+        lambda value: least <= value < 2**40,
     )
 
 
-_AT_LEAST_ZERO = "a number, zero or more", lambda value: isinstance(value, _Number) and 0 <= value < math.inf
+_AT_LEAST_ZERO = "a number, zero or more", lambda value: 0 <= value < math.inf
 _RANGES: dict[str, tuple[str, Callable[[Any], object]]] = {
     "max_depth": _whole(0),
     "max_leaves": _whole(1),
@@ -68,9 +66,9 @@ _RANGES: dict[str, tuple[str, Callable[[Any], object]]] = {
     "min_gain": _AT_LEAST_ZERO,
     "min_weight": _AT_LEAST_ZERO,
     "alpha": _AT_LEAST_ZERO,
-    "holdout": ("a share between 0 and 1", lambda value: isinstance(value, _Number) and 0 < value < 1),
-    "confidence": ("above 0 and at most 0.5", lambda value: isinstance(value, _Number) and 0 < value <= 0.5),
-    "n_jobs": ("a whole number other than 0", lambda value: isinstance(value, _Whole) and value != 0),
+    "holdout": ("a share between 0 and 1", lambda value: 0 < value < 1),
+    "confidence": ("above 0 and at most 0.5", lambda value: 0 < value <= 0.5),
+    "n_jobs": ("from -10,000 to 10,000, and other than 0", lambda value: 0 < abs(value) <= 10_000),
 }
 
 
@@ -233,7 +231,7 @@ class Options:
             return max(1, int(named["sqrt"]) if training.target.classes else math.ceil(columns / 3))
         if isinstance(wanted, str):
             return max(1, int(named[choose("max_features", wanted, named)]))
-        if isinstance(wanted, _Whole) and wanted >= 1:
+        if isinstance(wanted, int) and wanted >= 1:
             return min(int(wanted), columns)
         if isinstance(wanted, float) and 0 < wanted <= 1:
             return max(1, int(wanted * columns))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treerules.core.jit import in_threads
+from treerules.core.jit import in_threads, interruptible
 from treerules.core.progress import progress
 from treerules.core.table import Floats, Integers
 from treerules.learn.grower import Grower
@@ -121,7 +121,7 @@ def pessimistic(tree: Grown, unit: float) -> Grown:
 
 def error_based(tree: Grown, grower: Grower, factor: float, raising: bool) -> Grown:
     data, size = grower.data, len(tree.nodes)
-    confidence = Confidence(float(factor), NormalDist().inv_cdf(1 - factor), grower.settings.unit)
+    confidence = Confidence(float(factor), -NormalDist().inv_cdf(factor), grower.settings.unit)
     room = 32 * data.rows  # reserved, but only touched as far as the tree needs
     while True:
         pruned = replace(tree, nodes=tree.nodes.copy(), counts=tree.counts.copy())
@@ -130,7 +130,8 @@ def error_based(tree: Grown, grower: Grower, factor: float, raising: bool) -> Gr
         rows = data.matrix, data.outcomes, data.weights
         per_node = np.empty((size, 3), np.int64), np.empty(size), np.zeros_like(tree.counts)
         trail = np.empty(size, np.int64), np.empty(size)
-        if prune_by_error(
+        if interruptible(
+            prune_by_error,
             grower.settings,
             pruned.routes,
             pruned.counts,

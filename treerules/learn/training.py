@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treerules.core.arguments import checked
 from treerules.core.errors import DataError, OptionError, choose, suggestion
 from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
 from treerules.core.progress import log, warn
@@ -20,7 +21,8 @@ from treerules.tables.reading import read
 TASKS = ("classification", "regression")
 
 _MOST_INTEGER_CLASSES = 20
-_LARGEST_MAGNITUDE = 1e60
+_LEAST_MAGNITUDE, _LARGEST_MAGNITUDE = 1e-60, 1e60
+_WIDEST_CLASS_RATIO = 1e9  # past it, the lighter class's gains are taken for ties
 _FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER = 10
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_NAME = re.compile(
@@ -63,6 +65,7 @@ class Training:
         return replace(self, table=self.table.take(rows), outcomes=self.outcomes[rows], weights=weights)
 
 
+@checked
 def prepare(
     data: Any,
     target: Any,
@@ -105,6 +108,7 @@ def prepare(
     factors = None if class_weight is None else class_factors(goal, outcomes, weights, class_weight)
     if factors is not None:
         weights = factors[outcomes.astype(np.intp)] * (1 if weights is None else weights)
+        _check_magnitude(weights, "The weights times the class weights")
     for note in notes:
         warn(note)
     tidy = {name: _with_seen_levels(column) for name, column in usable.columns.items()}
@@ -131,10 +135,24 @@ def class_factors(
                 raise OptionError(
                     f"There is no class {label!r} to weight.{suggestion(label, target.classes)}"
                 )
-            if not 0 < factor < np.inf:
-                raise OptionError(f"The weight of class {label!r} must be a number above zero.")
+            if not _LEAST_MAGNITUDE <= factor <= _LARGEST_MAGNITUDE:
+                raise OptionError(
+                    f"The weight of class {label!r} must be a number above zero, from 1e-60 to 1e60."
+                )
             factors[places[label]] = factor
+        if factors.max() > _WIDEST_CLASS_RATIO * factors.min():
+            raise OptionError(
+                "One class would count for nothing beside another. Keep the weights within a factor of 1e9."
+            )
     return factors
+
+
+def shape_of(values: Any) -> tuple[int, ...]:
+    """As NumPy has it, but a ragged list has one too."""
+    try:
+        return np.shape(values)
+    except ValueError:
+        return (len(values), -1)
 
 
 def _column_name(table: Table, name: str) -> str:
@@ -152,11 +170,11 @@ def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Col
         if problem := table.columns[name].problem:
             raise DataError(problem)
         return name, table.columns[name]
-    if np.shape(source) == (table.rows, 1):
+    if shape_of(source) == (table.rows, 1):
         source = source.iloc[:, 0] if isinstance(source, pd.DataFrame) else np.ravel(source)
-    if np.shape(source) != (table.rows,):
+    if shape_of(source) != (table.rows,):
         raise DataError(
-            f"The {role} has shape {np.shape(source)}, but needs one value for each of {table.rows} rows."
+            f"The {role} has shape {shape_of(source)}, but needs one value for each of {table.rows} rows."
         )
     label = getattr(source, "name", None)
     return label if isinstance(label, str) and label else None, to_column(source)
@@ -166,7 +184,7 @@ def _usable_columns(
     table: Table, features: Sequence[str] | None, ignore: Sequence[str], taken: list[str | None]
 ) -> tuple[dict[str, Column], list[str]]:
     def named(names: Sequence[str]) -> list[str]:
-        return [_column_name(table, name) for name in ([names] if isinstance(names, str) else names)]
+        return [_column_name(table, name) for name in (names)]
 
     skipped = {*named(ignore), *taken}
     columns, notes = {}, []
@@ -229,7 +247,7 @@ def _checked_weights(column: Column) -> Floats:
 def _check_magnitude(values: Floats, title: str) -> None:
     """Gains are squares of weighted sums, which must neither overflow nor vanish."""
     largest = np.abs(values).max()
-    if largest and not 1 / _LARGEST_MAGNITUDE <= largest <= _LARGEST_MAGNITUDE:
+    if largest and not _LEAST_MAGNITUDE <= largest <= _LARGEST_MAGNITUDE:
         raise DataError(f"{title}: the largest value is {largest:g}. Rescale them to between 1e-60 and 1e60.")
 
 

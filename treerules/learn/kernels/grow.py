@@ -23,6 +23,7 @@ from treerules.learn.kernels.surrogates import search_surrogate
 # A large node is split one phase at a time, so that threads can share out its columns.
 START, SEARCH, DIVIDE, PARTITION = 1, 2, 4, 8
 WHOLE_TREE = SEARCH | DIVIDE | PARTITION
+_CELLS_PER_CALL = 1 << 23  # Ctrl-C is seen only between calls
 
 
 @kernel
@@ -37,7 +38,7 @@ def grow(
     order_sums: Any,
     votes: Any,
 ) -> bool:
-    """Run some phases on the top pending node, or all of them until no node is pending.
+    """Run some phases on the top pending node, or all of them on one node after another for a while.
 
     Returns False if it needs more room, and can then be called again. `order_sums` is for absolute
     error and `votes` for surrogates; where they are None, that code is not even compiled.
@@ -47,9 +48,11 @@ def grow(
         _describe(settings, sample, nodes[0], growth.counts[0])
         task.pending = _can_split(settings, nodes[0])
         return True
-    while task.pending:
+    cells = 0
+    while task.pending and cells < _CELLS_PER_CALL:
         index = growth.pending[task.pending - 1]
         node = nodes[index]
+        cells += (node.end - node.start) * (end_column - first_column)
         if phases & SEARCH:
             _search(settings, sample, growth, scratch, index, first_column, end_column, order_sums)
         if phases & DIVIDE:

@@ -28,6 +28,10 @@ TOTAL, ABSENT, WHOLE = range(3, 6)
 # The best subset of this many levels gains about as much by chance as the best threshold does.
 FREE_LEVELS = 8
 
+# Cuts that shave off a row at a time, as alternating labels invite, would take quadratic time. So a large
+# node this deep, which ordinary tables do not have, cuts a share of its weight off a column where it can.
+DEEP, LARGE, LEAST_SHARE = 200, 256, 1 / 8
+
 
 @step
 def tie_margin(settings: Settings, node: Any) -> float:
@@ -95,7 +99,16 @@ def search_column(
                     sequence[place] = entries[present + place]
                 for place in range(present):
                     sequence[gaps + place] = entries[place]
-            trial = best_cut(settings, sequence, rows, table, whole, tallies, node, lightest, tie, order_sums)
+            least = lightest
+            if node.depth >= DEEP and len(entries) > LARGE:
+                least = max(lightest, LEAST_SHARE * whole[0])
+            while True:
+                trial = best_cut(
+                    settings, sequence, rows, table, whole, tallies, node, least, tie, order_sums
+                )
+                if trial[1] or least == lightest:
+                    break
+                least = lightest
             if trial[0] > gain + tie and trial[1] > missing_low * gaps:
                 gain, cut, low_weight = trial[0], trial[1] - missing_low * gaps, trial[2]
                 missing = 1 - missing_low if gaps and takes_part else -1

@@ -11,6 +11,7 @@ import numpy as np
 from treerules.core.conditions import Ranges, Simple
 from treerules.core.schema import Kind
 from treerules.core.table import Floats, Integers
+from treerules.learn.thresholds import SortedColumn
 from treerules.passes.compact.job import Job, spread
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
@@ -34,7 +35,7 @@ class Threshold(NamedTuple):
 def _thresholds(line: Line, job: Job) -> Iterator[Threshold]:
     for place, test in enumerate(line.tests):
         if isinstance(test, Ranges) and len(test.cuts) == 1 and job.kinds[test.feature] is Kind.NUMBER:
-            ranked, (cut,) = job.ranked(test.feature), test.cuts
+            ranked, (cut,) = job.ranked(test.feature).values, test.cuts
             above, slack = int(np.searchsorted(ranked, cut, "right")), int(_DRIFT * len(ranked))
             low, following, high = ranked.take(
                 [above - 1 - slack, above, above + slack], mode="clip"
@@ -87,19 +88,22 @@ def round_cuts(lines: list[Line], job: Job) -> None:
             values, (cut,) = table.columns[test.feature].values, test.cuts
             close = values[passing(others, table, rows[((values >= low) & (values <= high))[rows]])]
             low, high = close.max(initial=low, where=close <= cut), close.min(initial=high, where=close > cut)
-            line.tests[place] = test._replace(cuts=(roundest(float(low), float(high), middle),))
+            rounded = roundest(float(low), float(high), middle, job.ranked(test.feature))
+            line.tests[place] = test._replace(cuts=(rounded,))
 
 
-def roundest(low: float, high: float, near: float) -> float:
-    """Of the numbers in [low, high) with the fewest digits, the nearest to `near`."""
-    if low <= 0 < high:
-        return 0.0
+def roundest(low: float, high: float, near: float, column: SortedColumn) -> float:
+    """Of the numbers in [low, high) with the fewest digits, the nearest to `near`.
+
+    If possible, it is one that no value of the column crosses when it is rounded to float32.
+    """
     if not math.isfinite(near):
         near = low if math.isfinite(low) else max(high - max(1.0, abs(high)), -sys.float_info.max)
-    exact = Decimal(repr(near))
+    near = column.made_safe(*np.array([[near], [low], [high]])).item()
+    exact, candidates = Decimal(repr(near)), [0.0]
     for digits in range(17):
         unit = Decimal(1).scaleb(exact.adjusted() - digits)
         rounded = (float(exact.quantize(unit, way)) + 0.0 for way in (ROUND_FLOOR, ROUND_CEILING))
-        if fitting := [number for number in rounded if low <= number < high]:
-            return min(fitting, key=lambda number: abs(number - near))
-    return low
+        candidates += sorted(rounded, key=lambda number: abs(number - near))
+    fitting = np.array([*(number for number in candidates if low <= number < high), low])
+    return float(fitting[column.is_safe(fitting).argmax()])

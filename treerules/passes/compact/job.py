@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from treerules.core.evaluate import class_positions, predictions
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Feature, Kind
 from treerules.core.table import Floats, Table
-from treerules.learn.training import Training, class_factors
+from treerules.learn.thresholds import SortedColumn
+from treerules.learn.training import Training, class_factors, shape_of
 from treerules.tables.reading import read, read_for, read_labelled
 from treerules.tables.targets import target_feature, true_outcomes
 
@@ -32,9 +32,9 @@ class Limits:
     def __post_init__(self) -> None:
         for name, least in (("max_rules", 1), ("max_conditions", 0), ("seed", 0)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            if value is not None and value < least:
                 raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 < self.penalty < math.inf):
+        if self.penalty is not None and not 0 < self.penalty < math.inf:
             raise OptionError(f"penalty must be a number above zero, not {self.penalty!r}. The default is 1.")
 
 
@@ -45,7 +45,7 @@ class Job:
     original: RuleSet | None = None
     imitates: bool = False
     """Whether the outcomes are the original's answers, and not the truth."""
-    _ranked: dict[str, Floats] = field(default_factory=dict, init=False)
+    _ranked: dict[str, SortedColumn] = field(default_factory=dict, init=False)
 
     @property
     def weights(self) -> Floats:
@@ -56,11 +56,11 @@ class Job:
     def kinds(self) -> dict[str, Kind]:
         return {feature.name: feature.kind for feature in self.features}
 
-    def ranked(self, name: str) -> Floats:
+    def ranked(self, name: str) -> SortedColumn:
         """A column's numbers in order, between the two infinities."""
         if name not in self._ranked:
             column = self.training.table.columns[name]
-            self._ranked[name] = np.r_[-np.inf, np.sort(column.values[~column.missing]), np.inf]
+            self._ranked[name] = SortedColumn(np.r_[-np.inf, np.sort(column.values[~column.missing]), np.inf])
         return self._ranked[name]
 
     def as_scores(self, outcomes: Floats) -> NDArray[np.float32]:
@@ -95,7 +95,7 @@ def job_for(rules: RuleSet, data: Any, target: Any, class_weight: str | Mapping[
         table, outcomes = read_labelled(rules, data, target)
     else:
         table = read_for(rules, data)
-        if np.shape(target) != (table.rows,):
+        if shape_of(target) != (table.rows,):
             raise DataError(
                 f"The target must be a column's name, or one value for each of {table.rows:,} rows."
             )

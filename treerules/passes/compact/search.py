@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treerules.core.jit import checkpoint
 from treerules.core.progress import Advance
 from treerules.passes.compact.job import Limits
 from treerules.passes.compact.kernel import sweep
@@ -23,6 +24,7 @@ _EFFORT_PER_CELL = 450
 _LEAST_RECALL = 0.1  # as a share of the accuracy; a class below it counts as ignored
 _BOOST = math.sqrt(2)
 _MOST_BOOSTS = 30
+_FARTHEST_PENALTY = 1e9  # past it the list changes no more, and prices would vanish or overflow
 _ANY_SIZE = MOST_RULES * LONGEST_RULE
 
 
@@ -43,7 +45,7 @@ class Search:
 
     def __init__(self, lesson: Lesson, limits: Limits, rng: np.random.Generator) -> None:
         self.lesson, self.rng = lesson, rng
-        self.penalty = limits.penalty or 1
+        self.penalty = float(np.clip(limits.penalty or 1, 1 / _FARTHEST_PENALTY, _FARTHEST_PENALTY))
         # Among hundreds of classes no one rule gains much, yet the list must get started.
         self.head_start = max(_HEAD_START, len(lesson.worth) / 2)
         self.least_price = (
@@ -129,6 +131,7 @@ class Search:
         births: float = 0,
         spare: int = 1,
     ) -> Found:
+        checkpoint()
         most_rules = min(spare * self.most_rules, MOST_RULES)
         prices = float(price), float(rule_price), float(heat), float(births)
         sweep(self.lesson.rows, draft, self.work, *prices, most_rules, spare * self.most_conditions)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treerules.core.jit import checkpoint
 from treerules.core.schema import Kind
 from treerules.core.table import Column, Floats, Integers, Table
 from treerules.passes.compact.job import Job
@@ -65,6 +66,7 @@ class Forest:
             for fold in range(_FOLDS):
                 taught = np.flatnonzero(folds != fold) if rows > 1 else np.arange(1)
                 asked = np.concatenate([np.flatnonzero(folds == fold), np.arange(rows, everyone)])
+                checkpoint()
                 self._vote(codes, taught.astype(np.uint32), asked.astype(np.uint32), votes)
         votes[:rows] *= _FOLDS
         return votes / trees

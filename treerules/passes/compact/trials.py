@@ -1,6 +1,5 @@
 """One search on all the rows, and a few on part of them to score it honestly."""
 
-import threading
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,14 +46,10 @@ class Trials:
             longest = self.job.original.size.conditions
             given = limits.max_conditions
             limits = replace(limits, max_conditions=longest if given is None else min(given, longest))
-        abandoned = threading.Event()
         with progress(description, 1 + _CHECK_EFFORT * len(self.folds)) as advance:
-            try:
-                (rules, lesson), *checks = in_threads(
-                    lambda place: self._search(place, limits, advance, abandoned), range(len(self.jobs))
-                )
-            finally:
-                abandoned.set()  # after Ctrl-C, the threads must not search on
+            (rules, lesson), *checks = in_threads(
+                lambda place: self._search(place, limits, advance), range(len(self.jobs))
+            )
         if not checks:
             return Outcome(rules, {}, lesson)
         table = self.job.training.table
@@ -64,17 +59,9 @@ class Trials:
         unseen = self.job.take(np.concatenate(self.folds))
         return Outcome(rules, heldout.figures(unseen, np.concatenate(answers)), lesson)
 
-    def _search(
-        self, place: int, limits: Limits, advance: Advance, abandoned: threading.Event
-    ) -> tuple[RuleSet, Lesson]:
+    def _search(self, place: int, limits: Limits, advance: Advance) -> tuple[RuleSet, Lesson]:
         effort = _CHECK_EFFORT if place else 1
-
-        def tick(share: float) -> None:
-            if abandoned.is_set():
-                raise KeyboardInterrupt
-            advance(share * effort)
-
         search = Search(self.lessons[place], limits, np.random.default_rng([self.seed, place, 2]))
-        draft = search.run(effort, tick)
+        draft = search.run(effort, lambda share: advance(share * effort))
         job = search.lesson.sample if place else self.job
         return finished(draft, search.lesson, job), search.lesson
