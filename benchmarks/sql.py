@@ -3,7 +3,7 @@
 Each query fills a temporary table from a table of 20 numeric columns, so that no time goes on fetching
 rows; planning is included. orbital gets the faster of its two layouts on DuckDB, and for labels alone
 the engine is free to prune its other columns. PostgreSQL is a throwaway server with jit off, since
-compiling would cost both sides seconds. The two sides must agree on 99% of labels: orbital rounds
+compiling would cost orbital's queries seconds. The two sides must agree on 99% of labels: orbital rounds
 scores and breaks near ties its own way.
 
     python -m benchmarks.sql

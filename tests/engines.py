@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from glob import glob
 from pathlib import Path
 
@@ -92,6 +93,60 @@ def mariadb_url():
 
 
 @contextmanager
+def mysql_url():
+    """MariaDB installs a `mysqld` too, so MySQL's is the first on PATH that is not MariaDB's."""
+    pymysql = pytest.importorskip("pymysql")
+    found = filter(None, (shutil.which("mysqld", path=folder) for folder in os.get_exec_path()))
+    server = next((path for path in found if b"MariaDB" not in subprocess.check_output([path, "-V"])), None)
+    if server is None:
+        pytest.skip("MySQL's mysqld is not on PATH")
+    with _folder("nobody") as (folder, account):
+        command, socket = [server, "--no-defaults", f"--datadir={folder}/data"], f"{folder}/socket"
+        subprocess.run([*command, "--initialize-insecure"], check=True, **account)
+        (folder / "start.sql").write_text("CREATE DATABASE test;")
+        command += [f"--socket={socket}", "--skip-networking", "--mysqlx=OFF", "--skip-log-bin"]
+        command += [f"--init-file={folder}/start.sql"]
+        with _running(
+            command, account, lambda: pymysql.connect(user="root", unix_socket=socket, database="test")
+        ):
+            yield f"mysql://root@/test?unix_socket={socket}"
+
+
+class ReferenceEngine:
+    """A DB-API connection to ZetaSQL, the reference engine for BigQuery's dialect. It has no tables."""
+
+    def __init__(self):
+        service = pytest.importorskip("zetasql.core").ZetaSqlLocalService.get_instance()
+        from zetasql import api, types
+
+        language = types.LanguageOptions.maximum_features()
+        language.product_mode = types.ProductMode.PRODUCT_EXTERNAL
+        functions = types.ZetaSQLBuiltinFunctionOptions(language_options=language)
+        self._evaluate = partial(
+            service.evaluate_query,
+            simple_catalog=api.CatalogBuilder("empty").with_builtin_functions(functions).build(),
+            options=types.AnalyzerOptions(language_options=language),
+        )
+
+    def cursor(self):
+        return self
+
+    def execute(self, sql):
+        result = self._evaluate(sql=sql).to_proto()
+        self.description = [(column.name,) for column in result.prepared.columns]
+        self._rows = result.content.table_data.row
+
+    def fetchall(self):
+        return [[next((value for _, value in c.ListFields()), None) for c in row.cell] for row in self._rows]
+
+    def close(self):
+        pass
+
+
+SERVERS = {"postgres": postgres_url, "mariadb": mariadb_url, "mysql": mysql_url}
+
+
+@contextmanager
 def connection_to(engine):
     from treerules.audit.verify.connecting import connect
 
@@ -101,11 +156,10 @@ def connection_to(engine):
     elif engine == "clickhouse":
         with closing(pytest.importorskip("chdb.session").Session()) as session:
             yield session
-    elif engine in ("postgres", "mysql"):
-        with (
-            (postgres_url if engine == "postgres" else mariadb_url)() as url,
-            closing(connect(url)) as opened,
-        ):
+    elif engine == "bigquery":
+        yield ReferenceEngine()
+    elif engine in SERVERS:
+        with SERVERS[engine]() as url, closing(connect(url)) as opened:
             yield opened
     else:
         pytest.importorskip("duckdb" if engine == "duckdb" else "sqlite3")

@@ -3,6 +3,7 @@
 import math
 import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -75,9 +76,32 @@ def awkward_names():
 
 def awkward_text():
     job = Feature("job", Kind.TEXT)
-    # Labels become the names of probability columns, which most engines compare without case.
-    labels = tuple(text for text in TEXTS if text not in ("A", "á", "a ", "😀"))
-    return _listed([job], [(one_of(job, [text]),) for text in TEXTS], labels)
+    return _listed([job], [(one_of(job, [text]),) for text in TEXTS], TEXTS)
+
+
+def awkward_classes():
+    """Classes that, as names of columns, are too long, forbidden or alike in some engine."""
+    long = "x" * 300
+    classes = (
+        "👍",
+        "👎",
+        "a",
+        "A",
+        "a_2",
+        "a ",
+        "İ",
+        "i",
+        "Iris (setosa)",
+        "<=50K.",
+        "<=50K_",
+        "{{ x }}",
+        "ａ",
+    )
+    classes += (f"{long}1", f"{long}2", "y" * 61, "好" * 70, "end\n", "हिंदी")
+    rules = _listed([X], [(at_most("x", float(cut)),) for cut in range(len(classes) - 1)], classes)
+    counts = tuple(float(index + 1) for index in range(len(classes)))
+    listed = [rule._replace(support=Support(sum(counts), counts)) for rule in rules.lists[0].rules]
+    return replace(rules, lists=(Block(listed),))
 
 
 def awkward_numbers():
@@ -180,8 +204,10 @@ ORDINARY = {
     "constant": lambda: tr.parse('else "a"'),
     "names": awkward_names,
     "text": awkward_text,
+    "classes": awkward_classes,
     "numbers": awkward_numbers,
 }
+SERVED = {"300 trees": lambda: stumps(300), "300 vector trees": lambda: stumps(300, vectors=True)}
 HUGE = {
     "depth 1500": deep,
     "deep blend": deep_blend,

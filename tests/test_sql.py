@@ -6,6 +6,7 @@ import re
 import sqlite3
 import struct
 from dataclasses import replace
+from hashlib import sha256
 
 import duckdb
 import pyarrow
@@ -37,6 +38,7 @@ def loans():
 def test_a_small_model_reads_like_its_rules(loans):
     assert tr.to_sql(loans, table="loans", keep=["id"]) == (
         "-- Written by treerules for DuckDB: 3 rules.\n"
+        f"-- Rules: sha256 {sha256(LOANS.encode()).hexdigest()}\n"
         "WITH tr_inputs AS (\n"
         "  SELECT\n"
         '    "id",\n'
@@ -141,7 +143,7 @@ def test_blending_stays_linear_in_size():
 
 def test_sources_and_table_names(loans):
     def read(**options):
-        return re.search("FROM (.*)", tr.to_sql(loans, **options))[1]
+        return re.search(r"FROM (?!\(\n)(.*)", tr.to_sql(loans, **options))[1]
 
     assert read(source="{{ ref('loans') }}") == "{{ ref('loans') }}"
     assert read(source="select * from t;") == "(select * from t) AS source_rows"
@@ -222,7 +224,12 @@ class Transpiling:
                 node.set("to", exp.DataType.build("DOUBLE"))
             return node
 
+        def lateral(apply):  # sqlglot misspells CROSS APPLY (VALUES ...)
+            row = exp.select(*apply.find(exp.Values).expressions[0].expressions).subquery()
+            return exp.Lateral(this=row, alias=apply.find(exp.TableAlias))
+
         query = sqlglot.parse_one(sql, self.dialect).transform(portable).transform(portable)
+        query.set("joins", [exp.Join(this=lateral(join.this)) for join in query.args.get("joins") or ()])
         for above in list(query.find_all(exp.GT, exp.GTE)) if self.dialect == "bigquery" else ():
             if isinstance(above.this, exp.Column):  # BigQuery's NaN is not the greatest number
                 above.replace(exp.and_(above.copy(), exp.not_(exp.IsNan(this=above.this.copy()))))
@@ -262,6 +269,89 @@ def test_sql_server_never_nests_more_than_ten_cases(name):
         depth += 1 if word == "CASE" else -1
         deepest = max(deepest, depth)
     assert 0 < deepest <= 10
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_form_names_the_hash_of_its_rules(loans, dialect):
+    named = f"Rules: sha256 {sha256(LOANS.encode()).hexdigest()}"
+    assert tr.to_sql(loans, dialect, view="v").splitlines()[1] == f"-- {named}"
+    assert tr.to_sql(loans, dialect, expression=True).startswith(f"/* {named} */")
+
+
+def test_data_is_passed_on_to_the_conversion():
+    from sklearn.tree import DecisionTreeClassifier
+
+    frame = generate.frame({"income": [1.0, 2.0, 3.0]})
+    model = DecisionTreeClassifier().fit(frame.to_numpy(float), [0, 0, 1])
+    assert tr.to_sql(model, data=frame) == tr.to_sql(tr.convert(model, data=frame)) != tr.to_sql(model)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "valid"),
+    [
+        ("bigquery", r'[^!"$()*,./;?@\[\\\]^`{}~\n👍👎]{1,300}'),
+        ("snowflake", r"(?s).{1,255}"),
+        ("sqlserver", r"[^👍👎]{0,127}[^👍👎 ]"),
+    ],
+)
+def test_output_names_follow_the_engines_documentation(dialect, valid):
+    rules = sql_models.awkward_classes()
+    names = sqlglot.parse_one(
+        tr.to_sql(rules, dialect, probabilities=True), SQLGLOT_NAMES[dialect]
+    ).named_selects
+    assert all(re.fullmatch(valid, name) for name in names)
+    assert len(set(names if dialect == "snowflake" else map(str.lower, names))) == 1 + len(rules.classes)
+    assert "probability_हिंदी" in names
+
+
+def test_classes_that_clash_are_all_numbered():
+    rules = tr.parse(
+        'if x > 1 then "a" [1 row: "a"=1]\nif x > 0 then "A" [1 row: "A"=1]\nelse "b" [1 row: "b"=1]'
+    )
+    found = duckdb.sql(tr.to_sql(rules, source="SELECT 2 AS x", probabilities=True)).df().iloc[0].to_dict()
+    assert found == {"prediction": "a", "probability_A_1": 0, "probability_a_2": 1, "probability_b": 0}
+    assert tr.to_sql(rules, expression="probability_a_2") == tr.to_sql(rules, expression="probability_a")
+
+
+def test_bigquery_refuses_a_view_that_it_would_not_store():
+    rules = sql_models.stumps(6000)
+    assert len(tr.to_sql(rules, "bigquery")) > 256 << 10
+    with pytest.raises(tr.TreeRulesError, match="limit of 256,000"):
+        tr.to_sql(rules, "bigquery", view="v")
+
+
+def test_sql_server_gets_lists_within_its_limit_and_no_with():
+    tree = sql_models.bushy(9)
+    forest = replace(tree, lists=tree.lists * 45, combine=Combine.MEAN)
+    for options in ({}, {"rule": True}):
+        sql = tr.to_sql(forest, "sqlserver", **options)
+        operands = [len(re.findall(r"\[x\]|\b\d|tr_", part)) for part in sql.split("CROSS APPLY")]
+        assert max(operands) < 65_535 < sum(operands)
+        assert "WITH" not in sql
+    with pytest.raises(tr.TreeRulesError, match="names and constants"):
+        tr.to_sql(forest, "sqlserver", expression=True)
+    with pytest.raises(tr.TreeRulesError, match="no WITH"):
+        tr.to_sql(tree, "sqlserver", source="with t as (select 1 as x) select * from t")
+
+
+def test_divided_lists_give_the_same_answers(monkeypatch):
+    monkeypatch.setitem(DIALECTS, "sqlserver", DIALECTS["sqlserver"]._replace(list_operands=40))
+    rules = sql_models.stumps(20, vectors=True)
+    assert tr.to_sql(rules, "sqlserver", rule=True).count("CROSS APPLY") > 3
+    result = tr.verify(rules, database=Transpiling("sqlserver"), dialect="sqlserver", max_rows=20)
+    assert result.ok, result
+
+
+def test_sql_server_is_given_no_subnormal_number():
+    class Flushing(Transpiling):
+        def execute(self, sql):
+            super().execute(re.sub(r"[\d.]+e-3(09|[12]\d)", "0e0", sql))
+
+    rules = tr.parse("if x > 0 then 1\nif x < 0 then 2\nelse 3")
+    result = tr.verify(rules, database=Flushing("sqlserver"), dialect="sqlserver")
+    assert result.ok, result
+    with pytest.raises(tr.TreeRulesError, match="as 0"):
+        tr.to_sql(tr.parse("if x > 1e-320 then 1\nelse 0"), "sqlserver")
 
 
 def test_the_export_command(cli, tmp_path, loans):

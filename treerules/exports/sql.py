@@ -20,6 +20,7 @@ def to_sql(
     dialect: str = DEFAULT_DIALECT,
     table: str | None = None,
     *,
+    data: Any = None,
     source: str | None = None,
     columns: Mapping[str, str] | None = None,
     keep: Sequence[str] = (),
@@ -34,9 +35,10 @@ def to_sql(
     It reads `table` ("data" by default), or `source`, which is SQL such as a subquery or dbt's
     `{{ ref('loans') }}`. `columns` maps features to columns of other names. `view` wraps the SELECT in
     CREATE VIEW. `expression` names one output to write as a bare expression; True is the prediction.
-    `max_bytes` replaces the engine's default limit on the length of a statement.
+    `max_bytes` replaces the engine's default limit on the length of a statement. `data` is for a
+    foreign model, as in `convert`.
     """
-    rules = as_rules(model)
+    rules = as_rules(model, data)
     facts = fitted(DIALECTS[dialect_name(dialect)], rules, max_bytes)
     kept = [keep] if isinstance(keep, str) else list(keep)
     if "*" in kept:
@@ -73,6 +75,10 @@ def _relation(table: str | None, source: str | None, dialect: Dialect) -> str:
     source = source.strip().rstrip(";")
     if not source:
         raise OptionError("The source is empty. Give a subquery, or name a table.")
+    if dialect.title == "SQL Server" and re.match(r"[(\s]*with\s", source, re.IGNORECASE):
+        raise OptionError(
+            "SQL Server takes no WITH in a subquery. Make the source a view, or a plain SELECT."
+        )
     if re.match(r"(select|with)\s|--", source, re.IGNORECASE):
         source = f"({source}\n)" if "--" in source else f"({source})"
     # Several engines demand a name for a subquery.

@@ -6,6 +6,7 @@ Values reach the engine by another way than the literals in our SQL, so that one
 import math
 import os
 import struct
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, ClassVar
@@ -42,6 +43,10 @@ class Database:
             rows = rows.take(~rows.as_nan)
         if not self.dialect.holds_infinity:
             rows = rows.without(lambda column: np.isinf(column.values))
+        if not self.dialect.holds_subnormals:
+            rows = rows.without(
+                lambda column: (column.values != 0) & (abs(column.values) < sys.float_info.min)
+            )
         return rows
 
     def holding(self, rows: Rows) -> AbstractContextManager[str]:
@@ -119,7 +124,7 @@ class _Postgres(_Loading):
 
     def _hold(self, rows: Rows) -> Iterator[str]:
         with self.connection.transaction(force_rollback=True), self.connection.cursor() as cursor:
-            self.query("SET LOCAL extra_float_digits = 3; SET LOCAL jit = off")
+            self.query("SET LOCAL extra_float_digits = 3")
             self._create(rows)
             with cursor.copy(f"COPY {self.table} FROM STDIN") as copy:
                 for cells in rows.tuples():

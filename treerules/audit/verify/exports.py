@@ -16,7 +16,7 @@ from treerules.core.output_names import probability_names, rule_names
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Column
-from treerules.emit.sql.names import folded
+from treerules.emit.sql.names import folded, probability_columns
 from treerules.exports.sql import to_sql
 
 _MOST_RULE_COLUMNS = 500  # a query with thousands of columns takes some engines minutes to plan
@@ -75,12 +75,7 @@ class SqlExport:
     ) -> None:
         self.database, self.queries, self.title = database, queries, title
         self.columns, self.kept = columns, kept
-        # PostgreSQL cuts long names short.
-        self.outputs = {
-            folded(name, database.dialect): name
-            for name in probability_names(rules)
-            if database.dialect.name_bytes
-        }
+        self.outputs = {column: name for name, column in probability_columns(rules, database.dialect).items()}
 
     def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
         database = self.database

@@ -9,6 +9,8 @@ from treerules.emit.sql.dialects import DIALECTS, Dialect
 from treerules.emit.sql.names import quoted
 
 _IGNORED = r"--[^\n]*|/\*.*?\*/|\{%.*?%\}|\{#.*?#\}"
+_INPUTS = re.compile(r"\)ASTR_+INPUTS")
+"""The end of a subquery that is the export's own first step, and not the user's source."""
 _WORD = re.compile(r"\w+")
 
 
@@ -32,27 +34,33 @@ class SqlFile:
             raise DataError(f"{name} must hold one statement or expression, as `treerules export` writes it.")
         first = next((place for place, word in enumerate(words) if word in ("WITH", "SELECT")), None)
         self._after: str | None = None
-        if first is None:
+        if first is None or words[0] == "(":
             self._before = sql[spans[0][0] : spans[len(words) - 1][1]]
             return
         if "FROM" not in words[first:]:
             raise DataError(f"{name} reads no table: its SELECT has no FROM.")
         source = words.index("FROM", first) + 1
+        if words[source] == "(" and _INPUTS.fullmatch(
+            "".join(words[_past_parenthesis(words, source) - 1 :][:3])
+        ):
+            source = words.index("FROM", source) + 1
         past_source = _past_relation(words, source)
 
         def text(start: int, end: int) -> str:
             """The tokens with what lies between them, and with the row's position added to each SELECT."""
-            edges = [
-                spans[start][0],
-                *(spans[i][1] for i in range(start, end) if words[i] == "SELECT" and words[i + 1] != "*"),
-            ]
-            return f" {self.row},".join(
-                map(sql.__getitem__, map(slice, edges, [*edges[1:], spans[end - 1][1]]))
-            )
+            pieces, done = [], spans[start][0]
+            for index in range(start, end):
+                if words[index] == "SELECT" and words[index + 1] != "*" and words[index - 2] != "EXISTS":
+                    added = "NULL" if words[index - 1] == "ALL" else self.row  # a fence has no rows
+                    pieces.append(f"{sql[done : spans[index][1]]} {added},")
+                    done = spans[index][1]
+            return "".join(pieces) + sql[done : spans[end - 1][1]]
 
         self._before = text(first, source)
         self._after = text(past_source, len(words)) if past_source < len(words) else ""
-        listed = len(words) - words[::-1].index("SELECT") if words[first] == "WITH" else first + 1
+        listed = first + 1
+        while words[listed - 1] != "SELECT":
+            listed = _past_parenthesis(words, listed) if words[listed] == "(" else listed + 1
         while words[listed + 1 : listed + 2] == [","]:
             self.kept.append(_unquoted(tokens[listed], dialect))
             listed += 2
@@ -85,10 +93,19 @@ def _tokenizer(dialect: Dialect) -> Callable[[str], Iterator[re.Match[str]]]:
 def _past_relation(words: list[str], place: int) -> int:
     """A relation runs to the end of its SELECT, or to the clause that fences that SELECT off."""
     depth = 0
-    while place < len(words) and (depth or words[place] not in (")", "LIMIT", "OFFSET")):
+    while place < len(words) and (depth or words[place] not in (")", "LIMIT", "OFFSET", "UNION", "HAVING")):
         depth += {"(": 1, ")": -1}.get(words[place], 0)
         place += 1
     return place
+
+
+def _past_parenthesis(words: list[str], opening: int) -> int:
+    depth = 0
+    for index in range(opening, len(words)):
+        depth += {"(": 1, ")": -1}.get(words[index], 0)
+        if not depth:
+            return index + 1
+    raise DataError("The SQL has a parenthesis that is never closed.")
 
 
 def _unquoted(token: str, dialect: Dialect) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from decimal import Decimal
 from itertools import groupby
@@ -10,7 +11,7 @@ from treerules.core.errors import ExportError
 from treerules.core.spelling import number_text
 
 # Spark substitutes ${...} inside quotes, and dbt expands the other three wherever they stand.
-_TEMPLATE_BRACE = re.compile(r"(?<=\$)\{|\{(?=[{%#])")
+TEMPLATE_BRACE = re.compile(r"(?<=\$)\{|\{(?=[{%#])")
 
 
 def exponent_number(value: float) -> str:
@@ -25,6 +26,12 @@ def postgres_number(value: float) -> str:
 
 def snowflake_number(value: float) -> str:
     return f"'{number_text(value)}'::DOUBLE"
+
+
+def sqlserver_number(value: float) -> str:
+    if 0 < abs(value) < sys.float_info.min:
+        raise ExportError(f"SQL Server would read {value!r} as 0. Write 0 or a larger number in the rules.")
+    return exponent_number(value)
 
 
 def sqlite_number(value: float) -> str:
@@ -58,7 +65,7 @@ def escaped_text(text: str) -> str:
     return _escaped(text, lambda letter: f"\\u{ord(letter):04X}")
 
 
-def clickhouse_text(text: str) -> str:
+def byte_escaped_text(text: str) -> str:
     return _escaped(text, lambda letter: "".join(f"\\x{byte:02X}" for byte in letter.encode()))
 
 
@@ -77,7 +84,7 @@ def mysql_text(text: str) -> str:
 
 def _marked(text: str) -> list[tuple[bool, str]]:
     """Each character, and whether an editor, a client or a templating tool might change it."""
-    braces = {match.start() for match in _TEMPLATE_BRACE.finditer(text)}
+    braces = {match.start() for match in TEMPLATE_BRACE.finditer(text)}
     return [
         (place in braces or (not letter.isprintable() and ord(letter) <= 0xFFFF), letter)
         for place, letter in enumerate(text)

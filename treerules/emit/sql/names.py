@@ -1,10 +1,15 @@
 """Names of columns and tables. Users' names are always quoted, so none is taken for a keyword."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 from treerules.core.errors import ExportError, OptionError
+from treerules.core.output_names import probability_names
+from treerules.core.ruleset import RuleSet
 from treerules.emit.sql.dialects import Dialect
+from treerules.emit.sql.literals import TEMPLATE_BRACE
 
 KEPT_NEWLINE = "\0"
 """Stands for a newline inside a name or a source until the end, so that indenting leaves it alone."""
@@ -44,8 +49,38 @@ def qualified(name: str, dialect: Dialect) -> str:
 
 def folded(name: str, dialect: Dialect) -> str:
     """What is left of a name once the engine has dropped all it ignores."""
-    name = name.encode()[: dialect.name_bytes].decode(errors="ignore")
-    return name.lower() if dialect.names_ignore_case else name
+    name = _cut(name, dialect.name_bytes)
+    return name.replace("İ", "i").lower() if dialect.names_ignore_case else name
+
+
+def probability_columns(rules: RuleSet, dialect: Dialect) -> dict[str, str]:
+    """For each of `probability_names`, a name that the engine takes and can tell from the others."""
+
+    def valid(name: str, suffix: str = "") -> str:
+        name = name[: dialect.name_characters and dialect.name_characters - len(suffix)]
+        name = _cut(name, dialect.name_bytes and dialect.name_bytes - len(suffix)) + suffix
+        name = "".join(c if c != "\0" and dialect.fits_names(c) else "_" for c in name)
+        if not dialect.names_end_in_spaces:
+            name = re.sub(r"\s\Z", "_", name)
+        return TEMPLATE_BRACE.sub("_", name)
+
+    def key(name: str) -> str:
+        # SQL Server also ignores a letter's width, and how its accent is composed.
+        return folded(unicodedata.normalize("NFKC", name) if dialect.names_ignore_width else name, dialect)
+
+    wanted = probability_names(rules)
+    names = list(map(valid, wanted))
+    while len(counts := Counter(map(key, names))) < len(names):
+        # All that clash are numbered, so that no class answers to another's name.
+        names = [
+            valid(wanted[index], f"_{index + 1}") if counts[key(name)] > 1 else name
+            for index, name in enumerate(names)
+        ]
+    return dict(zip(wanted, names, strict=True))
+
+
+def _cut(name: str, size: int | None) -> str:
+    return name.encode()[:size].decode(errors="ignore")
 
 
 def first_clash(names: Iterable[str], dialect: Dialect) -> tuple[str, str] | None:

@@ -19,14 +19,6 @@ _LONGEST_RUN = 100  # of AND or OR; engines limit the height of an expression
 _EXACT_INTEGERS = 2.0**53
 
 
-class Operand(NamedTuple):
-    """A feature as the comparisons see it."""
-
-    sql: str
-    prepared: bool = False
-    """Whether an earlier step has applied the dialect's `column` or `exact_text`."""
-
-
 class Predicate(NamedTuple):
     sql: str
     operator: str = ""
@@ -46,7 +38,8 @@ def joined(operator: str, predicates: Iterable[Predicate]) -> Predicate:
 
 
 class Predicates:
-    def __init__(self, dialect: Dialect, schema: Mapping[str, Feature], operands: Mapping[str, Operand]):
+    def __init__(self, dialect: Dialect, schema: Mapping[str, Feature], operands: Mapping[str, str]):
+        """`operands` has the SQL for each feature's value, as `inputs.reading` gives it."""
         self.dialect, self.schema, self.operands = dialect, schema, operands
         self._simple = cache(self._spell)
 
@@ -76,9 +69,7 @@ class Predicates:
             return joined("OR", [self._membership(test), *missing])
         operand = self.operands[name]
         if self.schema[name].kind is Kind.BOOLEAN:
-            return joined(
-                "OR", [Predicate(self.dialect.flags[not test.starts].format(operand.sql)), *missing]
-            )
+            return joined("OR", [Predicate(self.dialect.flags[not test.starts].format(operand)), *missing])
         stretches = [self._stretch(operand, low, high) for low, high in test.intervals()]
         nan_passes = self.dialect.not_nan and test.holds(math.inf)
         if nan_passes and test.missing:
@@ -88,14 +79,13 @@ class Predicates:
         return joined("OR", [*stretches, *missing])
 
     def _membership(self, test: Levels) -> Predicate:
-        dialect, operand = self.dialect, self.operands[test.feature]
-        column = operand.sql if operand.prepared else dialect.exact_text.format(operand.sql)
-        values = [dialect.text(value + dialect.text_end) for value in sorted(test.values)]
+        column = self.operands[test.feature]
+        values = list(map(self.dialect.category or self.dialect.text, sorted(test.values)))
         if len(values) == 1:
             return Predicate(f"{column} {'<>' if test.excluded else '='} {values[0]}")
         return Predicate(f"{column} {'NOT IN' if test.excluded else 'IN'} ({', '.join(values)})")
 
-    def _stretch(self, operand: Operand, low: float | None, high: float | None) -> Predicate:
+    def _stretch(self, operand: str, low: float | None, high: float | None) -> Predicate:
         if low is not None and math.nextafter(low, math.inf) == high:
             return self._compare(operand, "=", high)
         parts = []
@@ -105,39 +95,38 @@ class Predicates:
                 parts.append(self._compare(operand, operators[at_most], value))
         return joined("AND", parts)
 
-    def _compare(self, operand: Operand, operator: str, value: float) -> Predicate:
-        dialect, column = self.dialect, self._number(operand)
+    def _compare(self, operand: str, operator: str, value: float) -> Predicate:
+        dialect = self.dialect
+        if dialect.compare and (special := dialect.compare(operand, operator, value)):
+            return Predicate(special)
         if abs(value) >= _EXACT_INTEGERS:  # some engines compare a BIGINT without rounding it
-            column = dialect.as_double.format(column)
-        return Predicate(f"{column} {operator} {dialect.threshold.format(dialect.number(value))}")
-
-    def _number(self, operand: Operand) -> str:
-        return operand.sql if operand.prepared else self.dialect.column.format(operand.sql)
+            operand = dialect.as_double.format(operand)
+        return Predicate(f"{operand} {operator} {dialect.threshold.format(dialect.number(value))}")
 
     def _missing(self, name: str) -> list[Predicate]:
         """The test for NULL, and then the one for NaN if the column can hold it."""
         nan = self._is_nan(name)
-        return [Predicate(f"{self.operands[name].sql} IS NULL"), *([Predicate(nan)] if nan else [])]
+        return [Predicate(f"{self.operands[name]} IS NULL"), *([Predicate(nan)] if nan else [])]
 
     def _present(self, name: str) -> Predicate:
-        not_null, nan = Predicate(f"{self.operands[name].sql} IS NOT NULL"), self._is_nan(name)
+        not_null, nan = Predicate(f"{self.operands[name]} IS NOT NULL"), self._is_nan(name)
         return joined("AND", [not_null, Predicate(f"NOT ({nan})")]) if nan else not_null
 
     def _is_nan(self, name: str) -> str | None:
         dialect, operand, kind = self.dialect, self.operands[name], self.schema[name].kind
         if kind is Kind.ANY and dialect.any_is_nan:
-            return dialect.any_is_nan.format(operand.sql)
+            return dialect.any_is_nan.format(operand)
         if kind.is_number and dialect.is_nan:
-            return dialect.is_nan.format(self._number(operand))
+            return dialect.is_nan.format(operand)
         return None
 
-    def _without_nan(self, operand: Operand, above: Predicate, cut: float) -> Predicate:
-        dialect, column = self.dialect, self._number(operand)
+    def _without_nan(self, operand: str, above: Predicate, cut: float) -> Predicate:
+        dialect = self.dialect
         if dialect.at_least_in_ensembles and abs(cut) < _EXACT_INTEGERS:
             least = dialect.threshold.format(dialect.number(math.nextafter(cut, math.inf)))
-            return Predicate(dialect.at_least_in_ensembles.format(column, least), "AND", 2)
+            return Predicate(dialect.at_least_in_ensembles.format(operand, least), "AND", 2)
         assert dialect.not_nan
-        return joined("AND", [above, Predicate(dialect.not_nan.format(column))])
+        return joined("AND", [above, Predicate(dialect.not_nan.format(operand))])
 
 
 def _finite_bound(cut: float) -> Bound:

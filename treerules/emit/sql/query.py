@@ -1,32 +1,39 @@
 """The whole statement or expression, checked against the engine's limits."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from treerules.core.errors import ExportError, OptionError, choose, suggestion
 from treerules.core.output_names import output_names, rule_names
 from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.schema import Kind
 from treerules.emit.sql.dialects import Dialect
-from treerules.emit.sql.names import KEPT_NEWLINE, first_clash, folded, quoted
+from treerules.emit.sql.inputs import bound_inputs, input_steps
+from treerules.emit.sql.layout import operand_count, write_chain
+from treerules.emit.sql.names import KEPT_NEWLINE, first_clash, probability_columns, quoted
 from treerules.emit.sql.outputs import Outputs
-from treerules.emit.sql.predicates import Operand, Predicates
+from treerules.emit.sql.predicates import Predicates
 from treerules.emit.sql.steps import Step, Steps
 from treerules.emit.sql.walks import enclosed
 from treerules.emit.templates import render
+from treerules.emit.text import rules_hash
 
 _RULES_THAT_SLOW_COMPILING = 200
+_CONDITIONS_THAT_SLOW_COMPILING = 2000
 _RULES_THAT_SLOW_PARSING = 5000
+_OPERANDS_PER_RULE = 10
 
 
 def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
     """The dialect's facts for a model of this size, and for the user's server."""
-    if rules.size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
+    size = rules.size
+    if size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
         dialect = dialect._replace(threshold=dialect.threshold_when_large)
     if len(rules.lists) == 1:
-        dialect = dialect._replace(at_least_in_ensembles=None, zero_when_large=None)
-    if rules.size.rules <= _RULES_THAT_SLOW_COMPILING:
-        dialect = dialect._replace(advice_when_large=None, zero_when_large=None)
+        dialect = dialect._replace(at_least_in_ensembles=None, zero_when_large=None, joins_inputs=False)
+    if size.rules <= _RULES_THAT_SLOW_COMPILING and size.conditions <= _CONDITIONS_THAT_SLOW_COMPILING:
+        dialect = dialect._replace(slow_to_compile=False, zero_when_large=None)
+    if dialect.list_operands:
+        trees = dialect.list_operands * len(rules.lists) // (_OPERANDS_PER_RULE * size.rules)
+        dialect = dialect._replace(quick_sum_terms=max(1, trees))
     return dialect._replace(max_bytes=max_bytes or dialect.max_bytes)
 
 
@@ -45,15 +52,22 @@ def feature_columns(rules: RuleSet, renames: Mapping[str, str], dialect: Dialect
 
 def write_expression(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], output: str) -> str:
     names = output_names(rules, rules.has_probabilities, True)
-    place = names.index(choose("expression", output, names))
-    operands = {feature: Operand(quoted(column, dialect)) for feature, column in columns.items()}
+    spelt = {column: name for name, column in probability_columns(rules, dialect).items()}
+    place = names.index(output if output in names else choose("expression", spelt.get(output, output), names))
+    operands, bound = bound_inputs(rules, dialect, columns)
     outputs = Outputs(rules, Predicates(dialect, rules.schema, operands), Steps(dialect, (), inline=True))
     if output in rule_names(rules):
         sql = outputs.rule_id(rule_names(rules).index(output))
     else:
         sql = outputs.columns(probabilities=place > 0, rule=False)[place]
     one_case = rules.combine is Combine.FIRST and sql.startswith("CASE") and sql.endswith("END")
-    return _finished(f"{sql if one_case else enclosed(sql)}\n", dialect)
+    sql = sql if one_case else enclosed(sql)
+    operand_count(sql, dialect)
+    if dialect.binding and bound:
+        sql = dialect.binding.format(sql, ", ".join(bound))
+    if dialect.slow_to_compile:
+        sql = f"(SELECT tr_value FROM (VALUES ({sql}, {dialect.uncompiled})) AS tr_step (tr_value))"
+    return _finished(f"/* Rules: sha256 {rules_hash(rules)} */\n{sql}\n", dialect)
 
 
 def write_select(
@@ -66,74 +80,45 @@ def write_select(
     rule: bool,
     view: str | None,
 ) -> str:
-    names = output_names(rules, probabilities, rule)
+    spelt = probability_columns(rules, dialect)
+    names = [spelt.get(name, name) for name in output_names(rules, probabilities, rule)]
     if clash := first_clash([*keep, *names], dialect):
         raise ExportError(
             f"The result would have the columns {clash[0]!r} and {clash[1]!r}, which {dialect.title} cannot "
             "tell apart. Leave one out, or rename it in a source subquery."
         )
     steps = Steps(dialect, [source, *keep, *columns.values()], inline=False)
-    operands, prepared = _inputs(rules, dialect, columns, steps.prefix, keep, names)
+    operands, read, first = input_steps(rules, dialect, columns, steps.prefix, keep, names)
     results = Outputs(rules, Predicates(dialect, rules.schema, operands), steps).columns(probabilities, rule)
+    if dialect.slow_to_compile or (
+        dialect.list_operands and sum(operand_count(sql, dialect) for sql in results) > dialect.list_operands
+    ):
+        results = [
+            sql if sql.isidentifier() else steps.define(f"output_{index}", sql)
+            for index, sql in enumerate(results, 1)
+        ]
     kept = [quoted(column, dialect) for column in keep]
-    last = Step("", kept, [(sql, quoted(name, dialect)) for sql, name in zip(results, names, strict=True)])
-    chain = [*steps.arranged(results, kept, [operand.sql for operand in operands.values()]), last]
-    if prepared:
-        plain = [operand.sql for operand in operands.values() if operand.sql not in prepared]
-        computed = [(sql, name) for name, sql in prepared.items()]
-        chain.insert(0, Step(f"{steps.prefix}inputs", list(dict.fromkeys(kept + plain)), computed))
-    _check_shape(chain, dialect)
-    sources = [source.replace("\n", KEPT_NEWLINE), *(step.name for step in chain[:-1])]
-    selects = [
-        (step.name, _select_list(step), read, step.fence) for step, read in zip(chain, sources, strict=True)
-    ]
-    return _finished(
-        render(
-            "sql.j2",
-            title=dialect.title,
-            rules=rules.size.rules,
-            trees=len(rules.lists),
-            advice=dialect.advice_when_large,
-            view=view,
-            selects=selects,
-        ),
-        dialect,
+    chain = [*first, *steps.arranged(results, kept, read)]
+    if any(step.fenced for step in chain):
+        results = list(map(dialect.past_fence.format, results))
+    chain.append(
+        Step("", kept, [(sql, quoted(name, dialect)) for sql, name in zip(results, names, strict=True)])
     )
-
-
-def _inputs(
-    rules: RuleSet,
-    dialect: Dialect,
-    columns: Mapping[str, str],
-    prefix: str,
-    keep: Sequence[str],
-    outputs: Sequence[str],
-) -> tuple[dict[str, Operand], dict[str, str]]:
-    """How comparisons name each feature, and by those names, the SQL for what a first step must make."""
-    kept, hidden = ({folded(name, dialect): name for name in names} for names in (keep, outputs))
-    operands, prepared = {}, {}
-    for place, (feature, column) in enumerate(columns.items(), 1):
-        kind, key = rules.schema[feature].kind, folded(column, dialect)
-        name = sql = quoted(kept.get(key, column), dialect)
-        if dialect.prepares_inputs and (kind.is_number or kind is Kind.TEXT):
-            sql = (dialect.column if kind.is_number else dialect.exact_text).format(name)
-        changed = sql != name
-        # In some engines an output hides the column of its name. A kept column must stay as it came.
-        if key in hidden or (changed and key in kept):
-            name = f"{prefix}input_{place}_{re.sub('[^A-Za-z0-9]', '_', column)[:40]}"
-        operands[feature] = Operand(name, changed)
-        if sql != name:
-            prepared[name] = sql
-    return operands, prepared
-
-
-def _select_list(step: Step) -> list[str]:
-    carried = [", ".join(step.carried[start : start + 6]) for start in range(0, len(step.carried), 6)]
-    return [*carried, *(f"{sql} AS {name}" for sql, name in step.computed)]
+    if dialect.lateral and len(chain) == 2 and not chain[0].computed:
+        del chain[0]  # nothing is joined to it
+    _check_shape(chain, dialect)
+    select = write_chain(chain, source.replace("\n", KEPT_NEWLINE), dialect)
+    if view and dialect.view_characters and len(select) > dialect.view_characters:
+        raise ExportError(
+            f"The view takes {len(select):,} characters, past the limit of {dialect.view_characters:,} for "
+            f"{dialect.title}. Export a SELECT and fill a table with it, or use a smaller model."
+        )
+    header = {"title": dialect.title, "rules": rules.size.rules, "trees": len(rules.lists)}
+    return _finished(render("sql.j2", **header, hash=rules_hash(rules), view=view, select=select), dialect)
 
 
 def _check_shape(chain: Sequence[Step], dialect: Dialect) -> None:
-    widest = max(len(step.carried) + len(step.computed) for step in chain)
+    widest = max(len(step.carried) + len(step.computed) for step in chain) + bool(dialect.uncompiled)
     if widest > dialect.columns:
         raise ExportError(
             f"This needs {widest:,} columns in one SELECT, past the limit of {dialect.columns:,} for "

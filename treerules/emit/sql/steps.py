@@ -15,7 +15,7 @@ class Step(NamedTuple):
     carried: list[str]
     computed: list[tuple[str, str]]
     """Each new column's SQL and name."""
-    fence: str = ""
+    fenced: bool = False
 
 
 class Steps:
@@ -37,7 +37,7 @@ class Steps:
             return f"({sql})"
         level = self._read(sql, not_before)
         while len(self._steps) <= level:
-            self._steps.append(Step(f"{self.prefix}step_{len(self._steps) + 1}", [], [], self.dialect.fence))
+            self._steps.append(Step(f"{self.prefix}step_{len(self._steps) + 1}", [], [], True))
         name = self.prefix + name
         self._steps[level].computed.append((sql, name))
         self._levels[name] = level
@@ -50,6 +50,8 @@ class Steps:
     def arranged(self, outputs: Sequence[str], kept: Sequence[str], inputs: Sequence[str]) -> list[Step]:
         """The steps that lead to the outputs. Each passes on the kept columns and what is needed later."""
         steps = self._steps
+        if self.dialect.lateral:  # each step sees all those before it
+            return steps
         for sql in outputs:
             self._read(sql, len(steps))
         wanted = dict.fromkeys(kept)
