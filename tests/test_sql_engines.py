@@ -282,6 +282,15 @@ def test_a_filter_on_a_kept_column_reaches_the_index(engine, name):
         assert [row[0] for row in engine.query(f"SELECT * FROM {view} WHERE id = 7")[1]] == [7]
 
 
+@on("sqlite", "postgres", "mysql")
+def test_verify_reads_a_saved_view_with_kept_columns(engine, tmp_path):
+    rules, path = model("forest"), tmp_path / "scored.sql"
+    options = {"source": "SELECT * FROM elsewhere", "keep": ["id", "island"], "probabilities": True}
+    path.write_text(tr.to_sql(rules, engine.dialect_name, view="v", **options))
+    result = verified(engine, rules, files=[path])
+    assert result.ok, result
+
+
 @on("postgres")
 @pytest.mark.parametrize("name", ["300 trees", "300 vector trees", "bushy"])
 def test_postgres_never_compiles_a_large_model(engine, name):
@@ -335,7 +344,8 @@ def test_each_walk_runs_once(engine, where):
         'target t: "a", "b", "c"\ncombine mean\n'
         'tree { if x <= 4.25 then ("a"=0.5, "b"=0.3, "c"=0.2) else ("a"=0.1, "b"=0.2, "c"=0.7) }'
     )
-    name, source = engine.dialect_name, table_of(engine, "INTEGER", range(9))
+    name = engine.dialect_name
+    source = table_of(engine, "DOUBLE" if name == "spark" else "INTEGER", range(9))
     sql = tr.to_sql(rules, name, source, probabilities=True, rule=True)
     if name in ("sqlite", "postgres", "mysql"):
         sql = f"SELECT * FROM ({sql}) AS scored {where}"
