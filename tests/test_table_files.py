@@ -304,6 +304,7 @@ def test_empty_rows_keep_their_place_unless_they_end_the_file(saved, monkeypatch
         ("x,y\n" + "1,a\n" * 40 + '2,"b\n3,c\n', "row 42 opens a quote"),
         ("x,y,price\n,,$\n" + "1,a,2\n" * 9, "row 2 holds units"),
         ("x,y,price\n-,,-\n" + "1,a,2\n" * 9, "row 2 holds units"),
+        ("z,y,x\n1,-,1\n2,b,1\nTotal,-,2\n", "row 4 looks like a row of totals"),
         ("x,x,y\n1,2,a\n", "more than one column named 'x'"),
         ("z,y,x\n1,a,1\n2,b,1\nTotal,,2\n", "row 4 looks like a row of totals"),
         (b"x,y\n" + "1,é\n".encode() * 40 + b"2,\xff\n", "row 42 has bytes that are not text"),

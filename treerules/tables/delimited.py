@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from csv import reader as csv_reader
+from functools import cached_property
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -84,13 +85,22 @@ class Delimited:
         if layout.sep != "," and form.sep is None:
             self._remark(f"the separator is {layout.sep!r}")
 
-    def witness(self, index: int) -> str | None:
-        """A plain number with the usual decimal mark, if a column's first rows have one."""
-        mark = self.notation.usual_mark
-        fractions = (
-            filter(re.compile(rf"-?\d+[{mark}]\d+").fullmatch, self.first_cells(index)) if mark else ()
-        )
-        return next((cell for cell in fractions if not self.notation.is_missing(cell)), None)
+    @cached_property
+    def witnesses(self) -> dict[int, str]:
+        """For each column whose first rows have one, a plain number with the usual decimal mark."""
+        if (mark := self.notation.usual_mark) is None:
+            return {}
+        fraction, found = re.compile(rf"-?\d+[{mark}]\d+"), {}
+        for cells in self.layout.sample:
+            for index, cell in enumerate(cells):
+                if (
+                    mark in cell
+                    and index not in found
+                    and fraction.fullmatch(cell)
+                    and not self.notation.is_missing(cell)
+                ):
+                    found[index] = cell
+        return found
 
     def first_cells(self, index: int) -> Iterator[str]:
         return (cells[index] for cells in self.layout.sample)
@@ -230,7 +240,10 @@ class Delimited:
         label = next(filter(None, row), "")
         if not _TOTAL.fullmatch(label) or label in categories or len(self._names) == 1:
             return False
-        words = [(index, cell) for index, cell in enumerate(row) if cell and not looks_numeric(cell)]
+        is_missing = self.notation.is_missing
+        words = [
+            (at, cell) for at, cell in enumerate(row) if not is_missing(cell) and not looks_numeric(cell)
+        ]
         others = (cells for cells in self.layout.sample if cells[: len(row)] != row)
         return not any(cells[index : index + 1] == [word] for cells in others for index, word in words)
 

@@ -136,7 +136,7 @@ def _text_parts(
 def _reader(text: Delimited, index: int, feature: Feature) -> ColumnReader:
     column = feature.name, text.title, text.notation
     if feature.kind.is_number:
-        return NumberReader(*column, text.witness(index))
+        return NumberReader(*column, text.witnesses.get(index))
     if feature.kind is Kind.TEXT:
         return TextReader(*column, feature.levels or ())
     return BooleanReader(*column) if feature.kind is Kind.BOOLEAN else PresenceReader(*column)
@@ -144,7 +144,7 @@ def _reader(text: Delimited, index: int, feature: Feature) -> ColumnReader:
 
 def _number_type(text: Delimited, index: int) -> pa.DataType:
     """Arrow's floats no longer show a mark or a leading zero, so they serve only once the mark is known."""
-    return NUMBERS if text.witness(index) else STRINGS
+    return NUMBERS if index in text.witnesses else STRINGS
 
 
 def _whole_text(source: Source, as_text: Sequence[str], as_numbers: Sequence[str]) -> Table:
@@ -213,7 +213,9 @@ def _gathered(
 ) -> tuple[dict[int, Column], dict[int, pa.Array], Integers]:
     """The `numeric` columns that are plain numbers throughout, the cells of the `others`, and row numbers."""
     header = text.layout.header
-    readers = {at: NumberReader(header[at], text.title, text.notation, text.witness(at)) for at in numeric}
+    readers = {
+        at: NumberReader(header[at], text.title, text.notation, text.witnesses.get(at)) for at in numeric
+    }
     scanned: dict[int, list[Callable[[], Column]]] = {index: [] for index in numeric}
     texts: dict[int, list[pa.Array]] = {index: [] for index in others}
     types = {index: _number_type(text, index) for index in numeric} | dict.fromkeys(others, CATEGORIES)

@@ -48,20 +48,20 @@ def from_frame(
     title = data.name if isinstance(data, Table) else title
     frame = _frame(data, names, strict=features is not None)
 
-    def column(place: int) -> Column:
-        values = frame.values(place)
+    def column(index: int) -> Column:
+        values = frame.values(index)
         return values if isinstance(values, Column) else to_column(values)
 
     if features is not None:
-        places = positions([feature.name for feature in features], frame.header, title, names)
+        indices = positions([feature.name for feature in features], frame.header, title, names)
         columns = {
-            feature.name: as_kind(column(place), feature.kind, feature.name, title, first_row)
-            for feature, place in zip(features, places, strict=True)
+            feature.name: as_kind(column(index), feature.kind, feature.name, title, first_row)
+            for feature, index in zip(features, indices, strict=True)
         }
         return Table(columns, frame.rows, title)
     if len(frame.header) > MAX_COLUMNS:
         raise DataError(f"{title} is past the limit of {MAX_COLUMNS:,} columns.")
-    columns = {name: column(place) for place, name in enumerate(frame.header)}
+    columns = {name: column(index) for index, name in enumerate(frame.header)}
     for name, found in columns.items():
         if found.problem and not isinstance(data, Table):
             columns[name] = replace(found, problem=f"{title}, column {name!r}: {found.problem}")
@@ -124,14 +124,14 @@ def _from_pandas(data: Any, names: Sequence[str]) -> _Frame:
     )
     header = _array_header(len(labels), names) if unnamed else list(map(str, labels))
     # Going through a Series would take most of the time that scoring a few rows does.
-    values = getattr(data, "_get_column_array", None) or (lambda place: data.iloc[:, place])
+    values = getattr(data, "_get_column_array", None) or (lambda index: data.iloc[:, index])
     return _Frame(header, len(data), values)
 
 
 def _from_array(array: Any, names: Sequence[str]) -> _Frame:
     if array.dtype.names:
         fields = list(array.dtype.names)
-        return _Frame(fields, array.size, lambda place: array[fields[place]].ravel())
+        return _Frame(fields, array.size, lambda index: array[fields[index]].ravel())
     array = np.asarray(array) if isinstance(array, np.matrix) else array
     if array.ndim == 1:
         array = array[None] if len(names) > 1 else array[:, None]
@@ -139,11 +139,11 @@ def _from_array(array: Any, names: Sequence[str]) -> _Frame:
         raise DataError(f"The array has {array.ndim} dimensions, but a table has two: rows and columns.")
     if array.dtype.kind in "fiu" and array.flags.c_contiguous and array.shape[1] <= _WIDEST_CONVERTED_WHOLE:
         array = array.astype(np.float64, copy=False)
-    return _Frame(_array_header(array.shape[1], names), len(array), lambda place: array[:, place])
+    return _Frame(_array_header(array.shape[1], names), len(array), lambda index: array[:, index])
 
 
 def _array_header(width: int, names: Sequence[str]) -> list[str]:
-    numbered = [f"x{place}" for place in range(width)]
+    numbered = [f"x{index}" for index in range(width)]
     if set(names) <= set(numbered):
         if len(names) == width and list(names) != numbered:
             raise DataError(
@@ -164,7 +164,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> _Frame:
     header, values = list(map(str, data)), list(data.values())
     lengths = {_length(column) for column in values}
     if None in lengths:
-        return _Frame(header, 1, lambda place: [values[place]])
+        return _Frame(header, 1, lambda index: [values[index]])
     if _keys_differ(values):
         import pandas as pd
 
@@ -201,8 +201,8 @@ def _from_records(data: Sequence[Any], names: Sequence[str], strict: bool) -> _F
     keys = list(records[0] if records else names)
     keys += sorted(set().union(*records).difference(keys), key=str)
 
-    def values(place: int) -> list[Any]:
-        key = keys[place]
+    def values(index: int) -> list[Any]:
+        key = keys[index]
         try:
             return [record[key] for record in records] if strict else [record.get(key) for record in records]
         except KeyError:

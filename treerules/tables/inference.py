@@ -9,6 +9,7 @@ import pyarrow as pa
 from treerules.core.cell_conventions import MISSING_WORDS
 from treerules.core.errors import DataError
 from treerules.core.progress import warn
+from treerules.core.schema import Kind
 from treerules.core.table import Column, Flags, Integers
 from treerules.tables.column_readers import BooleanReader
 from treerules.tables.columns import from_codes
@@ -38,8 +39,11 @@ class WholeColumn:
         distinct = self._distinct
         if self._notation.verbatim:
             return distinct.as_levels([cell or None for cell in distinct.written])
+        missing = np.flatnonzero(distinct.among(self._notation.missing_text))
+        if distinct.texts is distinct.written and distinct.bare_na is None and not len(missing):
+            return Column(Kind.TEXT, distinct.codes, tuple(distinct.texts))
         levels: list[str | None] = list(distinct.texts)
-        for at in np.flatnonzero(distinct.among(self._notation.missing_text)):
+        for at in missing:
             levels[at] = None
         if distinct.bare_na is not None:
             levels[distinct.bare_na] = None

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -213,24 +213,22 @@ def _all_text_quoted(rows: bytes) -> bool:
     return set(re.findall(rb"[A-Za-z\x80-\xff]+", bare)) <= _LETTERS_IN_BARE_VALUES
 
 
-def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, list[str]]]:
+def _columns(row: list[str], below: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
     """Each of a row's cells that holds a value, with the values below it. Repeats of the row are left out."""
     columns = zip(row, *(cells for cells in below if cells != row), strict=True)
-    return [
-        (first, [cell for cell in rest if cell.lower() not in MISSING_WORDS])
-        for first, *rest in columns
-        if first.lower() not in MISSING_WORDS
-    ]
+    for first, *rest in columns:
+        if first.lower() not in MISSING_WORDS:
+            yield first, [cell for cell in rest if cell.lower() not in MISSING_WORDS]
 
 
-def _has_word_above_numbers(columns: list[tuple[str, list[str]]]) -> bool:
+def _has_word_above_numbers(columns: Iterable[tuple[str, list[str]]]) -> bool:
     return any(rest and not looks_numeric(first) and all(map(looks_numeric, rest)) for first, rest in columns)
 
 
 def _could_be_data(row: list[str], below: list[list[str]]) -> bool:
-    columns = _columns(row, below)
-    alike = any(looks_numeric(first) or first in rest for first, rest in columns)
-    return alike and not _has_word_above_numbers(columns)
+    return not _has_word_above_numbers(_columns(row, below)) and any(
+        looks_numeric(first) or first in rest for first, rest in _columns(row, below)
+    )
 
 
 def _is_surely_data(row: list[str], below: list[list[str]]) -> bool:

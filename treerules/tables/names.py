@@ -17,16 +17,16 @@ def positions(
 
     Letter case and outer spaces may differ, unless that could mean another of the `known` names.
     """
-    exact = {name: place for place, name in enumerate(header)}
+    exact = {name: index for index, name in enumerate(header)}
     if len(exact) == len(header) and all(name in exact for name in wanted):
         return [exact[name] for name in wanted]
     names = {*wanted, *known}
     counts = Counter(header)
     claims = Counter(_folded(name) for name in names if name not in exact)
     spare: dict[str, list[int]] = {}
-    for place, name in enumerate(header):
+    for index, name in enumerate(header):
         if name not in names:
-            spare.setdefault(_folded(name), []).append(place)
+            spare.setdefault(_folded(name), []).append(index)
 
     def position(name: str) -> int:
         if counts[name] > 1:

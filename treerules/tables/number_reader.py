@@ -19,6 +19,7 @@ from treerules.tables.numbers import TRUE_OR_FALSE, Notation, Number
 
 # A slip of the hand, such as 1,50 among hundreds like 1,500, must not decide how they are all read.
 _MOST_AMBIGUOUS_PER_WITNESS = 20
+_LONG_COLUMN = 1000
 _SAY_WHICH = "Say which the decimal mark is, with --decimal . or --decimal ,"
 _MISSING = Number(np.nan, "", False, "")
 
@@ -115,7 +116,8 @@ class NumberReader(ColumnReader):
             data = pa.py_buffer(text.translate(bytes.maketrans(b",", b".")))
             pointed = pa.StringArray.from_buffers(len(cells), offsets, data, valid, offset=cells.offset)
         try:
-            pointed[:16].cast(pa.float64())  # Arrow is slow to fail on a long column
+            if len(cells) > _LONG_COLUMN:  # Arrow goes on after a failure, slowly
+                pointed[:16].cast(pa.float64())
             values = to_numpy(pointed.cast(pa.float64()))
         except pa.ArrowInvalid:
             return None

@@ -27,8 +27,10 @@ def true_outcomes(rules: RuleSet, column: Column) -> Floats:
     if not rules.is_classifier:
         return column.values
     if column.kind is Kind.TEXT:
-        positions = {str(label): place for place, label in enumerate(rules.classes)}
+        positions = {str(label): index for index, label in enumerate(rules.classes)}
         return column.recoded(positions, UNKNOWN_CLASS, np.nan, np.float64)
     classes = np.array(rules.classes, np.float64)
-    places = np.searchsorted(classes, column.values).clip(max=len(classes) - 1)
-    return np.where(classes[places] == column.values, places, np.where(column.missing, np.nan, UNKNOWN_CLASS))
+    indices = np.searchsorted(classes, column.values).clip(max=len(classes) - 1)
+    return np.where(
+        classes[indices] == column.values, indices, np.where(column.missing, np.nan, UNKNOWN_CLASS)
+    )
