@@ -11,8 +11,8 @@ from sklearn import metrics
 
 import treerules as tr
 from tests import generate, reference
-from treerules import tables
 from treerules.audit import evaluate
+from treerules.tables.reading import read_labelled
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 TYPED = (
@@ -81,7 +81,7 @@ def test_a_table_in_parts_gives_the_same_figures(kind, seed, monkeypatch):
     rules = generate.model(kind, seed)
     data = generate.frame(labelled_rows(rules))
     whole = tr.evaluate(rules, data)
-    parts = [tables.read_labelled(rules, data[start : start + 40]) for start in range(0, len(data), 40)]
+    parts = [read_labelled(rules, data[start : start + 40]) for start in range(0, len(data), 40)]
     monkeypatch.setattr(evaluate, "labelled_chunks", lambda *_: parts)
     assert str(tr.evaluate(rules, data)) == str(whole)
 
