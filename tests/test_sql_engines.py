@@ -88,17 +88,17 @@ def client_reads(engine, table):
 
 
 def assert_agrees_on(engine, text, table, values):
-    """The query, a bare expression and a mean of two copies all answer as the rules do for these values."""
+    """The query, a bare expression and ensembles of copies all answer as the rules do for these values."""
     rules = tr.parse(text)
     expected = rules.predict(pd.DataFrame({"x": values})).tolist()
     assert answers(engine, text, table) == expected
     bare = tr.to_sql(rules, engine.dialect_name, expression=True)
     assert [row[0] for row in engine.query(f"SELECT {bare} FROM {table} ORDER BY n")[1]] == expected
-    twice = replace(
-        rules, lists=rules.lists * 2, combine=Combine.VOTE if rules.is_classifier else Combine.MEAN
-    )
-    sql = tr.to_sql(twice, engine.dialect_name, table, keep="n")
-    assert [row[1] for row in sorted(engine.query(sql)[1])] == expected
+    combine = Combine.VOTE if rules.is_classifier else Combine.MEAN
+    for copies in (2, 8) if engine.dialect.column_for_many_trees else (2,):
+        ensemble = replace(rules, lists=rules.lists * copies, combine=combine)
+        sql = tr.to_sql(ensemble, engine.dialect_name, table, keep="n")
+        assert [row[1] for row in sorted(engine.query(sql)[1])] == expected
 
 
 @on(*WITH_TABLES)

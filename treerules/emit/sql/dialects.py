@@ -41,6 +41,9 @@ class Dialect(NamedTuple):
     flag_column: str = "{0}"
     compare: Callable[[str, str, float], str | None] | None = None
     """Spells `column operator value` where the plain comparison would not be the client's."""
+    column_for_many_trees: str | None = None
+    """Replaces `compare`, in a fenced first step: dear for each row, but it keeps the trees short."""
+    fences_inputs: bool = False
     threshold: str = "{0}"
     as_double: str = "CAST({0} AS DOUBLE)"
     is_nan: str | None = None
@@ -194,6 +197,9 @@ DIALECTS = {
         fits_names=_is_basic_plane,
         names_end_in_spaces=False,
         compare=mysql_comparison,
+        # Small whole numbers print as they are, and a BIT would print as bytes.
+        column_for_many_trees="IF({0} BETWEEN 0 AND 999999 AND {0} = FLOOR({0}), "
+        "{0} + 0e0, CONCAT({0}) + 0e0)",
         flag_column=_flag_from_words("COALESCE({0})"),  # COALESCE makes a BIT a number
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
         prepares_inputs=True,

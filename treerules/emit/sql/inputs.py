@@ -60,7 +60,7 @@ def input_steps(
         names.append(name)
         operands[feature] = name if early else reading(name, kind, dialect)
 
-    first = Step(f"{prefix}inputs", list(dict.fromkeys(plain)), computed)
+    first = Step(f"{prefix}inputs", list(dict.fromkeys(plain)), computed, dialect.fences_inputs)
     if not dialect.lateral:
         return operands, names, [first] if computed else []
     # Lateral steps join a subquery, so that the table's other columns cannot clash with their names.

@@ -20,6 +20,7 @@ _RULES_THAT_SLOW_COMPILING = 200
 _CONDITIONS_THAT_SLOW_COMPILING = 2000
 _RULES_THAT_SLOW_PARSING = 5000
 _OPERANDS_PER_RULE = 10
+_TREES_THAT_REPAY_AN_INPUT = 4
 
 
 def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
@@ -87,6 +88,8 @@ def write_select(
             f"The result would have the columns {clash[0]!r} and {clash[1]!r}, which {dialect.title} cannot "
             "tell apart. Leave one out, or rename it in a source subquery."
         )
+    if dialect.column_for_many_trees and len(rules.lists) > _TREES_THAT_REPAY_AN_INPUT * len(columns):
+        dialect = dialect._replace(column=dialect.column_for_many_trees, compare=None, fences_inputs=True)
     steps = Steps(dialect, [source, *keep, *columns.values()], inline=False)
     operands, read, first = input_steps(rules, dialect, columns, steps.prefix, keep, names)
     results = Outputs(rules, Predicates(dialect, rules.schema, operands), steps).columns(probabilities, rule)
