@@ -25,7 +25,7 @@ CALLS = {
     "convert": "a.sql --data a.csv --to text",
     "export": "a.rules --data a.csv --to html",
     "predict": "a.rules a.csv",
-    "simplify": "a.rules --data a.csv --to text",
+    "simplify": "a.rules --data a.csv --to sql",
     "compact": "a.rules a.csv --to text",
     "evaluate": "a.rules a.csv",
     "explain": "a.rules a.csv",
@@ -73,12 +73,22 @@ def test_no_output_file_replaces_an_input(command, name):
         "predict a.rules /dev/stdin -o a.csv < a.csv",
         "predict a.rules - < a.csv >> a.csv",
         "predict a.rules a.csv -o /dev/stdout >> a.csv",
+        "simplify a.rules >> a.rules",
         "export - -o a.rules < a.rules",
     ],
 )
 def test_nor_one_that_is_redirected(script):
     assert "would destroy that input" in shell(script).stderr
     assert contents() == FILES
+
+
+@pytest.mark.parametrize("command", ["export", "simplify"])
+def test_the_same_decisions_may_be_rewritten_in_place(command):
+    run(command, "a.rules", "-o", "a.rules")
+    assert Path("a.rules").read_text() == str(tr.parse(RULES))
+    Path("a.rules").write_text(RULES + "# why")
+    with pytest.raises(tr.TreeRulesError, match="would lose its comments"):
+        run(command, "a.rules", "-o", "a.rules")
 
 
 @pytest.mark.parametrize("target", ["/dev/stdout >> log", "/dev/stderr 2>> log", "/dev/fd/3 3>> log"])

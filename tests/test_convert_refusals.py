@@ -95,7 +95,7 @@ def test_refusals_name_the_part(reason, make):
     [
         ({"features": ["a"]}, "reads 2 columns, but features names 1"),
         ({"features": ["a", "a"]}, "2 columns are named 'a'"),
-        ({"features": "ab"}, "list of names"),
+        ({"features": "ab"}, "reads 2 columns, but features names 1"),
         ({"classes": ["x"]}, "has 2 classes"),
         ({"classes": ["x", 1]}, "all text"),
         ({"classes": ["x", "x"]}, "distinct"),

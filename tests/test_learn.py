@@ -464,3 +464,9 @@ def test_a_wide_split_writes_the_rules_of_a_chain(missing, monkeypatch):
     chained = tr.fit(frame, y, algorithm="id3", missing=missing, max_depth=2)
     assert halved == chained
     assert halved.predict(frame).tolist() == chained.predict(frame).tolist()
+
+
+def test_categories_that_float64_would_merge_are_refused():
+    codes = pd.Categorical([2**60, 2**60 + 1] * 10)
+    with pytest.raises(tr.TreeRulesError, match="Give them as text"):
+        tr.fit(pd.DataFrame({"code": codes}), [0, 1] * 10)

@@ -155,3 +155,14 @@ def test_the_command(cli, tmp_path):
     assert tr.load(tmp_path / "m.rules").predict_proba({"x": [0]}).tolist() == [[0.5, 0.5]]
     refused = cli("simplify", "m.rules", "--data", "d.csv", "--to", "text", "-o", "d.csv")
     assert refused.returncode == 2 and "destroy" in refused.stderr
+
+
+def test_a_rule_that_no_row_reaches_keeps_the_evidence_for_its_label():
+    rules = tr.parse("""
+        target y: "a", "b"
+        if x > 9 then "a" [10 rows: "a"=6, "b"=4]
+        if x > 5 then "a" [10 rows: "a"=8, "b"=2]
+        else "b" [10 rows: "b"=10]
+    """)
+    short = tr.simplify(rules, {"x": [1, 2], "y": ["b", "b"]})
+    assert (short.size.rules, short.predict_proba({"x": [7]}).tolist()) == (2, [[0.7, 0.3]])

@@ -1,6 +1,7 @@
 """The checks on a command's files, made for every command before it starts."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
@@ -10,10 +11,13 @@ from typing import Any, get_args
 
 from typer.models import ArgumentInfo
 
+from treerules.cli.shared import output_format
 from treerules.core.errors import DataError, ExportError, OptionError
-from treerules.core.files import STANDARD_STREAM, display_name
+from treerules.core.files import STANDARD_STREAM, display_name, read_text
 
 _FILE_METAVARS = {"FILE", "TABLE", "DATA", "RULES", "MODEL"}
+_QUOTED = r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`'
+_REWRITERS = {"export", "simplify"}  # they change no decision, so they may rewrite a rule file in place
 
 
 def with_file_guard(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,10 +38,21 @@ def with_file_guard(command: Callable[..., None]) -> Callable[..., None]:
         inputs = [path for name in readers for path in _paths(arguments[name])]
         output = arguments.get("output")
         _check_inputs(inputs)
+        if command.__name__ in _REWRITERS and _is_rewrite(arguments["rules"], output, arguments["to"]):
+            inputs.remove(arguments["rules"])
         _check_output(STANDARD_STREAM if output is None else output, inputs)
         command(**arguments)
 
     return run
+
+
+def _is_rewrite(rules: str, output: str | None, to: str | None) -> bool:
+    named = output not in (None, STANDARD_STREAM) and os.path.abspath(output or "") == os.path.abspath(rules)
+    if not named or output_format(to, output) != "text":
+        return False
+    if "#" in re.sub(_QUOTED, "", read_text(rules)):
+        raise OptionError(f"Rewriting {rules} would lose its comments. Choose another output file.")
+    return True
 
 
 def _names_a_file(detail: object) -> bool:

@@ -37,9 +37,6 @@ def convert(
         missing: For XGBoost boosters and files, the number that stood for a missing value in training.
         allow_pickle: Whether the file may be a pickle, which runs code when it is opened.
     """
-    for option, names in (("features", features), ("classes", classes)):
-        if isinstance(names, str):
-            raise OptionError(f"{option} takes a list of names, not one string.")
     originals = [dummies] if isinstance(dummies, str) else list(dummies)
     options = ConversionOptions(features, classes, target, originals, data, missing)
     with bulk_allocation(), files.opened(model, allow_pickle, missing) as fitted:

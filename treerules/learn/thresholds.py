@@ -39,6 +39,8 @@ class SortedColumn:
         It stays where there is none, because float32 cannot tell `low` from `high`.
         """
         unsafe = np.flatnonzero(~self.is_safe(thresholds))
+        if not len(unsafe):
+            return thresholds
         values, singles, moved = self.values, self.singles, thresholds.copy()
         single = singles[self._index_above(thresholds[unsafe]) - 1]
         for side in ("left", "right"):  # the right gap wins: it is most often the threshold's own

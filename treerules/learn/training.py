@@ -205,6 +205,8 @@ def _usable_columns(
             raise DataError(
                 f"Column {name!r} is past the limit of {MAX_CATEGORIES:,} categories. Ignore or group it."
             )
+        elif column.categorical and (np.abs(column.values) >= 2**53).any():
+            raise DataError(f"Column {name!r} has categories too large to tell apart. Give them as text.")
         else:
             columns[name] = column
     if not columns:

@@ -9,7 +9,7 @@ from treerules.core.errors import DataError, OptionError, choose
 from treerules.core.memory import bulk_allocation
 from treerules.core.progress import log, progress
 from treerules.core.reach import RULES_AT_ONCE
-from treerules.core.rules import Block
+from treerules.core.rules import Block, Support, pooled
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.exports import as_rules
 from treerules.passes.simplify.clauses import Length
@@ -57,12 +57,27 @@ def simplify(rules: Any, data: Any = None, *, target: str | None = None, keep: s
     log.info(f"Before: {rules.size}. After: {result.size}.")
     notes = tuple(note for note in rules.notes if note != LABELS_ONLY)
     if data is not None:
+        if changed and labels_only:
+            result = _with_counts_by_label(result, rules)
         return recount(replace(result, notes=notes), table, outcomes)
     if changed and labels_only and any(rule.support for _, rule in rules.walk()):
         log.info("The rules now carry labels only. Give data to recount their probabilities, or keep them.")
         bare = Block.from_walk((depth, rule._replace(support=None)) for depth, rule in result.walk())
         return replace(result, lists=(bare,), notes=(*notes, LABELS_ONLY))
     return result
+
+
+def _with_counts_by_label(short: RuleSet, original: RuleSet) -> RuleSet:
+    """Each rule with the counts of all the original's rules of its label, to keep if no row reaches it."""
+    alike: dict[Any, list[Support | None]] = {}
+    for rule in original.lists[0].leaves():
+        alike.setdefault(rule.outcome, []).append(rule.support)
+    counts = {label: pooled(supports) for label, supports in alike.items()}
+    walk = (
+        (depth, rule if isinstance(rule.outcome, Block) else rule._replace(support=counts[rule.outcome]))
+        for depth, rule in short.walk()
+    )
+    return replace(short, lists=(Block.from_walk(walk),))
 
 
 class _Shortener:
