@@ -1,4 +1,4 @@
-"""The promise as one assertion: every export gives the evaluator's answer on every row."""
+"""The promise as one assertion: the evaluator and every export give the written rules' answer."""
 
 import treerules as tr
 from treerules.core.evaluate import predictions

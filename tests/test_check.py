@@ -92,12 +92,30 @@ def test_each_kind_of_finding():
     ]
 
 
-def test_forbidden_columns(caplog):
-    findings = tr.check(tr.parse(FAULTY), forbidden=["sex", "cty"], min_rows=0)
+def test_forbidden_columns():
+    findings = tr.check(tr.parse(FAULTY), forbidden=["sex"], min_rows=0)
     assert [(f.line, f.rule) for f in findings if f.kind == "forbidden"] == [(11, None), (12, 7), (13, 8)]
-    assert "Did you mean 'city'" in caplog.text and "thin" not in {f.kind for f in findings}
+    assert "thin" not in {f.kind for f in findings}
     surrogate = tr.parse("if (a > 1 otherwise b > 2) then 1 else 2")
     assert [f.kind for f in tr.check(surrogate, forbidden="b")] == ["forbidden"]
+
+
+@pytest.mark.parametrize("function", [tr.check, tr.to_html, tr.to_markdown])
+def test_an_unknown_forbidden_column_is_an_error_whose_cure_works(function):
+    text = 'if Home = "rent" then 1 else 0'
+    with pytest.raises(tr.TreeRulesError, match=r"no column 'Hoem'.*Did you mean 'Home'"):
+        function(tr.parse(text), forbidden=["Hoem"])
+    with pytest.raises(tr.TreeRulesError, match="for every column, with `feature sex: any`"):
+        function(tr.parse(text), forbidden=["sex"])
+    assert tr.check(tr.parse(f"feature Home: text\nfeature sex: any\n{text}"), forbidden=["sex"]) == []
+
+
+def test_forbidden_columns_on_the_command_line(cli):
+    text = 'if Home = "rent" and Job = "none" then 1 else 0'
+    misspelt = cli("check", "-", "--forbidden", "Hoem", stdin=text)
+    assert misspelt.returncode == 2 and "Did you mean 'Home'" in misspelt.stderr
+    listed = cli("export", "-", "--to", "markdown", "--forbidden", "Home,Job", stdin=text)
+    assert listed.stdout.count("which is forbidden") == 2
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "c45", "forest"])

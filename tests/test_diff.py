@@ -1,7 +1,9 @@
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import treerules as tr
@@ -9,6 +11,7 @@ from tests import generate, reference
 from treerules.core.conditions import holds
 from treerules.core.rules import Block
 
+PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 SINGLE = ("tree", "nested", "surrogates", "list")
 
 
@@ -78,11 +81,9 @@ def test_a_simplified_model_is_proved_alike(kind):
 
 
 @pytest.mark.parametrize("kind", ["blend", "vote", "mean", "boosted"])
-def test_ensembles_and_blends_are_tried_and_not_proved(kind):
+def test_unlike_ensembles_and_blends_are_tried_on_rows(kind):
     for seed in range(3):
         old, new = generate.model(kind, seed), generate.model(kind, seed + 10)
-        alike = tr.diff(old, tr.simplify(old))
-        assert alike.same and not alike.proved and alike.probes and "no proof" in str(alike)
         rows = generate.rows(old, 50)
         found = tr.diff(old, new, generate.frame(rows))
         assert found.changes and not found.proved and "no proof" in str(found)
@@ -92,6 +93,101 @@ def test_ensembles_and_blends_are_tried_and_not_proved(kind):
         for change in found.changes:
             assert reference.predict(old, change.example) == pytest.approx(change.old)
             assert reference.predict(new, change.example) == pytest.approx(change.new)
+
+
+ENSEMBLES = ("blend", "vote", "mean", "boosted")
+
+
+def with_outcome(rules, tree, rule_id, outcome):
+    walk = rules.lists[tree].walk()
+    block = Block.from_walk((d, r._replace(outcome=outcome) if r.id == rule_id else r) for d, r in walk)
+    return replace(rules, lists=(*rules.lists[:tree], block, *rules.lists[tree + 1 :]))
+
+
+@pytest.mark.parametrize("kind", ENSEMBLES)
+def test_equal_ensembles_are_proved_equal(kind):
+    for seed in range(5):
+        rules = generate.model(kind, seed)
+        forms = [generate.reread(rules)]
+        if kind != "blend":
+            forms += [tr.simplify(rules), tr.parse(tr.to_text(rules, flat=True))]
+        assert tr.diff(rules, tr.simplify(rules)).same
+        for other in forms:
+            found = tr.diff(rules, other)
+            assert found.same and found.proved and str(found).startswith("Proved")
+
+
+def test_trees_in_another_order_are_alike_and_only_votes_are_proved():
+    for kind in ("vote", "mean"):
+        rules = generate.model(kind, 1)
+        found = tr.diff(rules, replace(rules, lists=rules.lists[::-1]))
+        assert found.same and found.proved == (kind == "vote")
+
+
+@pytest.mark.parametrize("kind", ENSEMBLES)
+def test_every_edit_of_a_reachable_leaf_is_named_and_every_flip_is_found(kind):
+    for seed in range(6):
+        rng = random.Random(seed)
+        old = generate.model(kind, seed, tuple(rng.sample(generate.FEATURES, 2)))
+        rows, tree = generate.every_row(old), rng.randrange(len(old.lists))
+        for leaf in old.lists[tree].leaves():
+            outcome = rng.choice([rule.outcome for block in old.lists for rule in block.leaves()])
+            new = with_outcome(old, tree, leaf.id, outcome)
+            found = tr.diff(old, new)
+            rescored = any(reference.scores(old, row) != reference.scores(new, row) for row in rows)
+            flips = any(reference.predict(old, row) != reference.predict(new, row) for row in rows)
+            assert (not found.same, bool(found.changes)) == (rescored, flips), (seed, leaf)
+            for edit in found.edits:
+                assert edit[:4] in [(tree + 1, tree + 1, leaf.id, leaf.id), (tree + 1, tree + 1, None, None)]
+                assert reference.scores(old, edit.example) != reference.scores(new, edit.example)
+            for change in found.changes:
+                assert reference.predict(new, change.example) == pytest.approx(change.new)
+
+
+def test_an_edited_leaf_of_a_forest_is_found_without_the_rows_that_flip():
+    data = pd.read_csv(PENGUINS).dropna()
+    old = tr.fit(data[::3], "sex", algorithm="forest", n_trees=15)
+    before, edits = old.predict(data), 0
+    for leaf in old.lists[0].leaves():
+        new = with_outcome(old, 0, leaf.id, "male" if leaf.outcome == "female" else "female")
+        if (new.predict(data) != before).any():
+            found, edits = tr.diff(old, new), edits + 1
+            assert f"tree 1, rule {leaf.id}:" in str(found)
+            example = [found.changes[0].example]
+            assert old.predict(example) != new.predict(example)
+    assert edits >= 3
+
+
+SUMMED = """target y: 0, 1 combine sum link logistic base {}
+tree {{ if x > 0 then {} else -1.0 }} tree {{ else 0.0 }} {}"""
+
+
+@pytest.mark.parametrize(
+    ("base", "score", "more", "line"),
+    [
+        (0.25, 2.5, "", "tree 1, rule 1: 2.0 becomes 2.5"),
+        (0.5, 2.0, "", "the base: 0.25 becomes 0.5"),
+        (0.25, 2.0, "tree { else 0.125 }", "tree 3, rule 1, only in the new: 0.125"),
+    ],
+)
+def test_other_scores_are_a_difference_though_no_label_flips(base, score, more, line):
+    found = tr.diff(tr.parse(SUMMED.format(0.25, 2.0, "")), tr.parse(SUMMED.format(base, score, more)))
+    assert not found.same and not found.changes and line in str(found).splitlines()
+    assert len(found.to_dict()["edits"]) == 1
+
+
+def test_a_changed_share_of_a_blended_tree_is_found():
+    text = "combine mean missing blend if x > 0 share {} then 1.0 else share 1 2.0"
+    found = tr.diff(tr.parse(text.format(1)), tr.parse(text.format(3)))
+    assert [(edit.old, edit.new, edit.example) for edit in found.edits] == [((1.5,), (1.25,), {"x": None})]
+
+
+@pytest.mark.parametrize("edited_rule", [0, 750, 1500])
+def test_a_column_per_rule_is_proved_in_steps_linear_in_the_rules(monkeypatch, edited_rule):
+    monkeypatch.setattr("treerules.audit.diff.regions._WORK", 4 * 1500)
+    old = tr.parse("".join(f"if x{n} > 0 then {n % 2}\n" for n in range(1500)) + "else 2")
+    found = tr.diff(old, with_outcome(old, 0, edited_rule + 1, 1))
+    assert found.proved and [change.old_rules for change in found.changes] == [(edited_rule + 1,)]
 
 
 OLD = 'if age <= 35 and city = "Oslo" then "yes" else "no"'

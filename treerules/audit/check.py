@@ -40,14 +40,16 @@ class Finding(NamedTuple):
         return f"line {self.line}: {self.kind}: {self.message}"
 
 
-def check(rules: Any, *, forbidden: Iterable[str] = (), min_rows: float | None = None) -> list[Finding]:
+def check(
+    rules: Any, *, forbidden: Iterable[str] = (), min_rows: float | None = None, data: Any = None
+) -> list[Finding]:
     """The findings, in file order. Rules that merely overlap are none: the first match decides.
 
-    `forbidden` names columns that no rule may read, in any letter case. A rule of fewer than `min_rows`
-    training rows is thin. By default, in a single list, that is a rule of one row, or of up to four where
-    the average rule has fifty times as many.
+    `forbidden` names columns that no rule may read, in any letter case; one that the rules do not know is
+    an error. A rule of fewer than `min_rows` training rows is thin. By default, in a single list, that is a
+    rule of one row, or of up to four where the average rule has fifty times as many.
     """
-    rules = as_rules(rules)
+    rules = as_rules(rules, data)
     if min_rows is not None and not min_rows >= 0:
         raise OptionError(f"min_rows cannot be {min_rows}: use a number of rows, or 0 for no limit.")
     checker = _Checker(rules, _forbidden_features(rules, forbidden), min_rows)
@@ -60,7 +62,11 @@ def _forbidden_features(rules: RuleSet, names: Iterable[str]) -> set[str]:
     for name in [names] if isinstance(names, str) else names:
         matches = {known for known in rules.schema if known.casefold() == str(name).strip().casefold()}
         if not matches and name not in rules.schema:
-            log.warning(f"The rules have no column {name!r}.{suggestion(name, rules.schema)}")
+            raise OptionError(
+                f"The rules have no column {name!r} to forbid.{suggestion(name, rules.schema)} "
+                "If the name is right, no rule reads it: leave it out, or give the rule file a `feature` "
+                f"line for every column, with `feature {write_name(str(name))}: any` among them."
+            )
         found |= matches | {name}
     return found
 

@@ -33,7 +33,7 @@ def evaluate(rules: Any, data: Any, target: str | None = None, *, recount: bool 
     `target` names the column of true answers, if the rules do not. With `recount`, the result's
     `recounted` is the rule file with this table's figures, and its comments and layout as they were.
     """
-    rules = as_rules(rules)
+    rules = as_rules(rules, data, target)
     if not isinstance(target, str | None):
         raise OptionError("The target is the name of a column. Put the true answers in the table.")
     name = target_feature(rules, target).name

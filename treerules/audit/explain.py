@@ -32,7 +32,7 @@ def explain(
     For one row, given as a mapping of values or by its number in `data` from 1, it is that explanation alone.
     Where scores add up, `top` is how many rules and features are named; None names them all.
     """
-    rules = as_rules(rules)
+    rules = as_rules(rules, None if is_row(data) else data)
     if top is not None and top < 0:
         raise OptionError(f"top cannot be {top}: use 0 or more.")
     if row is not None:

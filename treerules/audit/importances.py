@@ -24,7 +24,7 @@ def importances(
     The figures stored in the rules are used, unless `data` is given to count them on. Impurity is the
     `criterion` ("gini" or "entropy") for classes, and the variance for values and boosted scores.
     """
-    rules = as_rules(rules)
+    rules = as_rules(rules, data, target)
     choose("criterion", criterion, ("gini", "entropy"))
     if data is not None:
         from treerules.audit.counting import counted_on

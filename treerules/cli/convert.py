@@ -42,10 +42,7 @@ def convert(
         float | None,
         typer.Option(metavar="NUMBER", help="For XGBoost: what stood for a missing value in training."),
     ] = None,
-    allow_pickle: Annotated[
-        bool,
-        typer.Option("--allow-pickle", help="Open a pickle. This runs any code that its author put in it."),
-    ] = False,
+    allow_pickle: shared.AllowPickle = False,
     flat: shared.Flat = None,
     dialect: shared.Dialect = None,
     table: shared.TableName = None,

@@ -46,19 +46,23 @@ def check(
 
 
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A rule file, or - for standard input.")],
+    old: Annotated[
+        str,
+        typer.Argument(metavar="OLD", help="A rule file or model file, or - for rules on standard input."),
+    ],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its next version.")],
     data: Annotated[str | None, typer.Option(metavar="TABLE", help="Count the rows that flip.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="Show this many regions.")] = _SHOWN,
+    allow_pickle: shared.AllowPickle = False,
     as_json: shared.AsJson = False,
     *,
     table_at: TableAt,
 ) -> None:
-    """Prove that two rule files decide alike, or show where they differ."""
+    """Prove that two models decide alike, or show where they differ."""
     from treerules.audit.grid import json_text
 
     table = None if data is None else table_at(data)
-    found = treerules.diff(treerules.load(old), treerules.load(new), table)
+    found = treerules.diff(old, new, table, allow_pickle=allow_pickle)
     write(None, (json_text(found.to_dict(), 2) if as_json else found.text(limit)) + "\n")
     raise typer.Exit(0 if found.same else 1)
 

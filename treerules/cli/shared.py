@@ -49,6 +49,9 @@ TableName = Annotated[str | None, typer.Option("--table", help="For SQL: the tab
 ClassWeights = Annotated[
     list[str] | None, typer.Option(metavar="CLASS=WEIGHT,...", help="A weight for each class, or balanced.")
 ]
+AllowPickle = Annotated[
+    bool, typer.Option("--allow-pickle", help="Open a pickle. This runs any code that its author put in it.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
 
 
@@ -67,8 +70,11 @@ def output_format(to: str | None, output: str | None) -> str:
 
 def check_export(to: str, **options: Any) -> None:
     """Refuse, before any long work, options that the format lacks."""
+    accepted = set(signature(getattr(treerules, f"to_{to}")).parameters)
+    if "target" not in accepted:  # there `data` only guides a conversion, and a command has rules already
+        accepted.discard("data")
     for name, value in options.items():
-        if value is not None and name not in signature(getattr(treerules, f"to_{to}")).parameters:
+        if value is not None and name not in accepted:
             raise OptionError(
                 f"--{name.replace('_', '-')} does not apply to {to} output. Drop it, or change --to."
             )

@@ -6,17 +6,22 @@ import typer
 
 import treerules
 from treerules.cli.export import MaxBytes, Renames, renamed_columns
-from treerules.cli.shared import AsJson, RulesPath
+from treerules.cli.shared import AllowPickle, AsJson
 from treerules.cli.table_options import TableAt
 from treerules.core.errors import OptionError
 from treerules.core.files import write
 
 
 def verify(
-    rules: RulesPath,
+    rules: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A rule file or model file, or - for rules on standard input."),
+    ],
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Run these exported .sql or .py files, not fresh exports."),
+        typer.Argument(
+            metavar="[FILE]...", help="Run these exported .sql, .py or .rules files, not fresh exports."
+        ),
     ] = None,
     data: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also run on the rows of this table.")
@@ -41,6 +46,7 @@ def verify(
         int | None, typer.Option(metavar="N", min=1, help="Make at most this many rows.")
     ] = None,
     max_bytes: MaxBytes = None,
+    allow_pickle: AllowPickle = False,
     as_json: AsJson = False,
     *,
     table_at: TableAt,
@@ -50,18 +56,19 @@ def verify(
     By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
     """
     from treerules.audit.grid import json_text
+    from treerules.audit.models import open_models
 
     if any("://" in (value or "") for value in (rules, data, dialect, *(files or ()))):
         # Any other message would repeat the URL, password and all.
         raise OptionError("A database URL goes after --database.")
-    loaded = treerules.load(rules)
+    (model,), table = open_models([rules], None if data is None else table_at(data), allow_pickle)
     result = treerules.verify(
-        loaded,
-        None if data is None else table_at(data),
+        model,
+        table,
         database=database,
         dialect=dialect,
         files=files or (),
-        columns=renamed_columns(columns, list(loaded.schema)),
+        columns=renamed_columns(columns, list(model.rules.schema)),
         expression=expression,
         max_rows=max_rows,
         max_bytes=max_bytes,

@@ -86,12 +86,12 @@ class BoxSpace(Space):
     def example(self, box: Box) -> dict[str, Any]:
         """A plain row in the box, with a value for each feature of the space; None is missing."""
         return {
-            name: self._value(feature, box.get(name, self.full[name]))
+            name: self.value(feature, box.get(name, self.full[name]))
             for name, feature in self.schema.items()
             if name in self.full
         }
 
-    def _value(self, feature: Feature, mask: int) -> Any:
+    def value(self, feature: Feature, mask: int) -> Any:
         name = feature.name
         if mask == MISSING:
             return None

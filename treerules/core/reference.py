@@ -1,6 +1,6 @@
 """The reference reader: what the written rules answer, read rule by rule as the manual describes.
 
-`verify`, `diff` and `convert` take their expected answers from here. It must stay plain, and must share
+`verify` and `convert` take their expected answers from here. It must stay plain, and must share
 no logic with lowering, the evaluator or any export, or a fault there would pass its own check.
 """
 
@@ -22,7 +22,7 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "exp": np.exp,
     "softplus": lambda z: np.logaddexp(0, z),
     "square": lambda z: np.copysign(z * z, z),
-    "step": lambda z: 1.0 * (z > 0),
+    "step": lambda z: (z > 0).astype(np.float64),
 }
 
 
@@ -39,9 +39,9 @@ class Expected(NamedTuple):
 
 def expected_answers(rules: RuleSet, table: Table) -> Expected:
     classes = list(rules.target.classes)
-    ids, terms = [], []
+    ids, terms, reader = [], [], _Reader(rules, table)
     for block in rules.lists:
-        fired, values = _run(_read(rules, block, table, np.arange(table.rows)))
+        fired, values = _run(reader.read(block, np.arange(table.rows)))
         ids.append(fired)
         terms.append(values)
     scores = np.zeros((table.rows, len(classes) if rules.feeds else terms[0].shape[1])) + (rules.base or 0.0)
@@ -88,41 +88,65 @@ def _run(reading: _Reading) -> tuple[Integers, Floats]:
     return result
 
 
-def _read(rules: RuleSet, block: Block, table: Table, rows: Integers) -> _Reading:
-    """For some rows: the id of the first rule that holds, and its scores."""
-    ids = np.full(len(rows), -1)
-    values = np.zeros((len(rows), len(_scores(rules, next(block.leaves())))))
-    waiting = np.ones(len(rows), bool)
-    if block.blends and len(block.rules) > 1:
-        blended = table.columns[block.rules[0].conditions[0].feature].missing[rows]  # type: ignore[union-attr]
-        waiting, later_shares = ~blended, 0.0
-        for rule in reversed(block.rules) if blended.any() else ():
-            _, branch = yield _outcome(rules, rule, table, rows[blended])
-            share = rule.share or 0.0
-            weight = 1.0 if rule is block.rules[-1] else share and share / (share + later_shares)
-            values[blended] = weight * branch + (1 - weight) * values[blended]
-            later_shares += share
-    # Neighbouring rules often begin alike, so the rows that pass each leading condition are kept.
-    passed: list[tuple[Condition | None, Integers]] = [(None, np.flatnonzero(waiting))]
-    for rule in block.rules:
-        for count, condition in enumerate(rule.conditions, 1):
-            if count == len(passed) or passed[count][0] != condition:
-                previous, left = passed[count - 1]
-                left = left[waiting[left]]
-                passing = left[_holds(condition, table, rows[left])]
-                passed[count - 1 :] = (previous, left), (condition, passing)
-        taken = passed[len(rule.conditions)][1]
-        taken = taken[waiting[taken]]
-        if len(taken):
-            ids[taken], values[taken] = yield _outcome(rules, rule, table, rows[taken])
-            waiting[taken] = False
-    return ids, values
+class _Reader:
+    def __init__(self, rules: RuleSet, table: Table) -> None:
+        self.rules, self.columns = rules, table.columns
+        self.width = len(_scores(rules, next(rules.lists[0].leaves())))
+        self.codes = {
+            name: {level: code for code, level in enumerate(column.levels)}
+            for name, column in table.columns.items()
+        }
 
+    def read(self, block: Block, rows: Integers) -> _Reading:
+        """For some rows: the id of the first rule that holds, and its scores."""
+        ids = np.full(len(rows), -1)
+        values = np.zeros((len(rows), self.width))
+        waiting = np.ones(len(rows), bool)
+        if block.blends and len(block.rules) > 1:
+            blended = self.columns[block.rules[0].conditions[0].feature].missing[rows]  # type: ignore[union-attr]
+            waiting, later_shares = ~blended, 0.0
+            for rule in reversed(block.rules) if blended.any() else ():
+                _, branch = yield self._outcome(rule, rows[blended])
+                share = rule.share or 0.0
+                weight = 1.0 if rule is block.rules[-1] else share and share / (share + later_shares)
+                values[blended] = weight * branch + (1 - weight) * values[blended]
+                later_shares += share
+        # Neighbouring rules often begin alike, so the rows that pass each leading condition are kept.
+        passed: list[tuple[Condition | None, Integers]] = [(None, np.flatnonzero(waiting))]
+        for rule in block.rules:
+            for count, condition in enumerate(rule.conditions, 1):
+                if count == len(passed) or passed[count][0] != condition:
+                    previous, left = passed[count - 1]
+                    left = left[waiting[left]]
+                    passing = left[self._holds(condition, rows[left])]
+                    passed[count - 1 :] = (previous, left), (condition, passing)
+            taken = passed[len(rule.conditions)][1]
+            taken = taken[waiting[taken]]
+            if len(taken):
+                ids[taken], values[taken] = yield self._outcome(rule, rows[taken])
+                waiting[taken] = False
+        return ids, values
 
-def _outcome(rules: RuleSet, rule: Rule, table: Table, rows: Integers) -> _Reading:
-    if isinstance(rule.outcome, Block):
-        return (yield _read(rules, rule.outcome, table, rows))
-    return np.array(rule.id), np.array(_scores(rules, rule))
+    def _outcome(self, rule: Rule, rows: Integers) -> _Reading:
+        if isinstance(rule.outcome, Block):
+            return (yield self.read(rule.outcome, rows))
+        return np.array(rule.id), np.array(_scores(self.rules, rule))
+
+    def _holds(self, condition: Condition, rows: Integers) -> Flags:
+        holds = np.full(len(rows), condition.missing)
+        for test in reversed(condition.tests) if isinstance(condition, Fallback) else [condition]:
+            cells = self.columns[test.feature].values[rows]
+            if isinstance(test, Ranges):
+                flips = np.searchsorted(test.cuts, cells)
+                holds = np.where(np.isnan(cells), holds, (flips % 2 == 0) == test.starts)
+            elif cells.dtype.kind == "f":  # numbers in a column that is only tested for being missing
+                holds = np.where(np.isnan(cells), holds, test.excluded)
+            else:
+                codes = self.codes[test.feature]
+                listed = np.zeros(len(codes) + 1, bool)
+                listed[[codes[level] for level in test.values if level in codes]] = True
+                holds = np.where(cells < 0, holds, listed[cells] != test.excluded)
+        return holds
 
 
 def _scores(rules: RuleSet, rule: Rule) -> list[Any]:
@@ -133,19 +157,3 @@ def _scores(rules: RuleSet, rule: Rule) -> list[Any]:
         counts = (rule.support and rule.support.counts) or [0.0] * len(classes)
         return [count / (sum(counts) or 1) for count in counts]
     return list(rule.outcome) if isinstance(rule.outcome, tuple) else [rule.outcome]
-
-
-def _holds(condition: Condition, table: Table, rows: Integers) -> Flags:
-    holds = np.full(len(rows), condition.missing)
-    for test in reversed(condition.tests) if isinstance(condition, Fallback) else [condition]:
-        column = table.columns[test.feature]
-        cells = column.values[rows]
-        if isinstance(test, Ranges):
-            flips = np.searchsorted(test.cuts, cells)
-            holds = np.where(np.isnan(cells), holds, (flips % 2 == 0) == test.starts)
-        elif cells.dtype.kind == "f":  # numbers in a column that is only tested for being missing
-            holds = np.where(np.isnan(cells), holds, test.excluded)
-        else:
-            listed = np.array([*(level in test.values for level in column.levels), False])
-            holds = np.where(cells < 0, holds, listed[cells] != test.excluded)
-    return holds

@@ -5,8 +5,8 @@ from typing import Any
 
 from treerules.core.errors import ExportError, OptionError
 from treerules.core.progress import log
-from treerules.core.ruleset import RuleSet
 from treerules.emit.graphviz import Highlight, Picture
+from treerules.emit.text import rules_hash
 from treerules.exports import as_rules
 
 MAX_BOXES = 4_000
@@ -31,7 +31,7 @@ def to_dot(
     fit a page. `tree` picks one of an ensemble, from 1. `row` highlights a path: it is a mapping of values,
     or the number of a row of `data`, from 1. `data` without `row` replaces the stored figures with its own.
     """
-    return _picture(as_rules(model), max_depth, tree, data, row, target).dot(font)
+    return _picture(model, max_depth, tree, data, row, target).dot(font)
 
 
 def to_svg(
@@ -45,7 +45,7 @@ def to_svg(
     target: str | None = None,
 ) -> str:
     """The picture of `to_dot` as SVG. Needs the `dot` program."""
-    return drawn(_picture(as_rules(model), max_depth, tree, data, row, target), "svg", font).decode()
+    return drawn(_picture(model, max_depth, tree, data, row, target), "svg", font).decode()
 
 
 def to_png(
@@ -59,12 +59,14 @@ def to_png(
     target: str | None = None,
 ) -> bytes:
     """The picture of `to_dot` as PNG. Needs the `dot` program."""
-    return drawn(_picture(as_rules(model), max_depth, tree, data, row, target), "png", font)
+    return drawn(_picture(model, max_depth, tree, data, row, target), "png", font)
 
 
 def _picture(
-    rules: RuleSet, max_depth: int | None, tree: int | None, data: Any, row: Row, target: str | None
+    model: Any, max_depth: int | None, tree: int | None, data: Any, row: Row, target: str | None
 ) -> Picture:
+    rules = as_rules(model, data, target)
+    sha256 = rules_hash(rules)  # before any recount, which makes other rules
     if max_depth is not None and max_depth < 0:
         raise OptionError(f"The depth cannot be {max_depth}: use 0 or more.")
     if tree is not None and not 1 <= tree <= len(rules.lists):
@@ -80,7 +82,7 @@ def _picture(
         from treerules.audit.counting import counted_on
 
         rules = counted_on(rules, data, target)
-    picture = Picture(rules, place, max_depth, highlight)
+    picture = Picture(rules, place, max_depth, highlight, sha256)
     if picture.folded and max_depth is None:
         log.info(f"To fit a page, the picture folds {picture.folded:,} rules away. --max-depth changes that.")
     return picture

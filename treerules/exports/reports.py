@@ -24,7 +24,7 @@ def to_html(model: Any, *, data: Any = None, target: str | None = None, forbidde
 
     `target` names the true answers in `data`, and `forbidden` the columns that no rule may read.
     """
-    report = Report(as_rules(model), data, target, forbidden, MAX_RULES_IN_HTML)
+    report = Report(as_rules(model, data, target), data, target, forbidden, MAX_RULES_IN_HTML)
     return render("report.html.j2", report=report)
 
 
@@ -32,15 +32,15 @@ def to_markdown(
     model: Any, *, data: Any = None, target: str | None = None, forbidden: Iterable[str] = ()
 ) -> str:
     """The report of `to_html` without its picture, for a pull request."""
-    report = Report(as_rules(model), data, target, forbidden, MAX_RULES_IN_MARKDOWN)
+    report = Report(as_rules(model, data, target), data, target, forbidden, MAX_RULES_IN_MARKDOWN)
     return render("report.md.j2", report=report, text=_markdown_text, cell=_markdown_cell)
 
 
-def to_frame(model: Any) -> "pd.DataFrame":
+def to_frame(model: Any, *, data: Any = None) -> "pd.DataFrame":
     """One row a rule: its tree and id, all its conditions, its outcome and its stored figures."""
     import pandas as pd
 
-    rules = as_rules(model)
+    rules = as_rules(model, data)
     listed = listing(rules)
     records = []
     for entry in listed.entries:

@@ -9,11 +9,11 @@ from treerules.core.tree import reshaped
 from treerules.exports import as_rules
 
 
-def to_text(model: Any, *, flat: bool | None = None) -> str:
+def to_text(model: Any, *, flat: bool | None = None, data: Any = None) -> str:
     """The rule file. `flat=True` writes one rule per leaf, and `flat=False` nested blocks."""
     from treerules.emit.text import write_text
 
-    rules = as_rules(model)
+    rules = as_rules(model, data)
     if flat is not None:
         trees = lower(rules)
         if flat and any(tree.shares for tree in trees):
@@ -22,6 +22,6 @@ def to_text(model: Any, *, flat: bool | None = None) -> str:
     return write_text(rules)
 
 
-def save(model: Any, path: FilePath, *, flat: bool | None = None) -> None:
+def save(model: Any, path: FilePath, *, flat: bool | None = None, data: Any = None) -> None:
     """Write the rule file. If that fails, a file already at `path` stays whole."""
-    write(path, to_text(model, flat=flat))
+    write(path, to_text(model, flat=flat, data=data))

@@ -94,7 +94,7 @@ def column_names(
         # LightGBM saves a name with underscores for its spaces.
         spelt = {name.replace(" ", "_"): name for name in in_sample} | {name: name for name in in_sample}
         names = [spelt.get(name, str(name)) for name in own]
-    elif sample is None:
+    elif sample is None or (len(in_sample) != width and "x0" in in_sample):  # named as the rules name them
         names = [f"x{index}" for index in range(width)]
     elif len(in_sample) == width:
         names = in_sample

@@ -36,6 +36,10 @@ class NativeAnswers(NamedTuple):
     answered: Flags
     """False where the model raises on the row, as on an unseen category. Its answer then means nothing."""
 
+    def take(self, rows: slice) -> "NativeAnswers":
+        shares = None if self.probabilities is None else self.probabilities[rows]
+        return NativeAnswers(self.predictions[rows], shares, self.tolerance, self.answered[rows])
+
     def differing(self, rules: RuleSet, expected: Expected) -> Flags:
         """The rows on which the rules' answers differ by more than the library's rounding explains."""
         slack = self.tolerance * expected.magnitudes

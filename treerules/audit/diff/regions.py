@@ -1,8 +1,9 @@
 """The exact comparison of two single lists: every box in which they answer differently."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import SequenceMatcher
+from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from treerules.core.boxes import BoxSpace, leaf_paths
 from treerules.core.conditions import Condition
 from treerules.core.cover import Cover, OutOfWork
 from treerules.core.reach import RULES_AT_ONCE
-from treerules.core.rules import Rule
+from treerules.core.rules import Block, Rule
 from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.space import Box
+from treerules.core.schema import Feature
+from treerules.core.space import Box, atoms
 
 _WORK = 700_000
 _MOST_PIECES, _MOST_PIECES_OF_A_PAIR = 30_000, 8
@@ -39,7 +41,7 @@ class _Leaf(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        return self.answer, isinstance(self.answer, bool)
+        return self.answer, isinstance(self.answer, bool)  # which Python would take for a number
 
 
 class _Piece(NamedTuple):
@@ -51,24 +53,25 @@ class _Piece(NamedTuple):
 
 def differing_regions(old: RuleSet, new: RuleSet) -> tuple[list[Region], bool]:
     """Disjoint regions, for two lists on one schema, and whether they are all."""
-    if old.lists == new.lists and _answers(old) == _answers(new):
+    if old.lists == new.lists and repr(_answers(old)) == repr(_answers(new)):
         return [], True
     if old.size.rules + new.size.rules > 2 * RULES_AT_ONCE:
         return [], False
     space = BoxSpace(chain(old.conditions(), new.conditions()), old.schema)
     found: dict[Hashable, list[_Piece]] = {}
-    search = _Search(space, _leaves(space, old), _leaves(space, new))
+    search = _Search(space, *(_leaves(space, rules.lists[0], _answers(rules)) for rules in (old, new)))
     with suppress(OutOfWork):
         for piece in search.pieces():
             ((before, after),) = piece.pairs
             found.setdefault((before.key, after.key), []).append(piece)
+    test, example = cache(space.test), _Examples(space)
     regions = [
         Region(
-            space.tests(box),
+            tuple(test(name, mask) for name, mask in box.items() if mask != space.full[name]),
             pairs[0][0].answer,
             pairs[0][1].answer,
             sorted({(before.id, after.id) for before, after in pairs}),
-            space.example(witness),
+            example.whole | example.cells(witness),
             tuple(name for name in (witness if unless or space.surrogates else box) if name in old.schema),
             unless,
         )
@@ -78,8 +81,41 @@ def differing_regions(old: RuleSet, new: RuleSet) -> tuple[list[Region], bool]:
     return regions, search.complete
 
 
-def _answers(rules: RuleSet) -> list[tuple[Any, bool]]:
-    """What each leaf decides, and whether that is a boolean, which Python would take for a number."""
+def differing_rows(
+    old: Block,
+    new: Block,
+    schema: Mapping[str, Feature],
+    old_answer: Callable[[Rule], Hashable],
+    new_answer: Callable[[Rule], Hashable],
+    most: int,
+) -> tuple[list[dict[str, Any]], bool]:
+    """The deciding cells of rows where two rules meet with unequal answers, and whether those are all."""
+    if sum(1 for block in (old, new) for _ in block.leaves()) > 2 * RULES_AT_ONCE:
+        return [], False
+    tests = (test for block in (old, new) for _, rule in block.walk() for test in rule.conditions)
+    space = BoxSpace(tests, schema)
+    sides = (old, old_answer), (new, new_answer)
+    search = _Search(space, *(_leaves(space, block, map(answer, block.leaves())) for block, answer in sides))
+    example, rows = _Examples(space), []
+    with suppress(OutOfWork):
+        for piece in islice(search.pieces(), most):
+            rows.append(example.cells(piece.witness))
+    return rows, search.complete
+
+
+class _Examples:
+    """`BoxSpace.example`, at a cost that does not grow with the features that a box leaves open."""
+
+    def __init__(self, space: BoxSpace) -> None:
+        self.whole = space.example({})
+        self.value = cache(lambda name, mask: space.value(space.schema[name], mask))
+
+    def cells(self, box: Box) -> dict[str, Any]:
+        return {name: self.value(name, mask) for name, mask in box.items() if name in self.whole}
+
+
+def _answers(rules: RuleSet) -> list[Any]:
+    """What each leaf decides."""
     leaves: list[Rule] = list(rules.lists[0].leaves())
     answers: list[Any] = [leaf.outcome for leaf in leaves]
     if rules.combine is not Combine.FIRST:
@@ -90,12 +126,12 @@ def _answers(rules: RuleSet) -> list[tuple[Any, bool]]:
         totals = np.array([rules.scores_of(leaf) for leaf in leaves]) + (rules.base or 0)
         decided = labels(rules)[winners(rules, totals)] if rules.classes else linked(rules, totals)[:, 0]
         answers = decided.tolist()
-    return [(answer, isinstance(answer, bool)) for answer in answers]
+    return answers
 
 
-def _leaves(space: BoxSpace, rules: RuleSet) -> list[_Leaf]:
-    answered = zip(leaf_paths(rules.lists[0]), _answers(rules), strict=True)
-    leaves = (_Leaf(space.box(rule.conditions), answer, rule.id or 0) for rule, (answer, _) in answered)
+def _leaves(space: BoxSpace, block: Block, answers: Iterable[Any]) -> list[_Leaf]:
+    answered = zip(leaf_paths(block), answers, strict=True)
+    leaves = (_Leaf(space.box(rule.conditions), answer, rule.id or 0) for rule, answer in answered)
     return [leaf for leaf in leaves if all(leaf.box.values())]
 
 
@@ -113,16 +149,20 @@ class _Search:
         for place, leaf in enumerate(self.new, first_new):
             giving[leaf.key] = giving.get(leaf.key, 0) | 1 << place
         # Of the rules that both lists hold in the same order, a row meets the same one first in both.
-        old_kept = new_kept = 0
+        twins: dict[int, int] = {}
+        new_kept = 0
         before, after = (
             [(frozenset(leaf.box.items()), leaf.key) for leaf in side] for side in (self.old, self.new)
         )
         for old_start, new_start, size in SequenceMatcher(None, before, after).get_matching_blocks():
-            old_kept |= (1 << size) - 1 << old_start
+            twins |= {old_start + step: first_new + new_start + step for step in range(size)}
             new_kept |= (1 << size) - 1 << first_new + new_start
-        room = _MOST_PIECES
+        room, open_rivals, swallowed = _MOST_PIECES, listed, self._swallowed(twins, listed & ~new_kept)
         for place, leaf in enumerate(self.old):
-            rivals = listed & ~giving.get(leaf.key, 0) & ~(new_kept if old_kept >> place & 1 else 0)
+            rivals = open_rivals & ~giving.get(leaf.key, 0)
+            if place in twins:  # its twin takes the rows that no earlier rule does
+                rivals &= ~new_kept & (1 << twins[place]) - 1
+            open_rivals &= ~swallowed.get(place, 0)
             for rival, part, avoid in cover.contests(leaf.box, (1 << place) - 1, listed, rivals):
                 pair = [(leaf, self.leaves[rival])]
                 boxes = list(islice(cover.outside(part, avoid), _MOST_PIECES_OF_A_PAIR + 1))
@@ -134,6 +174,17 @@ class _Search:
                 if (room := room - len(boxes)) < 0:
                     return
         self.complete = True
+
+    def _swallowed(self, twins: dict[int, int], edited: int) -> dict[int, int]:
+        """For old rules without a twin: the edited rules inside them, which meet no later old rule."""
+        last = {frozenset(leaf.box): index for index, leaf in enumerate(self.old) if index not in twins}
+        found: dict[int, int] = {}
+        for rival in atoms(edited):
+            box = self.leaves[rival].box
+            index = last.get(frozenset(box))
+            if index is not None and not any(mask & ~self.old[index].box[name] for name, mask in box.items()):
+                found[index] = found.get(index, 0) | 1 << rival
+        return found
 
 
 def _joined(space: BoxSpace, pieces: list[_Piece]) -> list[_Piece]:

@@ -44,6 +44,33 @@ class Change(NamedTuple):
         return "\n  ".join(lines)
 
 
+class Edit(NamedTuple):
+    """Rows to which a tree of an ensemble gives other scores. With no tree on either side, the base."""
+
+    old_tree: int | None
+    new_tree: int | None
+    """Counted from 1; None for a tree that only the other has."""
+    old_rule: int | None
+    new_rule: int | None
+    """None where the row blends several rules."""
+    old: tuple[float, ...]
+    new: tuple[float, ...]
+    example: dict[str, Any]
+
+    def __str__(self) -> str:
+        old, new = _position(self.old_tree, self.old_rule), _position(self.new_tree, self.new_rule)
+        if not old and not new:
+            return f"the base: {_scores(self.old)} becomes {_scores(self.new)}"
+        if old and new:
+            where = old if old == new else f"old {old}, new {new}"
+            line = f"{where}: {_scores(self.old)} becomes {_scores(self.new)}"
+        else:
+            side, scores = ("old", self.old) if old else ("new", self.new)
+            line = f"{old or new}, only in the {side}: {_scores(scores)}"
+        values = ", ".join(_value(name, value) for name, value in self.example.items())
+        return f"{line}\n  for example {values}" if values else line
+
+
 @dataclass(frozen=True)
 class Diff:
     changes: tuple[Change, ...]
@@ -58,22 +85,29 @@ class Diff:
     """The same for the boundary rows, which are tried where there is no proof."""
     reason: str | None = None
     """Why there is no proof."""
+    edits: tuple[Edit, ...] = ()
+    """Where two ensembles give other scores, whether or not an answer flips. Of many trees, the first few."""
+    notes: tuple[str, ...] = ()
 
     @property
     def same(self) -> bool:
         """Whether no difference was found. That shows that there is none only if `proved`."""
-        return not self.changes
+        return not self.changes and not self.edits
 
     def to_dict(self) -> dict[str, Any]:
         changes = [{k: v for k, v in change._asdict().items() if k != "shown"} for change in self.changes]
-        return {"same": self.same, **vars(self), "changes": changes}
+        return {
+            "same": self.same,
+            **vars(self),
+            "changes": changes,
+            "edits": [e._asdict() for e in self.edits],
+        }
 
     def text(self, limit: int = REGIONS_SHOWN) -> str:
-        parts = [" ".join(self._summary()), *map(str, self.changes[:limit])]
-        if len(self.changes) > limit:
-            parts.append(
-                f"And {len(self.changes) - limit:,} more. Raise --limit, or use --json, to see them."
-            )
+        found = [*self.changes, *self.edits]
+        parts = [" ".join([*self._summary(), *self.notes]), *map(str, found[:limit])]
+        if len(found) > limit:
+            parts.append(f"And {len(found) - limit:,} more. Raise --limit, or use --json, to see them.")
         return "\n\n".join(parts)
 
     def _summary(self) -> list[str]:
@@ -85,11 +119,13 @@ class Diff:
             lines = [f"{self.probes_flipped:,} of {counted(self.probes, 'boundary row')} get another answer."]
         else:
             lines = [f"They differ in at least {regions}."]
+        if self.edits:
+            lines.append(f"Their scores differ in at least {counted(len(self.edits), 'place')}.")
         if self.rows and self.flipped is not None and not (self.proved and self.same):
             part = share(self.flipped / self.rows)
             lines.append(f"In the data, {self.flipped:,} of {counted(self.rows, 'row')} flip ({part}).")
         if not self.proved:
-            claim = "they decide alike" if self.same else "they decide alike elsewhere"
+            claim = "they decide alike" if not self.changes else "they decide alike elsewhere"
             lines.append(f"This is no proof that {claim}: {self.reason}.")
         return lines
 
@@ -99,6 +135,14 @@ class Diff:
 
 def _ids(ids: tuple[int, ...]) -> str:
     return f"rule{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids[:8]))}{' and more' if ids[8:] else ''}"
+
+
+def _position(tree: int | None, rule: int | None) -> str:
+    return "" if tree is None else f"tree {tree}, {'a blend of rules' if rule is None else f'rule {rule}'}"
+
+
+def _scores(scores: tuple[float, ...]) -> str:
+    return write_value(scores[0]) if len(scores) == 1 else f"({', '.join(map(write_value, scores))})"
 
 
 def _value(name: str, value: Any) -> str:

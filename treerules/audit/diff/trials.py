@@ -1,30 +1,52 @@
 """Two models on rows: how many flip, in which regions, and boundary rows where nothing can be proved."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import accumulate, chain, zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treerules.audit.diff.regions import Region
 from treerules.audit.diff.result import Change
+from treerules.audit.rows import batches
 from treerules.core.evaluate import predictions, rule_ids
 from treerules.core.probes import probe_rows
+from treerules.core.reference import expected_answers
 from treerules.core.rules import Block, Rule
-from treerules.core.ruleset import Combine, RuleSet
+from treerules.core.ruleset import RuleSet
 from treerules.core.table import Integers, Table
 from treerules.passes.recount import passing
+
+if TYPE_CHECKING:
+    from treerules.importers.native import NativeAnswers
 
 _MOST_PROBES, _MOST_TESTS_PROBED, _LONGEST_PROBED_WHOLE = 50_000, 20_000, 200
 _LARGEST_SHIFTS = 5
 
 
 class Trial:
-    """What two models on one schema answer for a table."""
+    """What two models on one schema answer for a table.
 
-    def __init__(self, old: RuleSet, new: RuleSet, table: Table) -> None:
+    `new_table` is the same rows as the new model reads them, if that differs.
+    `native` has, for a side that is a fitted model, the model's own answers, which overrule its rules.
+    """
+
+    def __init__(
+        self,
+        old: RuleSet,
+        new: RuleSet,
+        table: Table,
+        new_table: Table | None = None,
+        native: "Sequence[NativeAnswers | None]" = (None, None),
+    ) -> None:
         self.old, self.new, self.table = old, new, table
-        self.before, self.after = predictions(old, table), predictions(new, table)
+        self.overruled = 0
+        """On how many rows a model and its own rules differ."""
+        self.before, self.after = (
+            self._answers(old, table, native[0]),
+            self._answers(new, new_table or table, native[1]),
+        )
         self.numbers = not old.is_classifier and not new.is_classifier
         differ = (self.before != self.after) | ((self.before.dtype == bool) != (self.after.dtype == bool))
         if self.numbers and table.rows and (len(old.lists + new.lists) > 2 or old.blend or new.blend):
@@ -33,10 +55,23 @@ class Trial:
             differ &= ~np.isclose(self.before, self.after, rtol=1e-9, atol=1e-9 * usual)
         self.flipped: Integers = np.flatnonzero(differ)
 
+    def _answers(self, rules: RuleSet, table: Table, native: "NativeAnswers | None") -> NDArray[Any]:
+        answers = predictions(rules, table)
+        if native is not None:
+            for start, part in batches(rules, table):
+                own = native.take(slice(start, start + part.rows))
+                wrong = np.flatnonzero(own.differing(rules, expected_answers(rules, part)))
+                answers[start + wrong] = own.predictions[wrong]
+                self.overruled += len(wrong)
+        return answers
+
     def counted(self, regions: list[Region]) -> list[Region]:
         """The regions with their rows, one of which is then the example."""
         flipped = self.table.take(self.flipped)
-        ids = zip(*(rule_ids(rules, flipped)[:, 0].tolist() for rules in (self.old, self.new)), strict=True)
+        ids = zip(
+            *(rule_ids(rules, flipped)[:, 0].tolist() for rules in (self.old, self.new)),
+            strict=True,
+        )
         members: dict[Any, list[int]] = {}
         for row, pair in enumerate(ids):
             members.setdefault(pair, []).append(row)
@@ -78,7 +113,7 @@ def boundary_rows(old: RuleSet, new: RuleSet) -> Table:
     lists = sorted(in_turn, key=lambda block: block in ours and block in theirs)
     sizes = accumulate(sum(1 + len(rule.conditions) for _, rule in block.walk()) for block in lists)
     count = max(2, sum(size <= _MOST_TESTS_PROBED for size in sizes))
-    return probe_rows(replace(old, lists=tuple(lists[:count]), combine=Combine.SUM), _MOST_PROBES)
+    return probe_rows(old, _MOST_PROBES, lists=lists[:count])
 
 
 def _parts(block: Block) -> list[Block]:

@@ -1,35 +1,42 @@
-"""`verify`: run the real exports on rows made to break them, and compare with the evaluator."""
+"""`verify`: run the real exports on rows made to break them, and compare with the rules and the model."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
-from importlib.util import find_spec
-from itertools import chain
-from pathlib import PurePath
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from treerules.audit.verify.connecting import connect
+import numpy as np
+
+from treerules.audit.diff.regions import differing_rows
+from treerules.audit.models import Model, open_models
+from treerules.audit.verify.choosing import Chooser
 from treerules.audit.verify.coverage import coverage
-from treerules.audit.verify.databases import Database, database_for
-from treerules.audit.verify.exports import Export, PythonExport, fresh_sql, saved_sql
+from treerules.audit.verify.exports import Evaluator, Export
 from treerules.audit.verify.findings import Check, Verification
-from treerules.audit.verify.rows import Rows, expected_answers, in_both_spellings
-from treerules.audit.verify.sql_files import stated_dialect
-from treerules.core.errors import ExportError, OptionError
-from treerules.core.files import FilePath, read_text
+from treerules.audit.verify.rows import Answers, as_outputs, in_both_spellings
+from treerules.core.errors import OptionError
+from treerules.core.evaluate import BLENDED
+from treerules.core.files import FilePath
+from treerules.core.output_names import probability_names
 from treerules.core.probes import probe_rows
-from treerules.core.progress import progress
+from treerules.core.progress import Advance, progress
+from treerules.core.reference import Expected, expected_answers
 from treerules.core.ruleset import RuleSet
 from treerules.core.table import Table
-from treerules.emit.sql.dialects import DIALECTS, dialect_name
-from treerules.exports import as_rules
-from treerules.exports.python import to_python
+from treerules.emit.text import rules_hash
+from treerules.language.display import counted
+from treerules.tables.frames import with_absent_cells
+from treerules.tables.reading import chunks, needed_features
+
+if TYPE_CHECKING:
+    from treerules.importers.native import NativeAnswers
 
 # Every row walks every tree, so all the probes of a large ensemble would take time quadratic in its size.
 _MOST_WALKS = 2_000_000
+_MOST_CELLS = 10_000_000  # likewise, every row has every column
 _FEWEST_PROBES = 2000
 _MOST_ROWS_AT_ONCE = 50_000
-_EMBEDDED = {"sqlite": "sqlite://", "duckdb": "duckdb://", "clickhouse": "chdb://"}
 
 
 def verify(
@@ -43,117 +50,150 @@ def verify(
     expression: str = "prediction",
     max_rows: int | None = None,
     max_bytes: int | None = None,
+    allow_pickle: bool = False,
 ) -> Verification:
-    """Check that exports give the rules' own answers, on rows made from the rules and on `data`.
+    """Check that exports give the written rules' answers, on rows made from the rules and on `data`.
 
+    `model` is rules, a fitted model, or a file of either; `allow_pickle` is as in `convert`. On `data`, a
+    fitted model's own `predict` gives the answers.
     By default the exports are Python, SQLite, and DuckDB if it is installed. `database`, a URL or an open
-    connection, checks that engine instead. `files` checks .sql and .py files that were exported earlier,
-    which means running them. `columns`, `expression` and `max_bytes` are as in `to_sql`. `max_rows` caps
-    the rows that are made; by default only a large ensemble has a cap.
+    connection, checks that engine instead. `files` checks .sql, .py and .rules files that were exported
+    earlier, which means running them. `columns`, `expression` and `max_bytes` are as in `to_sql`.
+    `max_rows` caps the rows that are made; by default only a large ensemble or a very wide model meets a cap.
     """
-    rules = as_rules(model)
     if max_rows is not None and max_rows < 1:
         raise OptionError("max_rows must be at least 1.")
-    cap = max_rows or max(_FEWEST_PROBES, _MOST_WALKS // len(rules.lists))
+    (model,), data = open_models([model], data, allow_pickle)
+    rules = model.rules
+    cap = max_rows or _rows_worth_walking(rules)
     with ExitStack() as stack:
-        chooser = _Chooser(rules, stack, database, dialect, columns or {})
+        chooser = Chooser(rules, stack, database, dialect, columns or {})
         paths = [files] if isinstance(files, str | os.PathLike) else files
         exports = [chooser.saved(path, expression) for path in paths] or chooser.fresh(max_bytes)
-        checks = [Check(export.title) for export in exports]
-        made = probe_rows(rules, cap)
-        probes = Table({f.name: made.columns[f.name] for f in rules.used_features}, made.rows, made.name)
-        rows_run = 0
-        with progress("Running the exports") as advance:
-            for rows in chain(_data_rows(rules, data), _parts(rules, probes)):
-                rows_run += int((~rows.as_nan).sum())
-                for export, check in zip(exports, checks, strict=True):
-                    _run(rules, export, rows, check)
-                    advance(1)
-    covered, notes = coverage(rules, probes), chooser.notes
+        checks = {export: Check(export.title) for export in [Evaluator(rules), *exports]}
+        runner = _Runner(rules, stack.enter_context(progress("Running the exports")))
+        data, data_rows = with_absent_cells(rules.notes, data), 0
+        for table in () if data is None else chunks(data, needed_features(rules), names=list(rules.schema)):
+            runner.run(checks, table, data_rows, model.native)
+            data_rows += table.rows
+        probes = _read_by(rules, probe_rows(rules, cap))
+        covered = coverage(rules, probes, runner.run(checks, probes))
+        for export in exports if paths else ():
+            with _reporting_errors(checks[export]):
+                runner.run({export: checks[export]}, _rows_from_file(rules, export, cap))
+    notes = [*model.notes, *runner.notes(model), *chooser.notes]
+    notes += filter(None, (_weigh_hash(model, export, checks[export]) for export in exports))
     if probes.rows == cap:
         notes.append(f"The probe rows are a sample of {cap:,}. Raise --max-rows to try more.")
     elif covered["rules reached"].reached < covered["rules reached"].total:
         notes.append("No row was found for some rules. `treerules check` lists those that can never fire.")
-    return Verification(checks, covered, probes.rows, rows_run - probes.rows, notes)
+    evaluator, *results = checks.values()
+    return Verification(results, covered, probes.rows, data_rows, notes, evaluator)
 
 
-class _Chooser:
-    """Which exports to run, and on what."""
+class _Runner:
+    def __init__(self, rules: RuleSet, advance: Advance) -> None:
+        self.rules, self.advance = rules, advance
+        self.overruled = self.near_ties = 0
 
-    def __init__(
-        self, rules: RuleSet, stack: ExitStack, database: Any, dialect: str | None, columns: Mapping[str, str]
-    ) -> None:
-        self.rules, self.stack, self.columns = rules, stack, columns
-        self.dialect = None if dialect is None else dialect_name(dialect)
-        self.database = None if database is None else self._open(database, self.dialect)
-        self.notes: list[str] = []
+    def run(
+        self,
+        checks: Mapping[Export, Check],
+        table: Table,
+        rows_before: int = 0,
+        native: "NativeAnswers | None" = None,
+    ) -> int:
+        """Run the exports on a table, and say how many rules it reaches."""
+        rules = self.rules
+        reached: list[set[int]] = [set() for _ in rules.lists]
+        # Few enough rows at a time that every tree's answer for them fits in memory.
+        size = min(_MOST_ROWS_AT_ONCE, _rows_worth_walking(rules))
+        for start in range(0, table.rows, size):
+            part, first = table.take(slice(start, start + size)), rows_before + start
+            expected = expected_answers(rules, part)
+            if native is not None:
+                expected = self._overruled(expected, native.take(slice(first, first + part.rows)))
+            for known, ids in zip(reached, expected.rule_ids.T, strict=True):
+                known.update(np.unique(ids).tolist())
+            rows, outputs = in_both_spellings(part, first + 1), as_outputs(rules, expected)
+            for export, check in checks.items():
+                with _reporting_errors(check):
+                    for some, forms in export.answers(rows) if check.error is None else ():
+                        wanted: Answers = {
+                            name: values[some.numbers - first - 1] for name, values in outputs.items()
+                        }
+                        check.compare(rules, some, wanted, forms)
+                self.advance(1)
+        return sum(len(known - {BLENDED}) for known in reached)
 
-    def fresh(self, max_bytes: int | None) -> list[Export]:
-        if self.database or self.dialect:
-            return [fresh_sql(self.rules, self._speaking(self.dialect), self.columns, max_bytes)]
-        exports: list[Export] = [PythonExport(self.rules, to_python(self.rules))]
-        for dialect in ("sqlite", "duckdb"):
-            if dialect == "duckdb" and not find_spec("duckdb"):
-                self.notes.append("DuckDB is not installed, so it was not checked.")
-                continue
-            try:
-                exports.append(fresh_sql(self.rules, self._speaking(dialect), self.columns, max_bytes))
-            except ExportError as refusal:
-                self.notes.append(f"{DIALECTS[dialect].title} was not checked. {refusal}")
-        return exports
-
-    def saved(self, path: FilePath, expression: str) -> Export:
-        name, suffix = os.fspath(path), PurePath(path).suffix.lower()
-        if suffix not in (".sql", ".py"):
-            raise OptionError(f"{name} is neither a .sql nor a .py file. A table of rows goes in --data.")
-        text = read_text(path).removeprefix("\ufeff")
-        if suffix == ".py":
-            return PythonExport(self.rules, text, name)
-        dialect = self.dialect or stated_dialect(text)
-        if not dialect and not self.database:
-            raise OptionError(f"{name} does not say which engine it is for. Add --dialect or --database.")
-        return saved_sql(self.rules, text, name, self._speaking(dialect), self.columns, expression)
-
-    def _speaking(self, dialect: str | None) -> Database:
-        if self.database and dialect in (None, self.database.dialect_name):
-            return self.database
-        assert dialect
-        if self.database or dialect not in _EMBEDDED:
-            raise OptionError(
-                f"SQL for {DIALECTS[dialect].title} needs that engine: give it with --database."
+    def _overruled(self, expected: Expected, native: "NativeAnswers") -> Expected:
+        """The model's own answers, wherever rounding does not explain how they differ from the rules'."""
+        wrong = native.differing(self.rules, expected)
+        self.overruled += int(wrong.sum())
+        if self.rules.is_classifier:
+            self.near_ties += int(
+                ((native.predictions != expected.predictions) & native.answered & ~wrong).sum()
             )
-        return self._open(_EMBEDDED[dialect], dialect)
+        shares = expected.probabilities
+        if shares is not None and native.probabilities is not None:
+            shares = np.where(wrong[:, None], native.probabilities, shares)
+        labels = np.where(wrong, native.predictions, expected.predictions)
+        return expected._replace(predictions=labels, probabilities=shares)
 
-    def _open(self, database: Any, dialect: str | None) -> Database:
-        if isinstance(database, str):
-            database = self.stack.enter_context(closing(connect(database)))
-        return database_for(database, dialect)
-
-
-def _data_rows(rules: RuleSet, data: Any) -> Iterator[Rows]:
-    if data is None:
-        return
-    from treerules.tables.reading import chunks, needed_features
-
-    done = 0
-    for table in chunks(data, needed_features(rules), names=list(rules.schema)):
-        yield from _parts(rules, table, done)
-        done += table.rows
+    def notes(self, model: Model) -> Iterator[str]:
+        if model.native is not None:
+            yield "On the data, the model's own predict gives the right answers."
+        if self.overruled:
+            yield f"The rules differ from the model on {counted(self.overruled, 'row')} of the data."
+        if self.near_ties:
+            rows = counted(self.near_ties, "row")
+            yield f"On {rows}, two classes tie within the model's rounding, and it picks the other one."
 
 
-def _parts(rules: RuleSet, table: Table, rows_before: int = 0) -> Iterator[Rows]:
-    """Few enough rows at a time that every tree's answer for them fits in memory."""
-    size = min(_MOST_ROWS_AT_ONCE, max(_FEWEST_PROBES, _MOST_WALKS // len(rules.lists)))
-    for start in range(0, table.rows, size):
-        yield in_both_spellings(table.take(slice(start, start + size)), rows_before + start + 1)
-
-
-def _run(rules: RuleSet, export: Export, rows: Rows, check: Check) -> None:
-    if check.error is not None:
-        return
+@contextmanager
+def _reporting_errors(check: Check) -> Iterator[None]:
     try:
-        for part, forms in export.answers(rows):
-            expected = expected_answers(rules, part.table)
-            check.compare(rules, part, expected, forms)
+        yield
     except (Exception, SystemExit) as error:  # whatever an engine or an edited file raises is a finding
-        check.error = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        check.error = check.error or f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+
+
+def _rows_from_file(rules: RuleSet, export: Export, cap: int) -> Table:
+    """Rows at the file's own tests, and for a single list, wherever a branch of the file meets a rule."""
+    lists, meetings = export.lists(), []
+    for block in lists if len(rules.lists) == 1 else ():
+        meetings += differing_rows(block, rules.lists[0], rules.schema, lambda _: 0, lambda _: 1, cap)[0]
+    table = _read_by(rules, probe_rows(rules, cap, lists=lists, wanted=meetings))
+    return replace(table, name="the rows made from the file")
+
+
+def _weigh_hash(model: Model, export: Export, check: Check) -> str | None:
+    """A note on a file that was exported from other rules. It fails where rows cannot vouch for it."""
+    rules = model.rules
+    if export.stated_hash is None or export.stated_hash == rules_hash(rules):
+        return None
+    note = f"{export.title} was exported from rules with another hash, {export.stated_hash[:12]}."
+    if not check.ok:
+        return note
+    hides_scores = (
+        len(rules.lists) > 1
+        and rules.is_classifier
+        and not set(check.outputs) & set(probability_names(rules))
+    )
+    # The hash of a fitted model's rules depends on the data and options of its conversion.
+    if hides_scores and not model.is_converted:
+        check.error = (
+            "It was exported from other rules, and its labels alone cannot show that each tree's scores "
+            "are the same. Export it again."
+        )
+        return note
+    return f"{note} It gives the same answers, so the change may lie in comments, notes or counts."
+
+
+def _rows_worth_walking(rules: RuleSet) -> int:
+    columns = max(1, len(rules.used_features))
+    return max(_FEWEST_PROBES, min(_MOST_WALKS // len(rules.lists), _MOST_CELLS // columns))
+
+
+def _read_by(rules: RuleSet, table: Table) -> Table:
+    return replace(table, columns={f.name: table.columns[f.name] for f in rules.used_features})

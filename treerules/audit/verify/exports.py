@@ -1,37 +1,85 @@
 """The exports under test. Each gives its answers for some rows, in every form that it has."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from treerules.audit.diff.schemas import on_one_schema
 from treerules.audit.verify.databases import ROW, Database
-from treerules.audit.verify.rows import Answers, Rows
+from treerules.audit.verify.python_branches import python_lists
+from treerules.audit.verify.rows import Answers, Rows, as_outputs
 from treerules.audit.verify.sql_files import SqlFile
 from treerules.core.errors import ExportError
+from treerules.core.evaluate import rule_ids
 from treerules.core.output_names import probability_names, rule_names
+from treerules.core.reference import expected_answers
+from treerules.core.rules import Block
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Column
 from treerules.emit.sql.names import folded, probability_columns
 from treerules.exports.sql import to_sql
+from treerules.tables.reading import read_for
 
 _MOST_RULE_COLUMNS = 500  # a query with thousands of columns takes some engines minutes to plan
 
 
-class Export(Protocol):
-    title: str
+class Export(ABC):
+    def __init__(self, rules: RuleSet, title: str) -> None:
+        self.rules, self.title = rules, title
+        self.stated_hash: str | None = None
+        """The hash of the rules that a saved file names as its source."""
 
+    @abstractmethod
     def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
         """Parts of the rows, each with the answers of every form. Rows that cannot be run are left out."""
 
+    def lists(self) -> list[Block]:
+        """The export's own tests on the rules' columns, as far as they can be read."""
+        return []
 
-class PythonExport:
+
+class Evaluator(Export):
+    def __init__(self, rules: RuleSet) -> None:
+        super().__init__(rules, "rules.predict")
+
+    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+        rules, rows = self.rules, rows.take(~rows.as_nan)
+        answers = {"prediction": rules.predict(rows.table)}
+        if rules.has_probabilities:
+            answers.update(zip(probability_names(rules), rules.predict_proba(rows.table).T, strict=True))
+        yield rows, [answers | dict(zip(rule_names(rules), rule_ids(rules, rows.table).T, strict=True))]
+
+
+class RuleFile(Export):
+    """Saved rules. Their ids may differ, so only labels, values and probabilities are compared."""
+
+    def __init__(self, rules: RuleSet, saved: RuleSet, title: str) -> None:
+        super().__init__(rules, title)
+        self.saved = saved
+
+    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+        rows = rows.take(~rows.as_nan)
+        answers = as_outputs(self.saved, expected_answers(self.saved, read_for(self.saved, rows.table)))
+        compared = ["prediction", *(probability_names(self.saved) if self.rules.has_probabilities else ())]
+        yield rows, [{name: answers[name] for name in compared if name in answers}]
+
+    def lists(self) -> list[Block]:
+        return list(on_one_schema(self.saved, self.rules)[0].lists)
+
+
+class PythonExport(Export):
     def __init__(self, rules: RuleSet, source: str, title: str = "Python") -> None:
-        self.rules, self.source, self.title = rules, source, title
+        super().__init__(rules, title)
+        self.source = source
+
+    def lists(self) -> list[Block]:
+        return python_lists(self.source, self._module, {f.name: f for f in self.rules.used_features})
 
     @cached_property
     def _module(self) -> dict[str, Any]:
@@ -63,7 +111,7 @@ class PythonExport:
         yield rows, [answers, {"prediction": explained, **dict(zip(rule_names(rules), ids.T, strict=True))}]
 
 
-class SqlExport:
+class SqlExport(Export):
     def __init__(
         self,
         rules: RuleSet,
@@ -73,7 +121,8 @@ class SqlExport:
         columns: Mapping[str, str],
         kept: list[str],
     ) -> None:
-        self.database, self.queries, self.title = database, queries, title
+        super().__init__(rules, title)
+        self.database, self.queries = database, queries
         self.columns, self.kept = columns, kept
         self.outputs = {column: name for name, column in probability_columns(rules, database.dialect).items()}
 
@@ -85,6 +134,12 @@ class SqlExport:
             with database.holding(self._as_read(part)) as relation:
                 found = [self._run(query(relation), part.table.rows) for query in self.queries]
             yield part, found
+
+    def lists(self) -> list[Block]:
+        from treerules.audit.verify.sql_branches import sql_lists
+
+        features = {self.columns.get(f.name, f.name): f for f in self.rules.used_features}
+        return sql_lists(self.queries[0]("probes"), self.database.dialect_name, features)
 
     def _as_read(self, rows: Rows) -> Rows:
         """Under the columns' names, and with an empty column for each that is only passed through."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Mismatch(NamedTuple):
         values = ", ".join(f"{write_name(name)} = {_shown(value)}" for name, value in self.values.items())
         return (
             f"row {self.row:,} of {self.table}: {self.output} is {_shown(self.found)}, "
-            f"but the rules give {_shown(self.expected)}\n    {values}"
+            f"but should be {_shown(self.expected)}\n    {values}"
         )
 
 
@@ -44,7 +45,9 @@ class Check:
     mismatches: list[Mismatch] = field(default_factory=list)
     """The first MOST_MISMATCHES_KEPT."""
     error: str | None = None
-    """Why the export did not run."""
+    """Why the export did not run, or cannot be vouched for."""
+    outputs: list[str] = field(default_factory=list)
+    """Those that were compared."""
 
     @property
     def ok(self) -> bool:
@@ -58,6 +61,7 @@ class Check:
                     raise ValueError(f"It has the output {output!r}, which these rules do not give.")
                 for row in _differing(rules, output, expected[output], found):
                     wrong.setdefault(row, (output, _plain(expected[output][row]), _plain(found[row])))
+        self.outputs = list(dict.fromkeys(chain(self.outputs, *forms)))
         self.rows += rows.table.rows
         self.mismatch_count += len(wrong)
         kept = sorted(wrong)[: MOST_MISMATCHES_KEPT - len(self.mismatches)]
@@ -79,14 +83,16 @@ class Verification:
     probe_rows: int
     data_rows: int
     notes: list[str]
+    evaluator: Check
+    """The same check of `rules.predict`, which is no export."""
 
     @property
     def ok(self) -> bool:
-        return all(check.ok for check in self.checks)
+        return all(check.ok for check in [*self.checks, self.evaluator])
 
     @property
     def mismatches(self) -> list[Mismatch]:
-        return [mismatch for check in self.checks for mismatch in check.mismatches]
+        return [mismatch for check in [*self.checks, self.evaluator] for mismatch in check.mismatches]
 
     def __bool__(self) -> bool:
         return self.ok
@@ -101,13 +107,15 @@ class Verification:
             values = {name: _for_json(value) for name, value in mismatch.values.items()}
             return {**{key: _for_json(value) for key, value in mismatch._asdict().items()}, "values": values}
 
+        def plain(check: Check) -> dict[str, Any]:
+            return {**vars(check), "mismatches": list(map(entry, check.mismatches))}
+
         return {
             "ok": self.ok,
             **vars(self),
             "coverage": {name: covered._asdict() for name, covered in self.coverage.items()},
-            "checks": [
-                {**vars(check), "mismatches": list(map(entry, check.mismatches))} for check in self.checks
-            ],
+            "checks": list(map(plain, self.checks)),
+            "evaluator": plain(self.evaluator),
         }
 
 

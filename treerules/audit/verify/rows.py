@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.core import evaluate
 from treerules.core.output_names import probability_names, rule_names
+from treerules.core.reference import Expected
 from treerules.core.ruleset import RuleSet
 from treerules.core.schema import Kind
 from treerules.core.table import Column, Flags, Integers, Table
@@ -67,9 +67,9 @@ def in_both_spellings(table: Table, first_number: int = 1) -> Rows:
     return Rows(table.take(places), places + first_number, np.arange(len(places)) >= table.rows)
 
 
-def expected_answers(rules: RuleSet, table: Table) -> Answers:
-    answers: Answers = {"prediction": evaluate.predictions(rules, table)}
-    if rules.has_probabilities:
-        answers.update(zip(probability_names(rules), evaluate.probabilities(rules, table).T, strict=True))
-    answers.update(zip(rule_names(rules), evaluate.rule_ids(rules, table).T, strict=True))
+def as_outputs(rules: RuleSet, expected: Expected) -> Answers:
+    answers: Answers = {"prediction": expected.predictions}
+    if expected.probabilities is not None:
+        answers.update(zip(probability_names(rules), expected.probabilities.T, strict=True))
+    answers.update(zip(rule_names(rules), expected.rule_ids.T, strict=True))
     return answers

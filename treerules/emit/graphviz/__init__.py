@@ -67,8 +67,10 @@ class Edge(NamedTuple):
 
 
 class Picture:
-    def __init__(self, rules: RuleSet, place: int, max_depth: int | None, row: Highlight | None) -> None:
-        self.rules, self.place, self.row = rules, place, row
+    def __init__(
+        self, rules: RuleSet, place: int, max_depth: int | None, row: Highlight | None, sha256: str = ""
+    ) -> None:
+        self.rules, self.place, self.row, self.sha256 = rules, place, row, sha256
         self.shape = shape = outline(rules, place)
         self.sizes = tallies(rules, shape)
         self.paint = painter(rules, place, self.sizes)
@@ -95,6 +97,7 @@ class Picture:
             text=_escaped,
             font=font or "Arial",
             dpi=dpi,
+            sha256=self.sha256,
             is_list=self.shape.is_list,
             sideways=not self.shape.is_list and fits_sideways(self.shown),
             title=plain(self.rules.target.name or "Rules"),

@@ -9,6 +9,7 @@ from treerules.core.conditions import Levels, simple_parts
 from treerules.core.ruleset import Combine, RuleSet
 from treerules.emit.python.expressions import literal
 from treerules.emit.templates import render
+from treerules.emit.text import rules_hash
 from treerules.language.literals import write_value
 
 _LINE_WIDTH = 88
@@ -26,6 +27,7 @@ def render_module(template: str, rules: RuleSet, **values: Any) -> str:
         cells=cells,
         # Escaped as a string is, since it stands in the docstring, where Python 3.13 takes no lone surrogate.
         target=write_value((rules.target.name or "a target").encode(errors="replace").decode())[1:-1],
+        sha256=rules_hash(rules),
         size=f"{trees}{rules.size}",
         columns=[f"{literal(name)}: {literal(str(kind))}" for name, kind in kinds.items()],
         kinds=set(kinds.values()),

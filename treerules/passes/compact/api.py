@@ -51,7 +51,7 @@ def compact(
     The result's notes hold its scores on rows that the search did not see.
     """
     limits = Limits(max_rules, max_conditions, penalty, seed)
-    rules = as_rules(rules)
+    rules = as_rules(rules, data, target)
     job = job_for(rules, data, target, class_weight)
     for note in job.training.notes:
         log.info(note)
@@ -79,7 +79,7 @@ def compact_curve(
     limits = Limits(max_rules, None, _CURVE_PENALTY if penalty is None else penalty, seed)
     caps = [2**power for power in range(14)] if sizes is None else sizes
     ladder = [replace(limits, max_conditions=cap) for cap in caps]
-    trials = Trials(job_for(as_rules(rules), data, target, class_weight), seed)
+    trials = Trials(job_for(as_rules(rules, data, target), data, target, class_weight), seed)
     rows = []
     for rung in ladder:
         result, figures, _ = trials.run(rung, f"Searching for up to {rung.max_conditions:,} conditions")

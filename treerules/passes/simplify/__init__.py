@@ -29,7 +29,7 @@ def simplify(rules: Any, data: Any = None, *, target: str | None = None, keep: s
     given, and else dropped. With `keep="probabilities"` only rules of equal probabilities merge, and every
     row keeps its own. Regression values and the scores of ensembles and blended trees never change.
     """
-    rules, choice = as_rules(rules), choose("keep", keep, KEEP)
+    rules, choice = as_rules(rules, data, target), choose("keep", keep, KEEP)
     if data is not None and choice == "probabilities":
         raise OptionError("Probabilities can be kept or recounted on data, not both. Drop one of the two.")
     if data is None and target is not None:

@@ -1,0 +1,93 @@
+"""A search for rows whose label flips, starting from rows whose scores differ.
+
+Each row climbs on its own towards a tie between two classes, one changed cell at a time, and stays
+among the rows whose scores differ. Near a tie, a small difference decides the label.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from treerules.core import evaluate
+from treerules.core.conditions import Condition, Levels, simple_parts
+from treerules.core.ruleset import RuleSet
+from treerules.core.schema import Kind
+from treerules.core.table import Column, Flags, Floats, Table
+
+_MOST_WALKS = 60_000_000
+_CLIMBERS, _STEPS, _STEPS_PER_CULL = 1024, 200, 10
+_SHARE_MISSING = 0.05
+
+
+def flipping_rows(old: RuleSet, new: RuleSet, starts: Table) -> Table:
+    """Rows that two comparable classifiers label differently; none if the search finds none."""
+    rng = np.random.default_rng(0)
+    starts, choices = _with_choices(starts, chain(old.conditions(), new.conditions()))
+    table = starts.take(np.resize(rng.permutation(starts.rows), _CLIMBERS))
+    distance, flipped = _distance_to_a_flip(old, new, table)
+    steps = min(_STEPS, _MOST_WALKS // (_CLIMBERS * len(old.lists + new.lists)) + _STEPS_PER_CULL)
+    for step in range(1, steps + 1):
+        if flipped.any() or not choices:
+            break
+        moved = _moved(table, choices, rng)
+        found, flipped = _distance_to_a_flip(old, new, moved)
+        better = (found <= distance) | flipped
+        distance[better] = found[better]
+        for name, column in table.columns.items():
+            column.values[better] = moved.columns[name].values[better]
+        if step % _STEPS_PER_CULL == 0 and not flipped.any():  # the worst start again from the best
+            order = np.argsort(distance, kind="stable")
+            order[-_CLIMBERS // 4 :] = order[: _CLIMBERS // 4]
+            table, distance = table.take(order), distance[order]
+    return table.take(flipped)
+
+
+def _distance_to_a_flip(old: RuleSet, new: RuleSet, table: Table) -> tuple[Floats, Flags]:
+    """How far ahead of its nearest rival the winner stays, over the rivals whose distance changes."""
+    before, after = evaluate.scores(old, table), evaluate.scores(new, table)
+    winners = evaluate.winners(old, before)
+    flipped = winners != evaluate.winners(new, after)
+    if before.shape[1] == 1:
+        before, after = (np.hstack([np.zeros_like(scores), scores]) for scores in (before, after))
+    leads = [np.take_along_axis(scores, winners[:, None], axis=1) - scores for scores in (before, after)]
+    return np.where(leads[0] != leads[1], np.minimum(*leads), np.inf).min(axis=1), flipped
+
+
+def _with_choices(table: Table, conditions: Iterable[Condition]) -> tuple[Table, dict[str, Floats]]:
+    """For each column, a value from each stretch that the conditions tell apart; for text, every code."""
+    marks: dict[str, set[float | str]] = {}
+    for test in set(simple_parts(conditions)):
+        marks.setdefault(test.feature, set()).update(test.values if isinstance(test, Levels) else test.cuts)
+    columns, choices = dict(table.columns), {}
+    for name, column in table.columns.items():
+        known = sorted(marks.get(name, ()))
+        if column.kind is Kind.TEXT:
+            columns[name] = replace(column, levels=tuple(dict.fromkeys([*column.levels, *map(str, known)])))
+            choices[name] = np.arange(len(columns[name].levels), dtype=float)
+        elif column.kind is Kind.BOOLEAN or not known:
+            choices[name] = np.array([0.0, 1.0])
+        else:
+            choices[name] = np.array([*known, math.nextafter(float(known[-1]), math.inf)])
+    return replace(table, columns=columns), choices
+
+
+def _moved(table: Table, choices: dict[str, Floats], rng: np.random.Generator) -> Table:
+    """Each row with one or two cells changed."""
+    picks = rng.integers(len(choices), size=(2, table.rows))
+    picks[1, ::2] = -1
+    columns: dict[str, Column] = {}
+    for index, (name, column) in enumerate(table.columns.items()):
+        rows, values, options = (
+            np.flatnonzero((picks == index).any(axis=0)),
+            column.values.copy(),
+            choices[name],
+        )
+        # Steps of every length, since a leaf may allow only a narrow stretch.
+        lengths = np.round(len(options) ** rng.random(len(rows))).astype(int) * rng.choice([-1, 1], len(rows))
+        values[rows] = options[(np.searchsorted(options, values[rows]) + lengths) % len(options)]
+        values[rows[rng.random(len(rows)) < _SHARE_MISSING]] = -1 if column.kind is Kind.TEXT else np.nan
+        columns[name] = replace(column, values=values)
+    return replace(table, columns=columns)

@@ -1,0 +1,121 @@
+"""The tests that a saved export holds, as lists of rules to make probes from.
+
+The reading may be rough: it only chooses rows, and running the file gives the answers.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice, product
+from typing import Any
+
+from treerules.core.conditions import (
+    Simple,
+    above,
+    at_most,
+    both,
+    either,
+    is_always,
+    is_missing,
+    is_never,
+    one_of,
+)
+from treerules.core.rules import Block, Rule
+from treerules.core.schema import Feature, Kind
+
+Ways = list[dict[str, Simple]]
+"""The ways to pass a test: each has a condition for some features."""
+
+ANY_ROW: Ways = [{}]
+"""Also stands for a test that cannot be read."""
+
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
+_MOST_WAYS = 32
+
+
+@dataclass(eq=False)
+class Branch:
+    ways: Ways
+    yes: "Branch | None"
+    no: "Branch | None"
+    """None is an answer."""
+
+
+def compared(feature: Feature | None, operator: str, values: Sequence[Any]) -> Simple | None:
+    """The rows in which a feature compares so with a constant, or equals one of several. None is missing."""
+    if feature is None or not values:
+        return None
+    present = [value for value in values if value is not None and value == value]
+    if not present:
+        return is_missing(feature) if operator == "=" else None
+    if not all(isinstance(value, int | float if feature.kind.has_cuts else str) for value in present):
+        return None
+    if operator == "=" and feature.kind is not Kind.ANY:
+        exact = Feature(feature.name, Kind.NUMBER) if feature.kind.is_number else feature
+        return one_of(exact, present, len(present) < len(values))
+    if not feature.kind.is_number:
+        return None
+    cut = (Kind.NUMBER.cut_at_most if operator in ("<=", ">") else Kind.NUMBER.cut_below)(float(present[0]))
+    return (at_most if operator[0] == "<" else above)(feature.name, cut)
+
+
+def passing(test: Simple | None) -> Ways:
+    return ANY_ROW if test is None else [{test.feature: test}]
+
+
+def all_of(tests: Iterable[Ways]) -> Ways:
+    def together(first: Ways, second: Ways) -> Ways:
+        ways = (
+            a | {name: both(a[name], test) if name in a else test for name, test in b.items()}
+            for a, b in product(first, second)
+        )
+        return list(islice((way for way in ways if not any(map(is_never, way.values()))), _MOST_WAYS))
+
+    return reduce(together, tests, ANY_ROW)
+
+
+def any_of(tests: Iterable[Ways]) -> Ways:
+    """Ways that differ on one feature become one. Those that cannot be read are left out."""
+    found: dict[frozenset[str], Ways] = {}
+    given = [way for ways in tests for way in ways]
+    for way in filter(None, given):
+        alike = found.setdefault(frozenset(way), [])
+        for index, known in enumerate(alike[:_MOST_WAYS]):
+            if len(names := [name for name in way if way[name] != known[name]]) <= 1:
+                alike[index] = known | {name: either(known[name], way[name]) for name in names}
+                break
+        else:
+            alike.append(way)
+    return [way for alike in found.values() for way in alike] or given[:1]
+
+
+def as_lists(branches: Iterable[Branch]) -> list[Block]:
+    """A list for each tree among the branches, in which parents must come before their children."""
+    written: set[Branch | None] = {None}
+    walks = (_walk(branch, written) for branch in branches if branch not in written)
+    blocks = (Block.from_walk(walk).numbered() for walk in walks)
+    return list(dict.fromkeys(block for block in blocks if len(block.rules) > 1))
+
+
+def _walk(root: Branch, written: set[Branch | None]) -> Iterator[tuple[int, Rule]]:
+    pending: list[tuple[int, Rule | Branch | None]] = [(0, root)]
+    while pending:
+        depth, item = pending.pop()
+        if isinstance(item, Rule):
+            yield depth, item
+        elif item is None or item in written:
+            yield depth, Rule((), 0.0)
+        else:
+            written.add(item)
+            ways, yes, no = item.ways, item.yes, item.no
+            if len(ways) > 1 and all(len(way) == 1 for way in ways):  # the opposite has only one way
+                ways, yes, no = (
+                    all_of(passing(test.negated()) for way in ways for test in way.values()),
+                    no,
+                    yes,
+                )
+            rules = [Rule(tuple(test for test in way.values() if not is_always(test)), 0.0) for way in ways]
+            rules = [rule for rule in rules if rule.conditions]
+            pending += [(depth, no), *((depth, rule) for rule in reversed(rules))]
+            if rules and yes not in written:
+                pending[-1:] = (depth + 1, yes), (depth, rules[0]._replace(outcome=Block(())))

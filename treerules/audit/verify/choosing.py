@@ -1,0 +1,81 @@
+"""Which exports to run, and on what."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
+from pathlib import PurePath
+from typing import Any
+
+from treerules.audit.verify.connecting import connect
+from treerules.audit.verify.databases import Database, database_for
+from treerules.audit.verify.exports import Export, PythonExport, RuleFile, fresh_sql, saved_sql
+from treerules.audit.verify.sql_files import stated_dialect
+from treerules.core.errors import ExportError, OptionError
+from treerules.core.files import FilePath, read_text
+from treerules.core.ruleset import RuleSet
+from treerules.emit.sql.dialects import DIALECTS, dialect_name
+from treerules.exports.python import to_python
+from treerules.language.parser import load
+
+_EMBEDDED = {"sqlite": "sqlite://", "duckdb": "duckdb://", "clickhouse": "chdb://"}
+_STATED_HASH = re.compile(r"^(?:-- )?Rules: sha256 ([0-9a-f]{64})\b", re.MULTILINE)
+
+
+class Chooser:
+    def __init__(
+        self, rules: RuleSet, stack: ExitStack, database: Any, dialect: str | None, columns: Mapping[str, str]
+    ) -> None:
+        self.rules, self.stack, self.columns = rules, stack, columns
+        self.dialect = None if dialect is None else dialect_name(dialect)
+        self.database = None if database is None else self._open(database, self.dialect)
+        self.notes: list[str] = []
+
+    def fresh(self, max_bytes: int | None) -> list[Export]:
+        if self.database or self.dialect:
+            return [fresh_sql(self.rules, self._speaking(self.dialect), self.columns, max_bytes)]
+        exports: list[Export] = [PythonExport(self.rules, to_python(self.rules))]
+        for dialect in ("sqlite", "duckdb"):
+            if dialect == "duckdb" and not find_spec("duckdb"):
+                self.notes.append("DuckDB is not installed, so it was not checked.")
+                continue
+            try:
+                exports.append(fresh_sql(self.rules, self._speaking(dialect), self.columns, max_bytes))
+            except ExportError as refusal:
+                self.notes.append(f"{DIALECTS[dialect].title} was not checked. {refusal}")
+        return exports
+
+    def saved(self, path: FilePath, expression: str) -> Export:
+        name, suffix = os.fspath(path), PurePath(path).suffix.lower()
+        if suffix == ".rules":
+            return RuleFile(self.rules, load(path), name)
+        if suffix not in (".sql", ".py"):
+            raise OptionError(f"{name} is no .sql, .py or .rules file. A table of rows goes in --data.")
+        text = read_text(path).removeprefix("\ufeff")
+        export = self._code(name, suffix, text, expression)
+        export.stated_hash = next(iter(_STATED_HASH.findall(text)), None)
+        return export
+
+    def _code(self, name: str, suffix: str, text: str, expression: str) -> Export:
+        if suffix == ".py":
+            return PythonExport(self.rules, text, name)
+        dialect = self.dialect or stated_dialect(text)
+        if not dialect and not self.database:
+            raise OptionError(f"{name} does not say which engine it is for. Add --dialect or --database.")
+        return saved_sql(self.rules, text, name, self._speaking(dialect), self.columns, expression)
+
+    def _speaking(self, dialect: str | None) -> Database:
+        if self.database and dialect in (None, self.database.dialect_name):
+            return self.database
+        assert dialect
+        if self.database or dialect not in _EMBEDDED:
+            raise OptionError(
+                f"SQL for {DIALECTS[dialect].title} needs that engine: give it with --database."
+            )
+        return self._open(_EMBEDDED[dialect], dialect)
+
+    def _open(self, database: Any, dialect: str | None) -> Database:
+        if isinstance(database, str):
+            database = self.stack.enter_context(closing(connect(database)))
+        return database_for(database, dialect)

@@ -1,0 +1,160 @@
+"""The tests of a saved Python export: `if` statements in the plain module, and arrays in the NumPy one."""
+
+import ast
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, permutations
+from typing import Any
+
+from treerules.audit.verify.branches import (
+    ANY_ROW,
+    MIRRORED,
+    Branch,
+    Ways,
+    all_of,
+    any_of,
+    as_lists,
+    compared,
+    passing,
+)
+from treerules.core.conditions import Levels, Simple
+from treerules.core.rules import Block
+from treerules.core.schema import Feature, Kind
+from treerules.emit.python.expressions import variable_names
+
+_OPERATORS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_MOST_WAYS_FOLDED = 8
+
+
+def python_lists(source: str, module: Mapping[str, Any], features: Mapping[str, Feature]) -> list[Block]:
+    """`module` is what running the source defines."""
+    reader = _Reader(features)
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.FunctionDef):
+            reader.statements(node.body)
+    steps = _steps(module, features) if "_THRESHOLDS" in module else []
+    return as_lists(reversed(reader.branches + steps))
+
+
+class _Reader:
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self.features = features
+        self.variables = {
+            variable: features[name] for name, variable in variable_names(features.values()).items()
+        }
+        self.branches: list[Branch] = []
+
+    def statements(self, body: Sequence[ast.stmt]) -> Branch | None:
+        rest = None
+        for node in reversed(body):
+            if isinstance(node, ast.If):
+                no = self.statements(node.orelse) if node.orelse else rest
+                rest = self._branch(node.test, self.statements(node.body), no)
+            elif isinstance(node, ast.Return | ast.Assign):
+                rest = self._choice(node.value) or rest
+        return rest
+
+    def _choice(self, node: ast.expr | None) -> Branch | None:
+        if not isinstance(node, ast.IfExp):
+            return None
+        return self._branch(node.test, self._choice(node.body), self._choice(node.orelse))
+
+    def _branch(self, test: ast.expr, yes: Branch | None, no: Branch | None) -> Branch:
+        self.branches.append(Branch(self._ways(test, True), yes, no))
+        return self.branches[-1]
+
+    def _ways(self, node: ast.expr, truth: bool) -> Ways:
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return self._ways(node.operand, not truth)
+        if isinstance(node, ast.BoolOp):
+            join = all_of if isinstance(node.op, ast.And) == truth else any_of
+            return join([self._ways(part, truth) for part in node.values])
+        if isinstance(node, ast.Compare):
+            pairs = zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
+            tests = [self._compared(left, operator, right) for operator, (left, right) in pairs]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("isnan") and node.args:
+            tests = [compared(self._feature(node.args[0]), "=", [None])]
+        elif (feature := self._feature(node)) and feature.kind is Kind.BOOLEAN:
+            tests = [compared(feature, "=", [True])]
+        else:
+            return ANY_ROW
+        return all_of(map(passing, tests)) if truth else any_of(passing(t and t.negated()) for t in tests)
+
+    def _compared(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Simple | None:
+        sign = _OPERATORS.get(type(operator), "=")
+        if self._feature(left) is None:
+            left, sign, right = right, MIRRORED[sign], left
+        try:
+            value = ast.literal_eval(right)
+        except (ValueError, TypeError):
+            return None
+        test = compared(
+            self._feature(left), sign, list(value) if isinstance(value, set | tuple | list) else [value]
+        )
+        return test.negated() if test and isinstance(operator, ast.NotEq | ast.NotIn | ast.IsNot) else test
+
+    def _feature(self, node: ast.expr) -> Feature | None:
+        """A feature's variable, or a look-up such as `row["age"]` and `row.get("age")`."""
+        if isinstance(node, ast.Name):
+            return self.variables.get(node.id)
+        keys = (
+            [node.slice]
+            if isinstance(node, ast.Subscript)
+            else node.args
+            if isinstance(node, ast.Call)
+            else []
+        )
+        return next(
+            (self.features.get(str(key.value)) for key in keys if isinstance(key, ast.Constant)), None
+        )
+
+
+def _steps(module: Mapping[str, Any], features: Mapping[str, Feature]) -> list[Branch]:
+    """The root of each tree in the NumPy module. A step's children come before it."""
+    names = list(module["COLUMNS"])
+    slots, thresholds, children = (module[name].tolist() for name in ("_SLOTS", "_THRESHOLDS", "_CHILDREN"))
+    exits: list[dict[int, Ways]] = [{} for _ in slots]
+    branches: dict[int, Branch] = {}
+    for step in (step for step, slot in enumerate(slots) if slot):
+        column, negated = divmod(slots[step] - 1, 2)
+        no, yes = children[2 * step : 2 * step + 2]
+        if thresholds[step] == -math.inf and (slots[no] - 1) // 2 == column:
+            exits[step] = exits[no]  # a short cut past a run of tests, which missing values walk in full
+        else:
+            name = names[column]
+            test = _at_least(
+                features.get(name), module["_CODES"].get(name), 1 - 2 * negated, thresholds[step]
+            )
+            exits[step] = _folded({yes: passing(test), no: passing(test and test.negated())}, exits)
+        ends = sorted(exits[step], key=lambda end: len(exits[step][end]))
+        branches[step] = Branch(exits[step][ends[0]], branches.get(ends[0]), branches.get(ends[-1]))
+    return [branches[root] for root in module["_ROOTS"].tolist() if root in branches]
+
+
+def _folded(children: dict[int, Ways], exits: list[dict[int, Ways]]) -> dict[int, Ways]:
+    """A test takes several steps. Where a step and its children lead to only two others, the ways there."""
+    for inner, other in permutations(children, 2):
+        ends = exits[inner]
+        if other in ends or (ends and ends.keys() == exits[other].keys()):
+            onward = {inner: ends, other: {other: ANY_ROW} if other in ends else exits[other]}
+            return {
+                end: any_of(all_of([children[child], onward[child].get(end, [])]) for child in children)[
+                    :_MOST_WAYS_FOLDED
+                ]
+                for end in ends
+            }
+    return children
+
+
+def _at_least(
+    feature: Feature | None, codes: Mapping[str, int] | None, sign: int, threshold: float
+) -> Simple | None:
+    """`sign * value >= threshold`, where text has its code, unseen text the next, and true is 1."""
+    if feature is None or feature.kind.is_number:
+        return compared(feature, ">=" if sign > 0 else "<=", [sign * threshold])
+    if feature.kind is Kind.BOOLEAN:
+        return compared(feature, "=", [flag for flag in (False, True) if sign * flag >= threshold])
+    codes = codes or {}
+    unseen = sign * len(codes) >= threshold
+    listed = frozenset(level for level, code in codes.items() if (sign * code >= threshold) != unseen)
+    return Levels(feature.name, unseen, listed)

@@ -1,0 +1,148 @@
+"""The CASE expressions of a saved SQL export, read with sqlglot."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from treerules.audit.verify.branches import (
+    ANY_ROW,
+    MIRRORED,
+    Branch,
+    Ways,
+    all_of,
+    any_of,
+    as_lists,
+    compared,
+    passing,
+)
+from treerules.core.conditions import Simple
+from treerules.core.rules import Block
+from treerules.core.schema import Feature, Kind
+from treerules.emit.sql.dialects import DIALECTS
+from treerules.emit.sql.names import folded
+
+_OPERATORS: dict[type, str] = {
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.EQ: "=",
+    exp.NEQ: "=",
+}
+_PARSER_FRAMES = 20_000  # sqlglot takes some 30 for each CASE that nests
+_UNKNOWN = object()
+
+
+def sql_lists(sql: str, dialect: str, features: Mapping[str, Feature]) -> list[Block]:
+    """`features` are by their columns' names. There are no lists if the SQL cannot be parsed."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _PARSER_FRAMES))
+    try:
+        statement = sqlglot.parse_one(sql, {"sqlserver": "tsql"}.get(dialect, dialect))
+        return _Reader(dialect, features).lists(statement)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return []
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class _Reader:
+    def __init__(self, dialect: str, features: Mapping[str, Feature]) -> None:
+        self.dialect = DIALECTS[dialect]
+        self.text_end = (
+            "|" if dialect == "sqlserver" else ""
+        )  # which keeps trailing spaces from being ignored
+        self.features = {folded(name, self.dialect): feature for name, feature in features.items()}
+
+    def lists(self, statement: Any) -> list[Block]:
+        nodes = list(statement.find_all(exp.Alias, exp.Case))
+        for alias in (node for node in nodes if isinstance(node, exp.Alias)):
+            is_input = "_input_" in alias.alias or not alias.find(exp.Case)
+            if is_input and (feature := self._feature(alias.this)):
+                self.features.setdefault(folded(alias.alias, self.dialect), feature)
+        branches: list[Branch] = []
+        first: dict[int, Branch | None] = {}
+        for case in reversed([node for node in nodes if isinstance(node, exp.Case)]):
+            default = case.args.get("default")
+            rest = default and first.get(id(default.unnest()))
+            for arm in reversed(case.args["ifs"]):
+                test = exp.EQ(this=case.this.copy(), expression=arm.this.copy()) if case.this else arm.this
+                rest = Branch(self._ways(test, True), first.get(id(arm.args["true"].unnest())), rest)
+                branches.append(rest)
+            first[id(case)] = rest
+        return as_lists(reversed(branches))
+
+    def _ways(self, node: Any, truth: bool) -> Ways:
+        """The rows for which a predicate has that truth value. NULL has neither."""
+        node = node.unnest()
+        if isinstance(node, exp.Not):
+            return self._ways(node.this, not truth)
+        if isinstance(node, exp.And | exp.Or):
+            join = all_of if isinstance(node, exp.And) == truth else any_of
+            return join([self._ways(part, truth) for part in node.flatten()])
+        if isinstance(node, exp.Between):
+            ends = (
+                self._compared(node.this, ">=", node.args["low"]),
+                self._compared(node.this, "<=", node.args["high"]),
+            )
+            return (all_of if truth else any_of)(self._having(end, truth) for end in ends)
+        if isinstance(node, exp.IsNan):
+            return self._having(compared(self._feature(node.this), "=", [None]), truth)
+        if isinstance(node, exp.Is):
+            test = self._compared(node.this, "=", node.expression)
+            return passing(test if truth != bool(node.args.get("negate")) else test and test.negated())
+        if isinstance(node, exp.In):
+            return self._having(self._compared(node.this, "=", *node.expressions), truth)
+        if operator := _OPERATORS.get(type(node)):
+            left, right = node.this, node.expression
+            test = self._compared(left, operator, right) or self._compared(right, MIRRORED[operator], left)
+            return self._having(test, truth != isinstance(node, exp.NEQ))
+        feature = self._feature(node)
+        if feature and feature.kind is Kind.BOOLEAN:
+            return passing(compared(feature, "=", [truth]))
+        return ANY_ROW
+
+    def _having(self, test: Simple | None, truth: bool) -> Ways:
+        return passing(test if truth else test and test.negated().or_missing(False))
+
+    def _compared(self, operand: Any, operator: str, *constants: Any) -> Simple | None:
+        feature = self._feature(operand)
+        return compared(feature, operator, [self._constant(node, feature) for node in constants if feature])
+
+    def _feature(self, node: Any) -> Feature | None:
+        """The one column of an operand, whatever casts and collations surround it."""
+        columns = [node] if isinstance(node, exp.Column) else node.find_all(exp.Column)
+        found = {self.features.get(folded(column.name, self.dialect)) for column in columns} - {None}
+        return found.pop() if len(found) == 1 else None
+
+    def _constant(self, node: Any, feature: Feature) -> Any:
+        if isinstance(node, exp.Null | exp.Boolean):
+            return node.this
+        try:
+            text = _spelling(node)
+            return float(text) if feature.kind.has_cuts else text.removesuffix(self.text_end)
+        except ValueError:
+            return _UNKNOWN
+
+
+def _spelling(node: Any) -> str:
+    """The digits or the text of a constant, in any of the ways that the dialects write one."""
+    function = node.name.upper() if isinstance(node, exp.Anonymous) else None
+    if isinstance(node, exp.HexString):
+        return bytes.fromhex(node.name).decode()
+    if isinstance(node, exp.Literal | exp.National | exp.ByteString):
+        return node.name.encode("latin-1").decode() if node.args.get("is_bytes") else node.name
+    if isinstance(node, exp.Neg):
+        return f"-{_spelling(node.this)}"
+    if isinstance(node, exp.Chr) or function == "NCHAR":
+        return "".join(chr(int(_spelling(code))) for code in node.expressions)
+    if isinstance(node, exp.DPipe) or (isinstance(node, exp.Add) and node.find(exp.National)):
+        return _spelling(node.this) + _spelling(node.expression)
+    if isinstance(node, exp.Paren | exp.Cast | exp.Collate | exp.Introducer):
+        return _spelling(node.expression if isinstance(node, exp.Introducer) else node.this)
+    if function in ("LIKELY", "BINARY") and node.expressions:
+        return _spelling(node.expressions[0])
+    raise ValueError("It is no constant.")
