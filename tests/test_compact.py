@@ -79,15 +79,16 @@ def test_the_result_reads_back_and_carries_true_counts(short, penguins):
     assert short.size.conditions < 10 and held_out(short, "accuracy") > 0.95
 
 
-def test_no_shorter_threshold_splits_the_column_alike(short, penguins):
+def test_no_shorter_threshold_splits_the_column_and_its_float32_form_alike(short, penguins):
     tests = [test for test in short.conditions() if isinstance(test, Ranges)]
     assert tests
     for test in tests:
-        values = penguins[test.feature]
+        column = penguins[test.feature].to_numpy()
+        values = np.array([column, column.astype(np.float32)])
         for cut in test.cuts:
             digits = len(f"{cut:g}".replace(".", "").strip("0"))
             for shorter in (float(f"{value:.{digits - 1}g}") for value in cut * np.linspace(0.5, 2, 300)):
-                assert digits == 1 or (values <= shorter).sum() != (values <= cut).sum()
+                assert digits == 1 or ((values <= shorter) != (values <= cut)).any()
 
 
 def test_the_held_out_score_is_no_training_score():

@@ -26,7 +26,7 @@ from treerules.learn.kernels.layout import (
 )
 from treerules.learn.kernels.sorting import select
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
-from treerules.learn.thresholds import SortedColumn, midpoints
+from treerules.learn.thresholds import SortedColumn, is_safe, midpoints, safe_midpoints
 
 _FEWEST_ROWS_PER_JOB = 100
 _SUBTREES_PER_WORKER = 4
@@ -50,7 +50,7 @@ class Grower:
             shared &= self.data.rows > _FEWEST_ROWS_PER_JOB * max(self.data.level_counts)
         grown = _grow_shared(root) if shared and self.data.is_large else root.finish().grown()
         grown.label(self.tie_order)
-        self.set_thresholds(grown.tests)
+        self.set_thresholds(grown.tests, parallel)
         return grown
 
     def start(self, weights: Floats | None = None, seed: int = 0) -> "Job":
@@ -84,8 +84,8 @@ class Grower:
         x = np.arange(weights.sum() + 1)
         return x * np.log2(np.maximum(x, 1))
 
-    def set_thresholds(self, tests: NDArray[Any]) -> None:
-        """Midpoints that print well, or with `seen_values` the last training value up to the midpoint."""
+    def set_thresholds(self, tests: NDArray[Any], parallel: bool = False) -> None:
+        """Short midpoints that suit float32, or with `seen_values` the last value up to the midpoint."""
         tests["threshold"] = np.inf  # where the only cut is between present and missing
         cut = np.flatnonzero(tests["high_row"] >= 0)
         columns, low_rows, high_rows = (tests[field][cut] for field in ("column", "low_row", "high_row"))
@@ -97,15 +97,24 @@ class Grower:
                 self.data.values[column][high_rows[own]],
             )
         thresholds = midpoints(low, high, rounded=not self.seen_values)
+        unsorted = [column for column, _ in groups if column not in self._sorted]
+        in_threads(self._sort, unsorted, parallel and self.data.rows > CELLS_WORTH_A_THREAD)
+        below, above = np.empty(len(cut)), np.empty(len(cut))
         for column, own in groups:
-            if column not in self._sorted:
-                self._sorted[column] = SortedColumn(np.sort(self.data.values[column]))
-            seen = self._sorted[column]
-            if self.seen_values:
-                thresholds[own] = seen.last_up_to(thresholds[own])
-            else:
-                thresholds[own] = seen.made_safe(thresholds[own], low[own], high[own])
+            below[own], above[own] = self._sorted[column].neighbours(thresholds[own])
+        if self.seen_values:
+            thresholds = below
+        elif (unsafe := ~is_safe(thresholds, below, above)).any():
+            # Nearly all can stay in their own gap, which is settled for every column at once.
+            moved = np.where(unsafe, safe_midpoints(below, above), thresholds)
+            for column in np.unique(columns[np.isnan(moved)]).tolist():
+                own = np.flatnonzero(np.isnan(moved) & (columns == column))
+                moved[own] = self._sorted[column].made_safe(thresholds[own], low[own], high[own])
+            thresholds = moved
         tests["threshold"][cut] = thresholds + 0.0
+
+    def _sort(self, column: int) -> None:
+        self._sorted[column] = SortedColumn(np.sort(self.data.values[column]))
 
 
 class Job:

@@ -1,8 +1,10 @@
 """Where between two training values a threshold goes."""
 
+from functools import cached_property
+
 import numpy as np
 
-from treerules.core.table import Floats
+from treerules.core.table import Flags, Floats
 
 
 def midpoints(low: Floats, high: Floats, rounded: bool = True) -> Floats:
@@ -16,43 +18,55 @@ def midpoints(low: Floats, high: Floats, rounded: bool = True) -> Floats:
     return np.where((low <= short) & (short < high), short, middle)
 
 
+def is_safe(thresholds: Floats, below: Floats, above: Floats) -> Flags:
+    """Whether the values next to each threshold stay on their sides when they are stored as float32.
+
+    18.1 is then 18.1000004, and so passes `x > 18.1`.
+    """
+    return (_as_float32(below) <= thresholds) & (thresholds < _as_float32(above))
+
+
+def safe_midpoints(below: Floats, above: Floats) -> Floats:
+    """NaN where float32 cannot tell the two values apart."""
+    start, end = np.maximum(below, _as_float32(below)), np.minimum(above, _as_float32(above))
+    middle = midpoints(below, above)
+    outside = (middle < start) | (middle >= end)
+    if outside.any():
+        middle[outside] = np.where(start < end, midpoints(start, end), np.nan)[outside]
+    return middle
+
+
 class SortedColumn:
-    """A column's training values. Stored as float32, 18.1 is 18.1000004, and so passes `x > 18.1`."""
+    """A column's training values in order, with any missing ones last."""
 
     def __init__(self, values: Floats) -> None:
-        """The values must be in order, with any missing ones last."""
-        self.values = values[: np.searchsorted(values, np.nan)]
-        with np.errstate(over="ignore"):
-            self.singles = self.values.astype(np.float32)
+        self.values = values[: values.searchsorted(np.nan)]
 
-    def last_up_to(self, thresholds: Floats) -> Floats:
-        return self.values[self._index_above(thresholds) - 1]
-
-    def is_safe(self, thresholds: Floats) -> np.ndarray:
-        """Whether every value stays on its side of a threshold when it is rounded to float32."""
-        above = self._index_above(thresholds)
-        return (self.singles[above - 1] <= thresholds) & (thresholds < self.singles[above])
+    def neighbours(self, thresholds: Floats) -> tuple[Floats, Floats]:
+        """The last value up to each threshold, and the first above it."""
+        return self._around(self.values.searchsorted(thresholds, "right"))
 
     def made_safe(self, thresholds: Floats, low: Floats, high: Floats) -> Floats:
         """Each unsafe threshold moved to the nearest safe gap within `low <= threshold < high`.
 
         It stays where there is none, because float32 cannot tell `low` from `high`.
         """
-        unsafe = np.flatnonzero(~self.is_safe(thresholds))
-        if not len(unsafe):
-            return thresholds
-        values, singles, moved = self.values, self.singles, thresholds.copy()
-        single = singles[self._index_above(thresholds[unsafe]) - 1]
+        below, above = self.neighbours(thresholds)
+        unsafe, single = ~is_safe(thresholds, below, above), _as_float32(below)
         for side in ("left", "right"):  # the right gap wins: it is most often the threshold's own
-            above = np.searchsorted(singles, single, side).clip(1, len(values) - 1)
-            below = above - 1
-            fits = (low[unsafe] <= values[below]) & (values[above] <= high[unsafe])
-            start, end = np.maximum(values[below], singles[below]), np.minimum(values[above], singles[above])
-            middle = midpoints(values[below], values[above])
-            middle = np.where((start <= middle) & (middle < end), middle, midpoints(start, end))
-            fits &= start < end
-            moved[unsafe[fits]] = middle[fits]
-        return moved
+            below, above = self._around(np.searchsorted(self._singles, single, side))
+            middle = safe_midpoints(below, above)
+            thresholds = np.where(unsafe & (low <= middle) & (middle < high), middle, thresholds)
+        return thresholds
 
-    def _index_above(self, thresholds: Floats) -> np.ndarray:
-        return np.searchsorted(self.values, thresholds, "right").clip(1, len(self.values) - 1)
+    @cached_property
+    def _singles(self) -> np.ndarray:
+        return _as_float32(self.values)
+
+    def _around(self, indices: np.ndarray) -> tuple[Floats, Floats]:
+        return self.values.take(indices - 1, mode="clip"), self.values.take(indices, mode="clip")
+
+
+def _as_float32(values: Floats) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)

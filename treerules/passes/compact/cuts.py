@@ -11,7 +11,7 @@ import numpy as np
 from treerules.core.conditions import Ranges, Simple
 from treerules.core.schema import Kind
 from treerules.core.table import Floats, Integers
-from treerules.learn.thresholds import SortedColumn
+from treerules.learn.thresholds import SortedColumn, is_safe
 from treerules.passes.compact.job import Job, spread
 from treerules.passes.compact.lesson import Lesson
 from treerules.passes.compact.lines import Line, passing, reaching
@@ -106,4 +106,4 @@ def roundest(low: float, high: float, near: float, column: SortedColumn) -> floa
         rounded = (float(exact.quantize(unit, way)) + 0.0 for way in (ROUND_FLOOR, ROUND_CEILING))
         candidates += sorted(rounded, key=lambda number: abs(number - near))
     fitting = np.array([*(number for number in candidates if low <= number < high), low])
-    return float(fitting[column.is_safe(fitting).argmax()])
+    return float(fitting[is_safe(fitting, *column.neighbours(fitting)).argmax()])
