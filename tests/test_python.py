@@ -232,6 +232,17 @@ def test_the_script_scores_a_csv_as_the_command_does(tmp_path, cli, numpy):
     assert run().stderr == "Error: line 8: Column 'income' takes number values, not 'lots'.\n"
 
 
+def test_the_script_reads_a_question_mark_as_the_command_does(tmp_path, cli):
+    rules = tr.parse('if a is missing then 1 if a = "x" then 2 if b = "?" then 3 else 4')
+    (tmp_path / "model.py").write_text(tr.to_python(rules), encoding="utf-8")
+    (tmp_path / "data.csv").write_text("a,b\n?,y\ny,?\n")
+    tr.save(rules, tmp_path / "model.rules")
+    script = subprocess.run(
+        [sys.executable, "model.py", "data.csv"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert script.stdout == cli("predict", "model.rules", "data.csv").stdout == "prediction\n1\n3\n"
+
+
 def test_modules_pass_ruff_and_are_python_3_8(tmp_path):
     models = [LOANS, tr.parse("else 1.5"), ENSEMBLES["many classes"](), ENSEMBLES["one class a tree"]()]
     models += [generate.model(kind, seed) for kind in generate.MAKERS for seed in range(10)]

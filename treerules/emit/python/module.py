@@ -37,6 +37,7 @@ def render_module(template: str, rules: RuleSet, **values: Any) -> str:
         missing_words=list(map(literal, cells.MISSING_WORDS)),
         boolean_labels=any(isinstance(label, bool) for label in rules.classes),
         spellings=_spellings(rules),
+        with_question_mark=_with_question_mark(rules),
         scored=rules.combine is not Combine.FIRST,
         ensemble=len(rules.lists) > 1,
         has_probabilities=rules.is_classifier and rules.has_probabilities,
@@ -58,6 +59,13 @@ def _spellings(rules: RuleSet) -> list[str]:
     tidied = {(name, cells.tidy(level)): level for name, level in untidy if cells.tidy(level)}
     entries = {key: tidied[key] for key in sorted(tidied.keys() - set(named))} | untidy
     return [f"{literal(key)}: {literal(level)}" for key, level in entries.items()]
+
+
+def _with_question_mark(rules: RuleSet) -> list[str]:
+    """The columns in which `?` is a category. In other text it is missing."""
+    tests = (test for test in simple_parts(rules.conditions()) if isinstance(test, Levels))
+    named = {test.feature for test in tests if "?" in test.values}
+    return [literal(f.name) for f in rules.used_features if f.name in named or "?" in (f.levels or ())]
 
 
 def listed(start: str, items: Iterable[str], end: str, indent: int = 0) -> str:
