@@ -34,7 +34,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import treerules as tr
 from benchmarks.timing import best_time, print_table, synthetic
-from treerules.core.memory import bulk_allocation
+from treerules.util.allocation import bulk_allocation
 
 EXPORTS = {
     "to_sql": tr.to_sql,

@@ -19,7 +19,7 @@ import pandas as pd
 
 import treerules as tr
 from benchmarks.timing import best_time, geometric_mean, print_table, synthetic
-from treerules.core.rules import Block
+from treerules.model.rules import Block
 
 
 def fitted(frame, **options):

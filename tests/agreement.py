@@ -1,7 +1,7 @@
 """The promise as one assertion: the evaluator and every export give the written rules' answer."""
 
 import treerules as tr
-from treerules.core.evaluate import predictions
+from treerules.runtime.predict import Outputs
 from treerules.tables.reading import read_for
 
 
@@ -10,7 +10,7 @@ def assert_exports_agree(rules, frame):
     table = read_for(rules, frame)
     reread = tr.parse(tr.to_text(rules))
     assert reread == rules
-    assert (predictions(reread, table) == predictions(rules, table)).all()
+    assert (Outputs(reread, table).predictions() == Outputs(rules, table).predictions()).all()
     result = tr.verify(rules, table, max_rows=500)
     assert result.ok, result
     assert [check.export for check in result.checks] == ["Python", "SQLite", "DuckDB"], result

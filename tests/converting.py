@@ -7,7 +7,7 @@ import pandas as pd
 
 import treerules as tr
 from tests.agreement import assert_exports_agree
-from treerules.core.probes import probe_rows
+from treerules.logic.probes import probe_rows
 
 NUMBERS = ["tenths", "income", "signed", "gappy"]
 TEXTS = ["job", "shop"]

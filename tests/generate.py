@@ -7,9 +7,9 @@ import random
 import pandas as pd
 
 import treerules as tr
-from treerules.core.conditions import (
-    Fallback,
+from treerules.model.conditions import (
     Levels,
+    Surrogates,
     above,
     at_most,
     both,
@@ -18,10 +18,12 @@ from treerules.core.conditions import (
     one_of,
     simple_parts,
 )
-from treerules.core.rules import Block, Rule, Support
-from treerules.core.ruleset import Combine, Link, RuleSet
-from treerules.core.schema import Feature, Kind, Target
-from treerules.core.tree import Tree, extract
+from treerules.model.extract import extract
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule, Support
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind, Target
+from treerules.model.tree import Tree
 
 FEATURES = (
     Feature("x", Kind.NUMBER),
@@ -68,7 +70,7 @@ def tree(rng, leaf, depth=4, features=FEATURES, surrogates=False, blend=False):
     while pending:
         node, level = pending.pop()
         if level == depth or (level and rng.random() < 0.2):
-            grown.leaves[node] = leaf()
+            grown.set_leaf(node, leaf())
             continue
         test = condition(rng, rng.choice(features))
         if blend:
@@ -76,7 +78,7 @@ def tree(rng, leaf, depth=4, features=FEATURES, surrogates=False, blend=False):
             grown.shares[node] = float(rng.randint(1, 9)), float(rng.randint(1, 9))
         elif surrogates and rng.random() < 0.7:
             tests = (condition(rng, feature).or_missing(False) for feature in rng.sample(features, 2))
-            test = Fallback(tuple(tests), rng.random() < 0.5)
+            test = Surrogates(tuple(tests), rng.random() < 0.5)
         grown.tests[node] = (test,)
         pending += [(grown.add(node, on_yes), level + 1) for on_yes in (True, False)]
     return grown
@@ -128,7 +130,7 @@ def boosted(rng, features=FEATURES):
         target=Target("y", classes),
         features=features,
         combine=Combine.SUM,
-        feeds=tuple(range(scores)) * 3 if scores > 1 else (),
+        tree_class=tuple(range(scores)) * 3 if scores > 1 else (),
         base=tuple(rng.uniform(-1, 1) for _ in range(scores)),
         link=rng.choice(links if classes else [link for link in Link if link is not Link.SOFTMAX]),
         scale=rng.choice([1.0, 1.0, 0.5]),

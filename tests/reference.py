@@ -2,8 +2,8 @@
 
 import math
 
-from treerules.core.conditions import holds
-from treerules.core.rules import Block
+from treerules.model.conditions import holds
+from treerules.model.rules import Block
 
 
 def fire(rules, block, row):
@@ -32,7 +32,9 @@ def _mix(rules, branches, row):
 def scores(rules, row):
     totals = list(rules.base or [0.0] * rules.score_count)
     for place, block in enumerate(rules.lists):
-        for offset, score in enumerate(fire(rules, block, row)[1], rules.feeds[place] if rules.feeds else 0):
+        for offset, score in enumerate(
+            fire(rules, block, row)[1], rules.tree_class[place] if rules.tree_class else 0
+        ):
             totals[offset] += score
     return [total / rules.divisor for total in totals]
 

@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 
 from tests import generate
-from treerules.core.rules import Block
-from treerules.core.schema import Feature, Kind
+from treerules.model.rules import Block
+from treerules.model.schema import Feature, Kind
 
 FEW_VALUED = (Feature("a", Kind.BOOLEAN), Feature("b", Kind.BOOLEAN), *generate.FEATURES[3:])
 

@@ -4,19 +4,20 @@ import math
 import random
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
 import treerules as tr
 from tests import generate
-from treerules.core.conditions import at_most, is_missing, one_of
-from treerules.core.rules import Block, Rule, Support
-from treerules.core.ruleset import Combine, Link, RuleSet
-from treerules.core.schema import Feature, Kind, Target
-from treerules.core.tree import Tree, extract
+from tests.paths import PENGUINS_CSV
+from treerules.model.conditions import at_most, is_missing, one_of
+from treerules.model.extract import extract
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule, Support
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind, Target
+from treerules.model.tree import Tree
 
-PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 TEXTS = (
     "it's",
     'a"b',
@@ -126,9 +127,9 @@ def _path(depth, leaf, blend=False):
         )
         if blend:
             tree.shares[node] = (1.0, 99.0) if outer else (99.0, 1.0)
-        tree.leaves[tree.add(node, outer)] = leaf(level)
+        tree.set_leaf(tree.add(node, outer), leaf(level))
         node = tree.add(node, not outer)
-    tree.leaves[node] = leaf(depth)
+    tree.set_leaf(node, leaf(depth))
     return tree
 
 
@@ -149,7 +150,7 @@ def bushy(depth=12):
     while pending:
         node, low, high = pending.pop()
         if high - low == 1:
-            tree.leaves[node] = Rule((), float(low))
+            tree.set_leaf(node, Rule((), float(low)))
             continue
         middle = (low + high) // 2
         tree.tests[node] = (at_most("x", float(middle), middle % 3 == 0),)
@@ -169,17 +170,17 @@ def stumps(count=3000, vectors=False, size=1.0):
         trees.append(Tree())
         trees[-1].tests[trees[-1].add()] = (at_most("xy"[place % 2], float(rng.randint(0, 40))),)
         for side in (True, False):
-            trees[-1].leaves[trees[-1].add(0, side)] = leaf()
+            trees[-1].set_leaf(trees[-1].add(0, side), leaf())
     how = {"combine": Combine.MEAN} if vectors else {"combine": Combine.SUM, "link": Link.LOGISTIC}
     return extract(trees, target=Target("t", (0, 1)), features=(X, Y), **how)
 
 
 def learned(**options):
-    return tr.fit(PENGUINS, target="species", **options)
+    return tr.fit(PENGUINS_CSV, target="species", **options)
 
 
 def converted(library):
-    frame = pd.read_csv(PENGUINS)
+    frame = pd.read_csv(PENGUINS_CSV)
     labels = frame.pop("species").factorize()[0]
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     if library == "lightgbm":

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import xml.etree.ElementTree as ElementTree
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,8 @@ import pytest
 import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
+from tests.paths import DATA, ROOT
 
-ROOT = Path(__file__).parents[1]
-DATA = ROOT / "tests" / "data"
 TABLES = [ROOT / "examples" / "penguins.csv", DATA / "credit.csv", DATA / "soybean.csv"]
 
 

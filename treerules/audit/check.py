@@ -5,21 +5,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from treerules.core.boxes import overlap
-from treerules.core.conditions import Levels, simple_parts
-from treerules.core.cover import Cover, OutOfWork
-from treerules.core.errors import OptionError, suggestion
-from treerules.core.memory import bulk_allocation
-from treerules.core.progress import log
-from treerules.core.reach import Reach, Visit
-from treerules.core.rules import Block, Rule
-from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.schema import Label
-from treerules.core.space import Box, atoms
-from treerules.core.spelling import number_text
-from treerules.exports import as_rules
 from treerules.language.literals import write_name, write_value
 from treerules.language.phrases import write_condition
+from treerules.logic.boxes import overlap
+from treerules.logic.cover import Cover, OutOfWork
+from treerules.logic.reach import Reach, Visit
+from treerules.logic.space import Box, atoms
+from treerules.model.bounds import number_text
+from treerules.model.conditions import Levels, simple_parts
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Label
+from treerules.util.allocation import bulk_allocation
+from treerules.util.errors import OptionError, suggestion
+from treerules.util.progress import log
 
 _MOST_NAMED = 5
 _WORK_TO_NAME, _WORK_PER_SURROGATE = 200_000, 20
@@ -40,16 +39,13 @@ class Finding(NamedTuple):
         return f"line {self.line}: {self.kind}: {self.message}"
 
 
-def check(
-    rules: Any, *, forbidden: Iterable[str] = (), min_rows: float | None = None, data: Any = None
-) -> list[Finding]:
+def check(rules: RuleSet, *, forbidden: Iterable[str] = (), min_rows: float | None = None) -> list[Finding]:
     """The findings, in file order. Rules that merely overlap are none: the first match decides.
 
     `forbidden` names columns that no rule may read, in any letter case; one that the rules do not know is
     an error. A rule of fewer than `min_rows` training rows is thin. By default, in a single list, that is a
     rule of one row, or of up to four where the average rule has fifty times as many.
     """
-    rules = as_rules(rules, data)
     if min_rows is not None and not min_rows >= 0:
         raise OptionError(f"min_rows cannot be {min_rows}: use a number of rows, or 0 for no limit.")
     checker = _Checker(rules, _forbidden_features(rules, forbidden), min_rows)
@@ -150,10 +146,10 @@ class _Checker:
         cover = Cover(reach.space, [reach.boxes[place] for place in near], self.work_to_name - cost)
         needed = 0
         with suppress(OutOfWork):
-            if cover.escape(region, (1 << len(near)) - 1) is None:
+            if cover.find_uncovered(region, (1 << len(near)) - 1) is None:
                 needed = (1 << len(near)) - 1
                 for spare in reversed(range(len(near))):
-                    if cover.escape(region, needed ^ 1 << spare) is None:
+                    if cover.find_uncovered(region, needed ^ 1 << spare) is None:
                         needed ^= 1 << spare
         self.work_to_name = cover.work
         return [near[bit] for bit in atoms(needed)]

@@ -8,26 +8,25 @@ import numpy as np
 import pandas as pd
 
 from treerules.audit.means import node_means
-from treerules.core.errors import OptionError, choose
-from treerules.core.outline import Outline, outline
-from treerules.core.rules import Rule
-from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.table import Floats
-from treerules.exports import as_rules
+from treerules.compile.outline import Outline, outline
+from treerules.compile.totals import shown_answer
+from treerules.model.rules import Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Floats
+from treerules.util.errors import OptionError, choose
 
 
 def importances(
-    rules: Any, data: Any = None, *, target: str | None = None, criterion: str = "gini"
+    rules: RuleSet, data: Any = None, *, target: str | None = None, criterion: str = "gini"
 ) -> "pd.Series[float]":
     """Each feature's share of the decrease in impurity, largest first. All are zero if nothing is split.
 
     The figures stored in the rules are used, unless `data` is given to count them on. Impurity is the
     `criterion` ("gini" or "entropy") for classes, and the variance for values and boosted scores.
     """
-    rules = as_rules(rules, data, target)
     choose("criterion", criterion, ("gini", "entropy"))
     if data is not None:
-        from treerules.audit.counting import counted_on
+        from treerules.runtime.counting import counted_on
 
         rules = counted_on(rules, data, target)
     if not has_figures(rules):
@@ -48,7 +47,7 @@ def importances(
 def has_figures(rules: RuleSet) -> bool:
     """Whether every rule says how much training data it covers."""
     return all(
-        rule.support and rule.support.mass is not None for block in rules.lists for rule in block.leaves()
+        support and support.mass is not None for block in rules.lists for support in block.answers.supports
     )
 
 
@@ -69,10 +68,7 @@ def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
 
 def _answer(rules: RuleSet, leaf: Rule) -> tuple[float, ...]:
     """The class shares at a leaf, or its value or scores."""
-    if rules.is_classifier and rules.combine in (Combine.FIRST, Combine.VOTE):
-        shares = leaf.support and leaf.support.probabilities
-        return shares or tuple(float(label == leaf.outcome) for label in rules.target.classes)
-    return rules.scores_of(leaf)
+    return shown_answer(rules, leaf) or tuple(float(label == leaf.outcome) for label in rules.target.classes)
 
 
 def _squared_distance(own: Floats, parents: Floats) -> Floats:

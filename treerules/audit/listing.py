@@ -4,11 +4,12 @@ from functools import cache
 from math import isclose
 from typing import Any, NamedTuple
 
-from treerules.core.conditions import Condition
-from treerules.core.outline import outline
-from treerules.core.rules import Block, Rule
-from treerules.core.ruleset import Combine, Link, RuleSet
+from treerules.compile.outline import outline
 from treerules.language.phrases import write_condition
+from treerules.model.conditions import Condition
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
 
 NO_CONDITIONS = "no earlier rule holds"
 
@@ -56,7 +57,7 @@ class Listing:
     def predicts_alone(self) -> bool:
         """Whether a rule's outcome is a prediction of its own, and not a term of a score."""
         rules = self.rules
-        scalar_class = rules.is_classifier and (rules.score_count == 1 or bool(rules.feeds))
+        scalar_class = rules.is_classifier and (rules.score_count == 1 or bool(rules.tree_class))
         averaged = rules.combine is Combine.MEAN and rules.link is Link.IDENTITY and rules.scale == 1
         return rules.combine in (Combine.FIRST, Combine.VOTE) or (averaged and not scalar_class)
 

@@ -1,47 +1,28 @@
-"""The average answer at every node of an outline."""
+"""The average answer at every node of an outline, as arrays."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from treerules.core.outline import Outline
-from treerules.core.rules import Rule
-from treerules.core.table import Floats, Integers
+from treerules.compile.outline import Outline
+from treerules.compile.totals import node_totals
+from treerules.model.rules import Rule
+from treerules.model.table import Floats, Integers
 
 
 class NodeMeans(NamedTuple):
     masses: Floats
-    """The training weight that reached each node. A rule without figures counts as one."""
+    """A rule without support counts as one."""
     means: Floats
+    """A node that no training row reached has its parent's."""
     parents: Integers
 
 
 def node_means(shape: Outline, answer: Callable[[Rule], tuple[float, ...]]) -> NodeMeans:
-    nodes = shape.nodes
-    leaves = [node.leaf for node in nodes if node.leaf]
-    at_leaf = np.array([node.leaf is not None for node in nodes])
-    answers = np.array([answer(leaf) for leaf in leaves])
-    parents, depths = np.array([node.parent for node in nodes]), [0]
-    for node in nodes[1:]:
-        depths.append(depths[node.parent] + 1)
-
-    # Each row holds a node's weighted answers and then its weight, and is added to its parent's.
-    sums = np.zeros((len(nodes), answers.shape[1] + 1))
-    weights = np.array([_mass(leaf) for leaf in leaves])[:, None]
-    sums[at_leaf] = np.hstack([weights * answers, weights])
-    levels = np.split(np.argsort(depths), np.bincount(depths).cumsum()[:-1])
-    for level in reversed(levels[1:]):
-        np.add.at(sums, parents[level], sums[level])
-    masses = sums[:, -1]
-    means = sums[:, :-1] / np.where(masses > 0, masses, 1)[:, None]
-    for level in levels[1:]:
-        empty = level[masses[level] == 0]
-        means[empty] = means[parents[empty]]
-    means[at_leaf] = answers
-    return NodeMeans(masses, means, parents)
-
-
-def _mass(leaf: Rule) -> float:
-    mass = leaf.support.mass if leaf.support else None
-    return 1.0 if mass is None else mass
+    totals = node_totals(shape, answer)
+    means: list[tuple[float, ...]] = []
+    for node, total in zip(shape.nodes, totals, strict=True):
+        means.append(total.answer or (means[node.parent] if means else (0.0,) * len(totals[-1].answer)))
+    parents = [node.parent for node in shape.nodes]
+    return NodeMeans(np.array([total.mass for total in totals]), np.array(means), np.array(parents))

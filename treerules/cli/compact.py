@@ -8,8 +8,8 @@ import treerules
 from treerules.cli import shared
 from treerules.cli.shared import class_weights
 from treerules.cli.table_options import TableAt
-from treerules.core.errors import OptionError
-from treerules.core.files import write
+from treerules.util.errors import OptionError
+from treerules.util.files import write
 
 
 def compact(

@@ -8,7 +8,7 @@ import typer
 import treerules
 from treerules.cli import shared
 from treerules.cli.table_options import TableAt
-from treerules.core.progress import log
+from treerules.util.progress import log
 
 
 def convert(

@@ -12,9 +12,9 @@ from treerules.cli.shared import (
     RulesPath,
 )
 from treerules.cli.table_options import TableAt
-from treerules.core.errors import OptionError
-from treerules.core.files import STANDARD_STREAM, replacing, write
-from treerules.core.progress import log
+from treerules.util.errors import OptionError
+from treerules.util.files import STANDARD_STREAM, replacing, write
+from treerules.util.progress import log
 
 Target = Annotated[
     str | None,
@@ -69,7 +69,7 @@ def explain(
     if row is not None:
         _show(treerules.explain(loaded, table, row=row, top=top), as_json, output)
         return
-    from treerules.audit.explanation_lines import explanation_bytes
+    from treerules.audit.explain.lines import explanation_bytes
 
     with replacing(output) as file:
         file.writelines(explanation_bytes(loaded, table, top, as_json))

@@ -15,7 +15,7 @@ from treerules.cli.shared import (
     write_rules,
 )
 from treerules.cli.table_options import TableAt
-from treerules.core.errors import OptionError
+from treerules.util.errors import OptionError
 
 
 def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:

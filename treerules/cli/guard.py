@@ -12,8 +12,8 @@ from typing import Any, get_args
 from typer.models import ArgumentInfo
 
 from treerules.cli.shared import output_format
-from treerules.core.errors import DataError, ExportError, OptionError
-from treerules.core.files import STANDARD_STREAM, display_name, read_text
+from treerules.util.errors import DataError, ExportError, OptionError
+from treerules.util.files import STANDARD_STREAM, display_name, read_text
 
 _FILE_METAVARS = {"FILE", "TABLE", "DATA", "RULES", "MODEL"}
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`'

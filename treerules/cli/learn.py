@@ -20,8 +20,8 @@ from treerules.cli.shared import (
     write_rules,
 )
 from treerules.cli.table_options import TableAt
-from treerules.core.files import write
-from treerules.core.progress import log
+from treerules.util.files import write
+from treerules.util.progress import log
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:

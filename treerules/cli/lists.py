@@ -16,10 +16,10 @@ from typing import Any, get_args
 
 from typer.models import OptionInfo
 
-from treerules.core.errors import DataError, OptionError
-from treerules.core.files import STANDARD_STREAM
-from treerules.core.schema import Feature, Kind
-from treerules.core.table_file import TableFile
+from treerules.model.schema import Feature, Kind
+from treerules.util.errors import DataError, OptionError
+from treerules.util.files import STANDARD_STREAM
+from treerules.util.table_file import TableFile
 
 
 class Listed(list[str]):

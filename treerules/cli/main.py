@@ -15,8 +15,8 @@ from treerules.cli.lists import with_lists
 from treerules.cli.shared import show_progress
 from treerules.cli.signals import ending_on_signals
 from treerules.cli.table_options import with_table_options
-from treerules.core.errors import TreeRulesError, hide_passwords
-from treerules.core.progress import display, log, log_warnings
+from treerules.util.errors import TreeRulesError, hide_passwords
+from treerules.util.progress import display, log, log_warnings
 
 app = typer.Typer(
     help="Decision trees as if-then rules, with exports that give the same answer on every row.",

@@ -9,8 +9,8 @@ import typer
 import treerules
 from treerules.cli.shared import DataPath, Output, RulesPath
 from treerules.cli.table_options import TableAt
-from treerules.core.files import STANDARD_STREAM
-from treerules.core.progress import display
+from treerules.util.files import STANDARD_STREAM
+from treerules.util.progress import display
 
 
 def predict(
@@ -31,7 +31,7 @@ def predict(
     table_at: TableAt,
 ) -> None:
     """Write a prediction for each row of a table: as CSV, or with -o also as .tsv or .parquet."""
-    from treerules.tables.scoring import predict_file
+    from treerules.runtime.scoring import predict_file
 
     if output in (None, STANDARD_STREAM) and sys.stdout.isatty():  # a bar would be drawn over the rows
         display.set(lambda description, total: nullcontext(lambda amount: None))

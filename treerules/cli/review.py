@@ -9,7 +9,7 @@ import treerules
 from treerules.cli import shared
 from treerules.cli.lists import among
 from treerules.cli.table_options import TableAt
-from treerules.core.files import display_name, write
+from treerules.util.files import display_name, write
 
 _SHOWN = 20
 

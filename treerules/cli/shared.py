@@ -10,23 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import treerules
-from treerules.core.errors import OptionError, choose
-from treerules.core.files import write
-from treerules.core.progress import Advance
+from treerules.api.names import TARGETS
+from treerules.util.errors import OptionError, choose
+from treerules.util.files import write
+from treerules.util.progress import Advance
 
 if TYPE_CHECKING:
-    from treerules.core.ruleset import RuleSet
-
-FORMATS = {
-    "text": (".rules", ".txt"),
-    "sql": (".sql",),
-    "python": (".py",),
-    "dot": (".dot", ".gv"),
-    "svg": (".svg",),
-    "png": (".png",),
-    "markdown": (".md",),
-    "html": (".html", ".htm"),
-}
+    from treerules.model.ruleset import RuleSet
 
 RulesPath = Annotated[str, typer.Argument(metavar="RULES", help="A rule file, or - for standard input.")]
 DataPath = Annotated[
@@ -38,7 +28,7 @@ Output = Annotated[
 Format = Annotated[
     str | None,
     typer.Option(
-        "--to", metavar="FORMAT", help=f"{', '.join(FORMATS)}. By default, what -o's extension implies."
+        "--to", metavar="FORMAT", help=f"{', '.join(TARGETS)}. By default, what -o's extension implies."
     ),
 ]
 Flat = Annotated[
@@ -58,10 +48,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for programs."
 def output_format(to: str | None, output: str | None) -> str:
     """The format asked for, or else implied by the output's extension."""
     if to is not None:
-        return choose("--to", to.lower(), FORMATS)
+        return choose("--to", to.lower(), TARGETS)
     extension = PurePath(output or "").suffix.lower()
-    for name, extensions in FORMATS.items():
-        if extension in extensions:
+    for name, target in TARGETS.items():
+        if extension in target.extensions:
             return name
     if extension:
         raise OptionError(f"No format has the extension {extension}. Name the file .rules, or add --to.")

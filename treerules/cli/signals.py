@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from treerules.core.files import discard_drafts
+from treerules.util.files import discard_drafts
 
 _SECONDS_TO_UNWIND = 1.0
 _SHOW_CURSOR = b"\x1b[?25h\n"

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from treerules.cli.lists import Listed, has_column
-from treerules.core.table_file import TableFile
+from treerules.util.table_file import TableFile
 
 TableAt = Callable[[str], TableFile]
 """The type of a command's `table_at`, which joins a path to the options given."""

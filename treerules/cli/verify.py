@@ -8,8 +8,8 @@ import treerules
 from treerules.cli.export import MaxBytes, Renames, renamed_columns
 from treerules.cli.shared import AllowPickle, AsJson
 from treerules.cli.table_options import TableAt
-from treerules.core.errors import OptionError
-from treerules.core.files import write
+from treerules.util.errors import OptionError
+from treerules.util.files import write
 
 
 def verify(
@@ -55,8 +55,8 @@ def verify(
 
     By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
     """
+    from treerules.api.models import open_models
     from treerules.audit.grid import json_text
-    from treerules.audit.models import open_models
 
     if any("://" in (value or "") for value in (rules, data, dialect, *(files or ()))):
         # Any other message would repeat the URL, password and all.

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import Levels, Ranges, Simple, is_always, is_never
-from treerules.core.errors import ConversionError, OptionError
-from treerules.core.limits import MAX_NESTING
-from treerules.core.rules import Rule
-from treerules.core.ruleset import Combine, Link, RuleSet
-from treerules.core.schema import Feature, Kind, Label, Target
-from treerules.core.tree import NO_NODE, Tree, extract
 from treerules.importers.foreign import ForeignModel, ForeignSplit, Nodes
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import TO_FLOAT32, Encode, Monotone, Replace
+from treerules.model.conditions import Levels, Ranges, Simple, is_always, is_never
+from treerules.model.extract import extract
+from treerules.model.links import Link
+from treerules.model.rules import Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind, Label, Target
+from treerules.model.tree import NO_NODE, Tree
 from treerules.tables.frames import SPARSE_IS_MISSING
+from treerules.util.errors import ConversionError, OptionError
+from treerules.util.limits import MAX_NESTING
 
 Folded = dict[int, dict[Ranges, Simple]]
 """By input: each test that the trees make on it, as a condition on its raw column."""
@@ -72,7 +74,7 @@ def assemble(
         raise ConversionError("The model's base score or scale is not a finite number.")
     classes = sorted(labels)
     indices = [classes.index(label) for label in labels]
-    if not set(foreign.feeds) <= set(range(len(labels))):
+    if not set(foreign.tree_class) <= set(range(len(labels))):
         raise ConversionError("The model has a tree for a class that it lacks.")
     reorder = _reordering(foreign, labels, indices)
     base = tuple(foreign.base)
@@ -82,7 +84,7 @@ def assemble(
         target=Target(target, tuple(classes)),
         features=_features(columns, inputs, folded),
         combine=foreign.combine,
-        feeds=tuple(indices[fed] for fed in foreign.feeds),
+        tree_class=tuple(indices[fed] for fed in foreign.tree_class),
         base=(reorder(base[0]),) if len(base) == 1 else base and reorder(base),
         link=foreign.link,
         scale=foreign.scale,
@@ -120,7 +122,7 @@ def _reordering(foreign: ForeignModel, labels: list[Label], indices: list[int]) 
     """What turns an outcome, or class counts, from the model's order of classes to the sorted one."""
     order = np.argsort(indices).tolist()
     in_order = order == indices == sorted(indices)
-    negates = not in_order and not foreign.feeds  # the single score is now that of the other class
+    negates = not in_order and not foreign.tree_class  # the single score is now that of the other class
     if negates and foreign.link is Link.STEP:
         raise OptionError("With a hinge loss, the names of the classes must be in sorted order.")
 
@@ -144,7 +146,7 @@ def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
             support = node.support
             if support and support.counts:
                 support = support._replace(counts=reorder(support.counts))
-            tree.leaves[tree.add(parent, on_yes)] = Rule((), reorder(node.outcome), support)
+            tree.set_leaf(tree.add(parent, on_yes), Rule((), reorder(node.outcome), support))
             continue
         column, stored, yes, no = node
         test = folded[column][stored]

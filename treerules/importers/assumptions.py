@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import Ranges, Simple, is_always, is_never
-from treerules.core.errors import OptionError
-from treerules.core.schema import Kind
-from treerules.core.table import Flags, Floats
 from treerules.importers.assemble import Folded
 from treerules.importers.columns import not_a_dummy
 from treerules.importers.foreign import ForeignModel
 from treerules.importers.inputs import Input, UntypedScaler
 from treerules.importers.steps import TO_FLOAT32
+from treerules.model.conditions import Ranges, Simple, is_always, is_never
+from treerules.model.schema import Kind
+from treerules.model.table import Flags, Floats
+from treerules.util.errors import OptionError
 
 # The weight of evidence for float32 arithmetic, in standard deviations of what chance gives.
 _CONVINCING, _SUSPICIOUS, _CONFIRMING = 4.5, 3.0, 2.0

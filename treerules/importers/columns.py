@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.core.errors import ConversionError, OptionError, suggestion
-from treerules.core.schema import Kind
-from treerules.core.table import Table
-from treerules.core.table_file import TableFile
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import Encode
+from treerules.model.schema import Kind
+from treerules.model.table import Table
+from treerules.util.errors import ConversionError, OptionError, suggestion
+from treerules.util.table_file import TableFile
 
 _MISSING_SUFFIXES = ("nan", "<NA>")
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from treerules.core.errors import OptionError
-from treerules.core.memory import bulk_allocation
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Label
 from treerules.importers import files, pipelines
 from treerules.importers.assemble import assemble
 from treerules.importers.tracing import ConversionOptions, trace
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Label
+from treerules.util.allocation import bulk_allocation
+from treerules.util.errors import OptionError
 
 
 def convert(

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from treerules.core.errors import ConversionError, TreeRulesError
-from treerules.core.files import FilePath, display_name, read_bytes
 from treerules.importers import ubjson
 from treerules.importers.libraries import IMPORTERS
+from treerules.util.errors import ConversionError, TreeRulesError
+from treerules.util.files import FilePath, display_name, read_bytes
 
 _TRUSTED_TYPES = {
     "builtins.object",

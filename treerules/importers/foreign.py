@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from treerules.core.conditions import Ranges
-from treerules.core.errors import ConversionError
-from treerules.core.limits import MAX_CLASSES
-from treerules.core.rules import Rule
-from treerules.core.ruleset import Combine, Link
 from treerules.importers.inputs import Input
+from treerules.model.conditions import Ranges
+from treerules.model.links import Link
+from treerules.model.rules import Combine, Rule
+from treerules.util.errors import ConversionError
+from treerules.util.limits import MAX_CLASSES
 
 MAX_COLUMNS = 100_000
 _BEHAVIOUR = {"predict", "predict_proba", "decision_function", "transform"}
@@ -52,9 +52,9 @@ class ForeignModel:
     prepare: Callable[[list[Input]], list[Input]]
     """Adds what the library does to its inputs before a tree sees them."""
     classes: Sequence[Any] = ()
-    """In the model's order, as are `feeds`, `base` and the scores of leaves."""
+    """In the model's order, as are `tree_class`, `base` and the scores of leaves."""
     combine: Combine = Combine.SUM
-    feeds: Sequence[int] = ()
+    tree_class: Sequence[int] = ()
     base: Sequence[float] = ()
     link: Link = Link.IDENTITY
     scale: float = 1.0

@@ -8,11 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import Ranges, Simple, either, is_missing, one_of
-from treerules.core.errors import ConversionError
-from treerules.core.limits import MAX_CATEGORIES
-from treerules.core.schema import Feature, Kind
-from treerules.core.table import Column
 from treerules.importers.steps import (
     TO_FLOAT32,
     ColumnStep,
@@ -23,6 +18,11 @@ from treerules.importers.steps import (
     Value,
     fused,
 )
+from treerules.model.conditions import Ranges, Simple, either, is_missing, one_of
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Column
+from treerules.util.errors import ConversionError
+from treerules.util.limits import MAX_CATEGORIES
 
 
 @dataclass(eq=False)

@@ -10,10 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import Ranges, at_most
-from treerules.core.errors import ConversionError
-from treerules.core.rules import Rule, Support
-from treerules.core.ruleset import Combine, Link
 from treerules.importers import lightgbm_dump
 from treerules.importers.foreign import (
     ForeignModel,
@@ -27,6 +23,10 @@ from treerules.importers.foreign import (
 from treerules.importers.inputs import Input
 from treerules.importers.lightgbm_categories import category_columns, training_values
 from treerules.importers.steps import Monotone, among_codes, including, set_bits
+from treerules.model.conditions import Ranges, at_most
+from treerules.model.links import Link
+from treerules.model.rules import Combine, Rule, Support
+from treerules.util.errors import ConversionError
 
 _OBJECTIVES = {
     Link.IDENTITY: "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
@@ -97,7 +97,7 @@ def _read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
         prepare=partial(_prepare, seen, tail),
         classes=classes,
         combine=Combine.MEAN if "average_output" in header else Combine.SUM,
-        feeds=[index % scores for index in range(len(trees))] if scores > 1 else (),
+        tree_class=[index % scores for index in range(len(trees))] if scores > 1 else (),
         link=link,
         scale=scale,
         training_midpoints=lambda index: training_values(seen[index]),

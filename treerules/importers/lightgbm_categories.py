@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.errors import ConversionError
-from treerules.core.schema import Kind
 from treerules.importers.inputs import Input
+from treerules.model.schema import Kind
+from treerules.util.errors import ConversionError
 
 
 def training_values(seen: str) -> list[float]:

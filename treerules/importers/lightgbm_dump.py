@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from treerules.core.limits import MAX_CATEGORIES
+from treerules.util.limits import MAX_CATEGORIES
 
 _MISSING_MODES = {"None": 0, "Zero": 4, "NaN": 8}
 _INFINITY = 1e300  # JSON has none, so LightGBM writes this

@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treerules.core.errors import ConversionError, OptionError
-from treerules.core.reference import Expected
-from treerules.core.ruleset import Link, RuleSet
-from treerules.core.schema import Kind, Label
-from treerules.core.table import Column, Flags, Floats, Table
 from treerules.importers import files, pipelines
 from treerules.importers.foreign import LibraryOutput
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import Encode
 from treerules.importers.tracing import ConversionOptions, TracedModel, trace
+from treerules.model.links import Link
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind, Label
+from treerules.model.table import Column, Flags, Floats, Table
+from treerules.runtime.reference import Expected
 from treerules.tables.frames import with_absent_cells
 from treerules.tables.reading import read
+from treerules.util.errors import ConversionError, OptionError
 
 _LARGEST_VALUE = 1e30  # libraries refuse infinity, and what becomes infinite in float32
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.errors import ConversionError
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Kind
 from treerules.importers.foreign import known_class, require_fitted
 from treerules.importers.inputs import Input, UntypedScaler, plain_value
 from treerules.importers.steps import Encode, Monotone, Replace, Value
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.util.errors import ConversionError
 
 Operation = tuple[Any, Any]
 """A NumPy function of two arguments, and its second argument for each column."""

@@ -6,10 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import at_most
-from treerules.core.errors import ConversionError
-from treerules.core.rules import Rule, Support
-from treerules.core.ruleset import Combine, Link
 from treerules.importers.foreign import (
     ForeignModel,
     ForeignSplit,
@@ -21,6 +17,10 @@ from treerules.importers.foreign import (
 )
 from treerules.importers.inputs import Input
 from treerules.importers.steps import TO_FLOAT32, among_codes, set_bits
+from treerules.model.conditions import at_most
+from treerules.model.links import Link
+from treerules.model.rules import Combine, Rule, Support
+from treerules.util.errors import ConversionError
 
 _NO_CHILD = -1
 _NUMERIC_SPLIT, _BITSET_SPLIT, _HASH_SPLIT = 0, 1, 2
@@ -105,8 +105,8 @@ def _boosted_sum(model: Any, base: Any, rounds: int) -> dict[str, Any]:
     if name is None:
         raise ConversionError(f"The model's custom loss has the link {type(model._loss.link).__name__}.")
     link, scale = _LINKS[name]
-    feeds = list(range(len(base))) * rounds if len(base) > 1 else []
-    return {"base": base.tolist(), "feeds": feeds, "link": link, "scale": scale}
+    tree_class = list(range(len(base))) * rounds if len(base) > 1 else []
+    return {"base": base.tolist(), "tree_class": tree_class, "link": link, "scale": scale}
 
 
 def _tree_inputs(model: Any, validator: Any, inputs: list[Input]) -> list[Input]:

@@ -1,21 +1,22 @@
 """Converted rules against the live model, on rows at the edges of its splits and on the user's rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import Simple
-from treerules.core.errors import ConversionError
-from treerules.core.probes import probe_rows
-from treerules.core.reference import expected_answers
-from treerules.core.rules import Rule
-from treerules.core.ruleset import RuleSet
-from treerules.core.table import Table
-from treerules.core.tree import NO_NODE, Tree, extract
 from treerules.importers.columns import first_rows
 from treerules.importers.native import accepted, answers_on, model_table
 from treerules.importers.tracing import TracedModel
+from treerules.logic.probes import probe_rows
+from treerules.model.conditions import Simple
+from treerules.model.extract import extract
+from treerules.model.rules import Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Target
+from treerules.model.table import Table
+from treerules.model.tree import NO_NODE, Tree
+from treerules.runtime.reference import expected_answers
+from treerules.util.errors import ConversionError
 
 # A library that changes its meaning does so in every tree, so the check need not grow with the model.
 _MOST_TREES = 16
@@ -65,7 +66,7 @@ def _excerpt(traced: TracedModel, trees: list[Tree], rules: RuleSet) -> RuleSet:
     tops += map(
         _stump, _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_INPUTS)
     )
-    return extract(tops, flat=False, target=replace(rules.target, classes=()), features=rules.features)
+    return extract(tops, flat=False, target=Target(None), features=rules.features, combine=Combine.SUM)
 
 
 def _spread(items: list[Any], most: int) -> list[Any]:
@@ -79,15 +80,13 @@ def _top(tree: Tree, splits: int) -> Tree:
     queue = [(0, NO_NODE, True)]
     for node, parent, on_yes in queue:
         added = top.add(parent, on_yes)
-        if tree.leaves[node] is None and len(queue) <= 2 * splits:
+        if tree.tests[node] and len(queue) <= 2 * splits:
             top.tests[added] = tree.tests[node]
             queue += (tree.yes[node], added, True), (tree.no[node], added, False)
         else:
-            top.leaves[added] = Rule((), 0.0)
+            top.set_leaf(added, Rule((), 0.0))
     return top
 
 
 def _stump(test: Simple) -> Tree:
-    return Tree(
-        [(test,), (), ()], [1, NO_NODE, NO_NODE], [2, NO_NODE, NO_NODE], [None, Rule((), 0.0), Rule((), 0.0)]
-    )
+    return Tree([(test,), (), ()], [1, NO_NODE, NO_NODE], [2, NO_NODE, NO_NODE], [None, 0.0, 0.0], [None] * 3)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.conditions import Ranges, Simple, both, either, one_of
-from treerules.core.schema import Feature, Kind
-from treerules.core.table import Floats
+from treerules.model.conditions import Ranges, Simple, both, either, one_of
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Floats
 
 Value = str | float | None
 """One cell; None is missing."""

@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from treerules.core.errors import ConversionError, OptionError
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Label
 from treerules.importers import assumptions, pipelines
 from treerules.importers.assemble import Folded, class_labels, fold_tests
 from treerules.importers.columns import column_names, entry_inputs, read_sample
 from treerules.importers.foreign import ForeignModel
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.libraries import IMPORTERS
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Label
+from treerules.util.errors import ConversionError, OptionError
 
 
 class ConversionOptions(NamedTuple):

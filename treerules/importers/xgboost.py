@@ -10,11 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.conditions import at_most
-from treerules.core.errors import ConversionError
-from treerules.core.rules import Rule, Support
-from treerules.core.ruleset import Link
-from treerules.core.schema import Kind
 from treerules.importers.foreign import (
     ForeignModel,
     ForeignSplit,
@@ -29,6 +24,11 @@ from treerules.importers.foreign import (
 )
 from treerules.importers.inputs import Input
 from treerules.importers.steps import TO_FLOAT32, Replace, SkippingZeros, among_codes, including
+from treerules.model.conditions import at_most
+from treerules.model.links import Link
+from treerules.model.rules import Rule, Support
+from treerules.model.schema import Kind
+from treerules.util.errors import ConversionError
 
 _OBJECTIVES = {
     Link.IDENTITY: (
@@ -147,7 +147,7 @@ def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignM
         ],
         prepare=partial(_prepare, types, categories, missing),
         classes=range(max(scores, 2)) if classifies else (),
-        feeds=model["tree_info"][:count] if scores > 1 else (),
+        tree_class=model["tree_info"][:count] if scores > 1 else (),
         base=_base_margins(
             parameters["base_score"],
             Link.LOGISTIC if _has_probability_as_raw_base(document) else link,

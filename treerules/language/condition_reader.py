@@ -5,23 +5,22 @@ from decimal import Decimal
 
 from lark import Token
 
-from treerules.core.conditions import (
+from treerules.language import literals
+from treerules.language.messages import Misplaced, at
+from treerules.model.bounds import number_text
+from treerules.model.conditions import (
     Condition,
-    Fallback,
     Simple,
-    above,
-    at_most,
+    Surrogates,
     both,
+    compared,
     either,
     is_missing,
     one_of,
 )
-from treerules.core.errors import RuleError, suggestion
-from treerules.core.limits import MAX_CATEGORIES
-from treerules.core.schema import Feature, Kind
-from treerules.core.spelling import number_text
-from treerules.language import literals
-from treerules.language.messages import Misplaced, at
+from treerules.model.schema import Feature, Kind
+from treerules.util.errors import RuleError, suggestion
+from treerules.util.limits import MAX_CATEGORIES
 
 _SPELLINGS = {"==": "=", "≤": "<=", "≥": ">=", "≠": "!="}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -108,13 +107,13 @@ class ConditionReader:
         assert isinstance(test, Condition)
         return test.or_missing() if parts[-1] else test
 
-    def read_surrogates(self, *parts: Condition | Token | None) -> Fallback:
+    def read_surrogates(self, *parts: Condition | Token | None) -> Surrogates:
         tests = self._simple(parts[:-1])
         if any(test.missing for test in tests):
             raise Misplaced(
                 self._last_name, "With `otherwise`, only a final `or missing` takes missing values."
             )
-        return Fallback(tuple(tests), parts[-1] is not None)
+        return Surrogates(tuple(tests), parts[-1] is not None)
 
     def _simple(self, parts: tuple[Condition | Token | None, ...]) -> list[Simple]:
         tests = [part for part in parts if isinstance(part, Simple)]
@@ -129,8 +128,7 @@ class ConditionReader:
             raise Misplaced(value, f"`{operator}` compares numbers. For categories use = or in {{...}}.")
         feature = self._feature(name, value)
         _check_digits(value, equality=False)
-        cut = (feature.kind.cut_at_most if operator in ("<=", ">") else feature.kind.cut_below)(float(value))
-        return (at_most if operator[0] == "<" else above)(feature.name, cut)
+        return compared(feature, operator, float(value))
 
     def _feature(self, name: Token, value: Token | None) -> Feature:
         self._last_name = name

@@ -2,9 +2,9 @@
 
 import math
 
-from treerules.core.schema import Label
-from treerules.core.spelling import number_text
 from treerules.language.literals import write_value
+from treerules.model.bounds import number_text
+from treerules.model.schema import Label
 
 
 def figure(value: float, signed: bool = False) -> str:

@@ -5,12 +5,14 @@ from typing import Any, TypeVar
 
 from lark import Token
 
-from treerules.core.errors import RuleError, suggestion
-from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
-from treerules.core.ruleset import FORMAT_VERSION, Combine, Link
-from treerules.core.schema import Feature, Kind, Target
 from treerules.language import literals
 from treerules.language.messages import Misplaced, at
+from treerules.model.links import Link
+from treerules.model.rules import Combine
+from treerules.model.ruleset import FORMAT_VERSION
+from treerules.model.schema import Feature, Kind, Target
+from treerules.util.errors import RuleError, suggestion
+from treerules.util.limits import MAX_CATEGORIES, MAX_CLASSES
 
 W = TypeVar("W", Kind, Combine, Link)
 
@@ -33,9 +35,10 @@ class Header:
 
     def read_version(self, keyword: Token, number: Token) -> None:
         self._once(keyword)
-        if number != str(FORMAT_VERSION):
+        if number not in map(str, range(1, FORMAT_VERSION + 1)):
             raise Misplaced(
-                number, f"This release reads format {FORMAT_VERSION}. Upgrade treerules to open the file."
+                number,
+                f"This release reads formats up to {FORMAT_VERSION}. Upgrade treerules to open the file.",
             )
 
     def read_target(self, keyword: Token, name: Token | None, values: Token | list[Token]) -> None:
@@ -60,7 +63,14 @@ class Header:
         self.target = Target(name, tuple(sorted(classes)))
         self.class_positions = {literals.write_value(label): i for i, label in enumerate(self.target.classes)}
 
-    def read_feature(self, keyword: Token, name: Token, word: Token, values: list[Token] | None) -> None:
+    def read_feature(
+        self,
+        keyword: Token,
+        name: Token,
+        word: Token,
+        values: list[Token] | None,
+        spellings: list[tuple[Token, Token]] | None,
+    ) -> None:
         kind, levels = _word(word, Kind), None
         with at(name):
             plain = literals.read_name(name)
@@ -72,7 +82,11 @@ class Header:
                 if len(values) > MAX_CATEGORIES:
                     raise RuleError(f"The limit is {MAX_CATEGORIES:,} categories in a feature.")
                 levels = tuple(str(literals.read_value(value)) for value in values)
-        self.features[plain] = Feature(plain, kind, levels)
+            if spellings and kind is not Kind.TEXT:
+                raise RuleError("Only a text feature has other spellings.")
+            self.features[plain] = Feature(plain, kind, levels).respelt(
+                _spellings(spellings or [], levels or ())
+            )
 
     def read_combine(self, keyword: Token, word: Token) -> None:
         self._once(keyword)
@@ -112,46 +126,30 @@ class Header:
                 first.append(literals.class_position(token, self.class_positions))
         return tuple(dict.fromkeys([*first, *range(len(self.class_positions))]))
 
-    def base(self, score_count: int) -> tuple[float, ...]:
+    def base(self) -> tuple[float, ...]:
         token = self.arguments.get("BASE")
         if token is None:
             return ()
         with at(token):
-            if self.combine is not Combine.SUM:
-                raise RuleError("Only `combine sum` has a base.")
-            if (token.type == "NUMBER") != (score_count == 1):
-                raise RuleError(
-                    'The base has one figure per score: 0.5 for one, ("a"=0.5, "b"=1) for several.'
-                )
             if token.type == "NUMBER":
                 return (literals.read_finite(token),)
             return literals.read_entries(token[1:-1], self.class_positions)
-
-    def check_combination(self, score_count: int) -> None:
-        classifies = bool(self.class_positions)
-        if self.blend and self.combine is not Combine.MEAN:
-            raise Misplaced(self.keywords["MISSING"], "Blending mixes scores: add `combine mean`.")
-        if self.combine is Combine.VOTE and not classifies:
-            raise Misplaced(self.keywords["COMBINE"], "Numbers cannot be voted on: use `combine mean`.")
-        if self.combine in (Combine.FIRST, Combine.VOTE):
-            if "LINK" in self.keywords:
-                raise Misplaced(self.keywords["LINK"], "Only `combine sum` and `combine mean` take a link.")
-            return
-        if not classifies:
-            allowed = set(Link) - {Link.SOFTMAX}
-        elif score_count == 1:
-            allowed = {Link.IDENTITY, Link.LOGISTIC, Link.STEP}
-        else:
-            allowed = {Link.IDENTITY, Link.LOGISTIC, Link.SOFTMAX}
-        if self.link not in allowed:
-            raise Misplaced(
-                self.keywords["LINK"], f"For this target the link is one of {', '.join(sorted(allowed))}."
-            )
 
     def _once(self, keyword: Token) -> None:
         if keyword.type in self.keywords:
             raise Misplaced(keyword, f"`{keyword}` is declared twice: keep one.")
         self.keywords[keyword.type] = keyword
+
+
+def _spellings(pairs: list[tuple[Token, Token]], levels: tuple[str, ...]) -> dict[str, str | None]:
+    spellings: dict[str, str | None] = {}
+    meant = {literals.read_value(token) for _, token in pairs if token.type == "STRING"}.union(levels)
+    for cell, category in pairs:
+        text = str(literals.read_value(cell))
+        if text in spellings or text in meant:
+            raise Misplaced(cell, "This text is a category itself, or is listed twice. Keep one meaning.")
+        spellings[text] = str(literals.read_value(category)) if category.type == "STRING" else None
+    return spellings
 
 
 def _word(token: Token, words: type[W]) -> W:

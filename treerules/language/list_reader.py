@@ -1,19 +1,24 @@
 """Reading rules, lists and trees: from the parser's tokens to a RuleSet."""
 
+from collections.abc import Callable
+from functools import cached_property
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lark import Token
 
-from treerules.core.conditions import Condition, simple_parts
-from treerules.core.errors import RuleError
-from treerules.core.limits import MAX_NESTING, MAX_RULE_ID
-from treerules.core.rules import Block, Rule, Support
-from treerules.core.ruleset import Combine, Place, RuleSet
-from treerules.core.schema import Feature
 from treerules.language import literals
 from treerules.language.header import Header
 from treerules.language.messages import Misplaced, at
+from treerules.language.written_trees import WrittenTreeReader, written_places
+from treerules.model.conditions import Condition
+from treerules.model.rules import Block, Combine, Rule, Support
+from treerules.model.ruleset import Place, RuleSet
+from treerules.model.schema import Feature
+from treerules.model.validation import InvalidRules, check_shares
+from treerules.util.errors import RuleError
+from treerules.util.limits import MAX_NESTING, MAX_RULE_ID
 
 
 class _List(NamedTuple):
@@ -23,15 +28,16 @@ class _List(NamedTuple):
 
 class _Tree(NamedTuple):
     keyword: Token | None
-    feeds: Token | None
+    tree_class: Token | None
     block: Block
 
 
 class ListReader:
     """Takes the parser's rules, one method each. Without a target it only collects their outcomes."""
 
-    def __init__(self, header: Header) -> None:
-        self.header = header
+    def __init__(self, header: Header, parse_conditions: Callable[[str], tuple[Condition, ...]]) -> None:
+        self.header, self.parse_conditions = header, parse_conditions
+        self._written: list[Token] = []
         self.outcomes: list[Token] = []
         self._places: list[tuple[int, Place]] = []
         self._ids: set[int] = set()
@@ -82,76 +88,69 @@ class ListReader:
         if depth > MAX_NESTING:
             raise Misplaced(keywords[0], f"The limit is {MAX_NESTING:,} blocks within blocks.")
         if block.blends:
-            self._check_blended(rules, keywords)
+            try:
+                check_shares(rules, self.header.blend)
+            except InvalidRules as error:
+                raise Misplaced(keywords[int(error.subject)], str(error)) from None
         return _List(block, depth)
 
     def read_tree(
-        self, keyword: Token | None, feeds: Token | None, brace: Token | None, body: _List
+        self, keyword: Token | None, tree_class: Token | None, brace: Token | None, body: _List
     ) -> _Tree:
         block = body.block.numbered(keep=True) if self._lacks_id else body.block
         self._ids, self._lacks_id = set(), False
-        return _Tree(keyword, feeds, block)
+        return _Tree(keyword, tree_class, block)
 
-    def places(self) -> tuple[Place, ...]:
-        return tuple(place for _, place in sorted(self._places, key=itemgetter(0)))
+    def read_written_tree(self, keyword: Token, tree_class: Token | None, body: Token) -> _Tree:
+        self._written.append(body)
+        return _Tree(keyword, tree_class, self._bulk_reader.read(body))
+
+    @cached_property
+    def _bulk_reader(self) -> WrittenTreeReader:
+        return WrittenTreeReader(self.header, self.parse_conditions)
+
+    def place_finder(self) -> Callable[[], list[Place]]:
+        """Few callers want the places, and finding those in written trees takes a second pass."""
+        known, written = self._places, self._written
+        return lambda: [
+            place for _, place in sorted(chain(known, *map(written_places, written)), key=itemgetter(0))
+        ]
 
     def ruleset(self, parts: list[Any], features: tuple[Feature, ...]) -> RuleSet:
         header = self.header
-        assert header.target is not None and self._first_outcome is not None
+        assert header.target is not None
         trees = [part for part in parts if isinstance(part, _Tree)] or [
             self.read_tree(None, None, None, parts[-1])
         ]
-        if header.combine is Combine.FIRST and len(trees) > 1:
-            raise Misplaced(
-                trees[1].keyword or self._first_outcome, "Say how the trees combine, as in `combine vote`."
-            )
-        feeds = self._feeds(trees)
-        classes = len(header.target.classes)
-        scalar = header.combine in (Combine.MEAN, Combine.SUM) and self._first_outcome.type == "NUMBER"
-        if scalar and classes not in (0, 2) and not feeds:
-            raise Misplaced(
-                self._first_outcome, 'Give a score per class, as in ("a"=0.5), or write `tree for "a"`.'
-            )
-        if scalar and classes and not feeds and header.link == "identity" and header.combine is Combine.MEAN:
-            raise Misplaced(
-                self._first_outcome, 'A mean of probabilities names their classes, as in ("a"=0.5).'
-            )
-        score_count = 1 if scalar and not feeds else max(classes, 1)
-        header.check_combination(score_count)
-        return RuleSet(
-            target=header.target,
-            features=features,
-            lists=tuple(tree.block for tree in trees),
-            combine=header.combine,
-            feeds=feeds,
-            base=header.base(score_count),
-            link=header.link,
-            scale=header.scale,
-            ties=header.ties(),
-            blend=header.blend,
-            notes=tuple(header.notes),
-        )
-
-    def _feeds(self, trees: list[_Tree]) -> tuple[int, ...]:
-        tied = [tree.feeds for tree in trees if tree.feeds is not None]
-        if not tied:
-            return ()
-        feeds = []
+        tied, indices = [tree.tree_class for tree in trees if tree.tree_class is not None], []
         for token in tied:
             with at(token):
-                feeds.append(literals.class_position(token, self.header.class_positions))
-        assert self._first_outcome is not None
-        combine = self.header.combine
-        if len(tied) < len(trees) or self._first_outcome.type != "NUMBER" or combine not in ("sum", "mean"):
-            raise Misplaced(
-                tied[0], "With `tree for`, every tree names its class and gives numbers to sum or average."
+                indices.append(literals.class_position(token, header.class_positions))
+        try:
+            return RuleSet(
+                target=header.target,
+                features=features,
+                lists=tuple(tree.block for tree in trees),
+                combine=header.combine,
+                tree_class=tuple(indices),
+                base=header.base(),
+                link=header.link,
+                scale=header.scale,
+                ties=header.ties(),
+                blend=header.blend,
+                notes=tuple(header.notes),
             )
-        if (
-            combine is Combine.MEAN
-            and len({feeds.count(i) for i in self.header.class_positions.values()}) > 1
-        ):
-            raise Misplaced(tied[0], "A mean needs as many trees for each class.")
-        return tuple(feeds)
+        except InvalidRules as error:
+            subjects = {
+                **header.keywords,
+                "BASE": header.arguments.get("BASE"),
+                "TREE": trees[:2][-1].keyword,
+                "FOR": tied[0] if tied else None,
+            }
+            raise Misplaced(
+                subjects.get(str(error.subject).upper()) or self._first_outcome or self._written[0],
+                str(error),
+            ) from None
 
     def _id(self, number: Token | None) -> int | None:
         if number is None:
@@ -194,18 +193,3 @@ class ListReader:
     def _note_place(self, keyword: Any, outcome: Any, support: Any) -> None:
         span = (support.start_pos, support.end_pos) if support else (outcome.end_pos, outcome.end_pos)
         self._places.append((keyword.start_pos, Place(keyword.line, *span)))
-
-    def _check_blended(self, rules: tuple[Rule, ...], keywords: tuple[Token, ...]) -> None:
-        if not self.header.blend:
-            raise Misplaced(keywords[0], "Shares need the line `missing blend` at the top of the file.")
-        if not 0 < sum(rule.share or 0 for rule in rules) < float("inf"):
-            raise Misplaced(keywords[0], "The shares of a list must add up to more than zero.")
-        features = set()
-        for rule, keyword in zip(rules[:-1], keywords, strict=False):
-            tests = list(simple_parts(rule.conditions))
-            features.add(tests[0].feature)
-            if len(tests) > 1 or len(features) > 1 or tests[0].missing:
-                raise Misplaced(
-                    keyword,
-                    "In a list with shares, each rule has one test, on one column, with no `missing`.",
-                )

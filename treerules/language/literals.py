@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from treerules.core.errors import RuleError, suggestion
-from treerules.core.rules import Support
-from treerules.core.schema import Label
-from treerules.core.spelling import number_text
+from treerules.model.bounds import number_text
+from treerules.model.rules import Support
+from treerules.model.schema import Label
+from treerules.util.errors import RuleError, suggestion
 
 _KEYWORD = re.compile(r"(if|then|else|and|or|otherwise|not|in|is|missing|true|false|inf)\b", re.IGNORECASE)
 _ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\\": "\\", '"': '"', "'": "'", "`": "`"}

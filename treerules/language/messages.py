@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from lark import Token, UnexpectedInput, UnexpectedToken
 from rich.cells import cell_len
 
-from treerules.core.errors import RuleError
+from treerules.util.errors import RuleError
 
 _SHOWN_AROUND_CARET = 70
 
@@ -27,7 +27,18 @@ _EXPECTED = {
     "COLON": "`:`",
     "$END": "the end of the file",
 }
-_OPTIONAL = {"ID", "SCORES", "SUPPORT", "TEXT_SET", "_SHARE", "_SCALE", "_FOR", "_OTHERWISE"}
+_OPTIONAL = {
+    "ID",
+    "SCORES",
+    "SUPPORT",
+    "TEXT_SET",
+    "WRITTEN_TREE",
+    "_SHARE",
+    "_READING",
+    "_SCALE",
+    "_FOR",
+    "_OTHERWISE",
+}
 _DECLARATIONS = {
     "TREERULES",
     "TARGET",

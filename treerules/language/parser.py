@@ -8,22 +8,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lark import Lark, Token, UnexpectedInput
 
-from treerules.core.errors import RuleError
-from treerules.core.files import display_name, read_text
-from treerules.core.limits import MAX_FILE_BYTES
-from treerules.core.memory import bulk_allocation
-from treerules.core.rules import Block, Rule
-from treerules.core.ruleset import RuleSet, Source
-from treerules.core.schema import Feature, Target
 from treerules.language import literals
 from treerules.language.condition_reader import ConditionReader
 from treerules.language.header import Header
 from treerules.language.list_reader import ListReader
 from treerules.language.messages import Misplaced, at, located, syntax_error
+from treerules.language.written_trees import NotAsWritten, without_written_trees
+from treerules.model.rules import Block, Rule
+from treerules.model.ruleset import RuleSet, Source
+from treerules.model.schema import Feature, Target
+from treerules.util.allocation import bulk_allocation
+from treerules.util.errors import RuleError
+from treerules.util.files import display_name, read_text
+from treerules.util.limits import MAX_FILE_BYTES
 
 GRAMMAR = Path(__file__).with_name("rules.lark")
 
@@ -37,9 +38,16 @@ def parse(text: str, *, name: str = "<rules>") -> RuleSet:
     """Read rules from text. `name` is what error messages call it."""
     if len(text) > MAX_FILE_BYTES:
         raise RuleError(f"{name} is past the limit of {MAX_FILE_BYTES:,} characters.")
-    text = re.sub("\r(?!\n)", "\n", text)
+    text = re.sub("\r(?!\n)", "\n", text) if "\r" in text else text
     with _pointing_into(text, name), bulk_allocation():
-        return _parse(text, name)
+        # A space in place of a byte-order mark keeps every offset true.
+        body = " " + text[1:] if text.startswith("\ufeff") else text
+        try:
+            return _parse(body, text, name)
+        except (NotAsWritten, Misplaced, UnexpectedInput):
+            if (long_way := without_written_trees(body)) == body:
+                raise
+        return _parse(long_way, text, name)
 
 
 def parse_condition(text: str, features: Iterable[Feature]) -> RuleSet:
@@ -61,9 +69,7 @@ def _pointing_into(text: str, name: str) -> Iterator[None]:
         raise located(name, text, error.offset, error.problem) from None
 
 
-def _parse(text: str, name: str) -> RuleSet:
-    # A space in place of a byte-order mark keeps every offset true.
-    body = " " + text[1:] if text.startswith("\ufeff") else text
+def _parse(body: str, text: str, name: str) -> RuleSet:
     header = Header()
     parts, conditions, lists = _read(body, header, {})
     if header.target is None or conditions.provisional:
@@ -73,7 +79,7 @@ def _parse(text: str, name: str) -> RuleSet:
             header.set_target(None, _inferred_labels(outcomes))
         parts, conditions, lists = _read(body, header, conditions.inferred)
     rules = lists.ruleset(parts, tuple((header.features or conditions.inferred).values()))
-    object.__setattr__(rules, "source", Source(name, text, lists.places()))
+    object.__setattr__(rules, "source", Source(name, text, lists.place_finder()))
     return rules
 
 
@@ -101,6 +107,8 @@ _dispatch = _Dispatch()
 class _Transformer:
     start: Any = list
     values: Any = list
+    spellings: Any = list
+    spelling: Any = tuple
     conditions: Any = tuple
 
     @staticmethod
@@ -126,12 +134,13 @@ def _parser(start: str) -> Lark:
 def _read(
     text: str, header: Header, inferred: dict[str, Feature], start: str = "start"
 ) -> tuple[list[Any], ConditionReader, ListReader]:
-    conditions, lists = ConditionReader(header.features), ListReader(header)
+    conditions = ConditionReader(header.features)
+    lists = ListReader(header, lambda part: cast(Any, _parser("conditions").parse(part)))
     conditions.inferred = inferred
     _dispatch.readers = {
         name: getattr(reader, name)
         for reader in (header, conditions, lists)
-        for name in dir(reader)
+        for name in dir(type(reader))
         if name.startswith("read_")
     }
     try:

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.core.conditions import (
+from treerules.learn.node_arrays import NodeArrays
+from treerules.learn.presort import Presorted
+from treerules.model.conditions import (
     Condition,
-    Fallback,
     Simple,
+    Surrogates,
     at_most,
     both,
     either,
@@ -16,13 +18,11 @@ from treerules.core.conditions import (
     is_never,
     one_of,
 )
-from treerules.core.memory import bulk_allocation
-from treerules.core.rules import Rule, Support
-from treerules.core.schema import BOOLEAN_CUT, Kind
-from treerules.core.table import Floats
-from treerules.core.tree import Tree
-from treerules.learn.grown import Grown
-from treerules.learn.presort import Presorted
+from treerules.model.rules import Rule, Support
+from treerules.model.schema import BOOLEAN_CUT, Kind
+from treerules.model.table import Floats
+from treerules.model.tree import Tree
+from treerules.util.allocation import bulk_allocation
 
 _DIGITS = 6  # of fractional counts and of probabilities, which would otherwise print seventeen
 _LONGEST_CHAIN = 16
@@ -50,7 +50,7 @@ class _Test(NamedTuple):
 class Decisions:
     """`scored` leaves give probabilities and not a label. `terse` avoids branches that have no rows."""
 
-    def __init__(self, grown: Grown, data: Presorted, missing: str, scored: bool, terse: bool) -> None:
+    def __init__(self, grown: NodeArrays, data: Presorted, missing: str, scored: bool, terse: bool) -> None:
         self.encodings, self.classes = data.encodings, data.training.target.classes
         self.missing, self.terse = missing, terse
         nodes = grown.nodes
@@ -74,7 +74,7 @@ class Decisions:
                 place, node = pending.pop()
                 first_child, branches, first_test, tests, missing = self.splits[node]
                 if not branches:
-                    tree.leaves[place] = self._leaf(node, self.rows[node])
+                    tree.set_leaf(place, self._leaf(node, self.rows[node]))
                     continue
                 name = plain[self.tests[first_test][0]]
                 if name is not None and branches == 2 and tests == 1 and self.missing != "halt":
@@ -91,7 +91,7 @@ class Decisions:
                 if len(tested) > _LONGEST_CHAIN and self.missing not in ("blend", "surrogate"):
                     for end, branch in _halved(tree, place, tested, last):
                         if branch == _HALT:
-                            tree.leaves[end] = self._leaf(node, 0.0)
+                            tree.set_leaf(end, self._leaf(node, 0.0))
                         else:
                             pending.append((end, first_child + branch))
                     continue
@@ -100,7 +100,7 @@ class Decisions:
                     if blends:
                         tree.shares[place] = self.weights[first_child + branch], later.pop()
                     if branch == _HALT:
-                        tree.leaves[tree.add(place, True)] = self._leaf(node, 0.0)
+                        tree.set_leaf(tree.add(place, True), self._leaf(node, 0.0))
                     else:
                         pending.append((tree.add(place, True), first_child + branch))
                     place = tree.add(place, False)
@@ -215,10 +215,10 @@ def _with_surrogates(
         chain.append(by_branch.get(branch) or both(any_test, any_test.negated()))
     while len(chain) > 1 and not missing and is_never(chain[-1]):
         chain.pop()
-    return Fallback(tuple(chain), missing) if len(chain) > 1 else condition.or_missing(missing)
+    return Surrogates(tuple(chain), missing) if len(chain) > 1 else condition.or_missing(missing)
 
 
-def _probabilities(grown: Grown) -> Floats:
+def _probabilities(grown: NodeArrays) -> Floats:
     """Each node's class shares, rounded; its own class takes what rounding leaves, so they sum to one."""
     with np.errstate(invalid="ignore"):
         shares = np.round(grown.counts / grown.counts.sum(axis=1, keepdims=True), _DIGITS)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from treerules.core.arguments import checked
-from treerules.core.errors import OptionError, suggestion
-from treerules.core.ruleset import RuleSet
 from treerules.learn.options import Options
 from treerules.learn.training import Training, prepare
+from treerules.model.ruleset import RuleSet
+from treerules.util.arguments import checked
+from treerules.util.errors import OptionError, suggestion
 
 # What scikit-learn calls our options.
 _OTHER_NAMES = {
@@ -71,7 +71,7 @@ def fit(
     resolved = chosen.resolved(bool(training.target.classes))
     if not compact:
         return _learnt(training, resolved)
-    from treerules.passes.compact import short_list
+    from treerules.learn.rule_list.compact import short_list
 
     if set(chosen.given()) - {"seed"}:
         # As `compact` does to any model, the list keeps to that model's columns and is no longer.

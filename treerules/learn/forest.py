@@ -3,15 +3,15 @@
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from treerules.core.progress import progress
-from treerules.core.table import Floats, Integers
-from treerules.core.tree import Tree
 from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
-from treerules.learn.grown import Rows
+from treerules.learn.node_arrays import Rows
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.pruning import best_first
+from treerules.model.table import Floats, Integers
+from treerules.model.tree import Tree
+from treerules.util.progress import progress
 
 _TREES_PER_WORKER_AND_ROUND = 16
 

@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.errors import DataError
-from treerules.core.jit import checkpoint, in_threads, worker_count
-from treerules.core.table import Floats
-from treerules.learn.grown import Grown
 from treerules.learn.kernels import grow as phases
 from treerules.learn.kernels.layout import (
     ABSOLUTE,
@@ -25,8 +21,12 @@ from treerules.learn.kernels.layout import (
     Settings,
 )
 from treerules.learn.kernels.sorting import select
+from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
 from treerules.learn.thresholds import SortedColumn, is_safe, midpoints, safe_midpoints
+from treerules.model.table import Floats
+from treerules.util.errors import DataError
+from treerules.util.jit import checkpoint, in_threads, worker_count
 
 _FEWEST_ROWS_PER_JOB = 100
 _SUBTREES_PER_WORKER = 4
@@ -42,7 +42,7 @@ class Grower:
         self.data, self.settings, self.tie_order, self.seen_values = data, settings, tie_order, seen_values
         self._sorted: dict[int, SortedColumn] = {}
 
-    def grow(self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0) -> Grown:
+    def grow(self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0) -> NodeArrays:
         """A tree on the rows whose weight is above zero; by default on all rows, as they are weighted."""
         root = self.start(weights, seed)
         shared = parallel and not self.settings.columns_sampled and worker_count() > 1
@@ -177,10 +177,10 @@ class Job:
         children = self.growth.nodes[1 : 1 + self.growth.nodes["branches"][0]]
         return in_threads(self._child, children[["start", "end", "depth"]].tolist())
 
-    def grown(self) -> Grown:
+    def grown(self) -> NodeArrays:
         growth, task = self.growth, self.growth.task[0]
         nodes, tests, levels = task["nodes"], task["tests"], task["levels"]
-        return Grown(
+        return NodeArrays(
             growth.nodes[:nodes], growth.counts[:nodes], growth.tests[:tests], growth.levels[:levels]
         )
 
@@ -234,12 +234,12 @@ def _moved(old: Sample, start: int, end: int, room: int) -> Sample:
     )
 
 
-def _grow_shared(root: Job) -> Grown:
+def _grow_shared(root: Job) -> NodeArrays:
     """Split the large nodes column by column, then give each core whole subtrees."""
     large = max(
         root.size // (_SUBTREES_PER_WORKER * worker_count()), 4 * CELLS_WORTH_A_THREAD // root.columns
     )
-    parts: list[Grown | None] = []
+    parts: list[NodeArrays | None] = []
     places: list[tuple[int, int]] = []  # for each part, the part and node that its root replaces
     subtrees: list[tuple[int, Job]] = []
     pending = [(root, 0, 0)]
@@ -258,7 +258,7 @@ def _grow_shared(root: Job) -> Grown:
     return _joined([part for part in parts if part], places)
 
 
-def _joined(parts: list[Grown], places: list[tuple[int, int]]) -> Grown:
+def _joined(parts: list[NodeArrays], places: list[tuple[int, int]]) -> NodeArrays:
     firsts, tests, levels = [0], 0, 0
     for part in parts:
         part.nodes["first_child"] += firsts[-1]
@@ -269,7 +269,7 @@ def _joined(parts: list[Grown], places: list[tuple[int, int]]) -> Grown:
     nodes = np.concatenate([parts[0].nodes[:1], *(part.nodes[1:] for part in parts)])
     for part, (parent, node) in zip(parts, places, strict=True):
         nodes[firsts[parent] + node] = part.nodes[0]
-    return Grown(
+    return NodeArrays(
         nodes,
         np.concatenate([parts[0].counts[:1], *(part.counts[1:] for part in parts)]),
         np.concatenate([part.tests for part in parts]),

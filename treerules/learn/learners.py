@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from treerules.core.errors import DataError, OptionError
-from treerules.core.memory import bulk_allocation
-from treerules.core.progress import log, progress
-from treerules.core.rules import Block
-from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.table import Floats
-from treerules.core.table_file import TableFile
-from treerules.core.tree import extract
 from treerules.learn import pruning
 from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
-from treerules.learn.grown import Grown, Rows
+from treerules.learn.node_arrays import NodeArrays, Rows
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.training import Training
+from treerules.model.extract import extract
+from treerules.model.rules import Combine
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Floats
 from treerules.tables.reading import read
 from treerules.tables.targets import target_feature, true_outcomes
+from treerules.util.allocation import bulk_allocation
+from treerules.util.errors import DataError, OptionError
+from treerules.util.progress import log, progress
+from treerules.util.table_file import TableFile
 
 
 @bulk_allocation()
@@ -59,8 +59,8 @@ def make_grower(training: Training, options: Options) -> Grower:
     return Grower(Presorted(training), options.settings(training), tie_order, options.algorithm == "c45")
 
 
-def grow_pruned(grower: Grower, options: Options) -> Grown:
-    def grow(weights: Floats | None = None, parallel: bool = True) -> Grown:
+def grow_pruned(grower: Grower, options: Options) -> NodeArrays:
+    def grow(weights: Floats | None = None, parallel: bool = True) -> NodeArrays:
         tree = grower.grow(weights, parallel=parallel)
         return pruning.best_first(tree, options.max_leaves) if options.max_leaves else tree
 
@@ -101,10 +101,9 @@ def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Fl
         weights[held_out] = 0
         return Rows(data.matrix, data.outcomes, data.weights), held_out, weights
     training = data.training
-    schema = RuleSet(training.target, training.features, (Block(()),))
     if isinstance(options.validation, tuple) and not isinstance(options.validation, TableFile):
-        table = read(options.validation[0], training.features, names=list(schema.schema))
-        answers = read({"y": options.validation[1]}, [target_feature(schema, "y")]).columns["y"]
+        table = read(options.validation[0], training.features, names=list(training.table.columns))
+        answers = read({"y": options.validation[1]}, [target_feature(training.target, "y")]).columns["y"]
         if len(answers.values) != table.rows:
             raise DataError(f"The validation pair has {table.rows} rows and {len(answers.values)} answers.")
     elif training.target.name is None:
@@ -112,9 +111,9 @@ def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Fl
             "The target has no name, so give `validation` as a pair of a table and its answers."
         )
     else:
-        table = read(options.validation, [*training.features, target_feature(schema)])
+        table = read(options.validation, [*training.features, target_feature(training.target)])
         answers = table.columns[training.target.name]
-    outcomes = np.array(true_outcomes(schema, answers))
+    outcomes = np.array(true_outcomes(training.target, answers))
     known = np.flatnonzero(~np.isnan(outcomes))
     if not len(known):
         raise DataError(f"{table.name} has no row with an answer to validate on.")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.errors import OptionError, choose
 from treerules.learn.kernels import layout
 from treerules.learn.kernels.layout import Settings
 from treerules.learn.training import Training
+from treerules.util.errors import OptionError, choose
 
 CRITERIA = {
     "gini": layout.GINI,

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.jit import in_threads
-from treerules.core.schema import Feature, Kind
-from treerules.core.table import Column, Floats, Integers, Table
 from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT
 from treerules.learn.kernels.sorting import pack, rank
 from treerules.learn.training import Training
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Column, Floats, Integers, Table
+from treerules.util.jit import in_threads
 
 CELLS_WORTH_A_THREAD = 50_000
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treerules.core.jit import in_threads, interruptible
-from treerules.core.progress import progress
-from treerules.core.table import Floats, Integers
 from treerules.learn.grower import Grower
-from treerules.learn.grown import Grown, Rows
 from treerules.learn.kernels.error_based import Confidence, Lists, prune_by_error
 from treerules.learn.kernels.layout import TIE
 from treerules.learn.kernels.weakest_link import weakest_links
+from treerules.learn.node_arrays import NodeArrays, Rows
+from treerules.model.table import Floats, Integers
+from treerules.util.jit import in_threads, interruptible
+from treerules.util.progress import progress
 
 
 class _Trial(NamedTuple):
@@ -26,7 +26,7 @@ class _Trial(NamedTuple):
     errors: Floats
 
 
-def alpha_ranges(tree: Grown) -> tuple[Floats, Floats]:
+def alpha_ranges(tree: NodeArrays) -> tuple[Floats, Floats]:
     """For each node, from which alpha it is a leaf of the cheapest subtree, and from which it is gone."""
     size = len(tree.nodes)
     alphas, ceilings = np.empty(size), np.empty(size)
@@ -34,18 +34,20 @@ def alpha_ranges(tree: Grown) -> tuple[Floats, Floats]:
     return alphas, ceilings
 
 
-def alpha_sequence(tree: Grown) -> Floats:
+def alpha_sequence(tree: NodeArrays) -> Floats:
     """The alphas at which the cheapest subtree shrinks, rising."""
     alphas, ceilings = alpha_ranges(tree)
     return np.unique(alphas[(tree.nodes["branches"] > 0) & (alphas < ceilings)])
 
 
-def at_alpha(tree: Grown, alpha: float) -> Grown:
+def at_alpha(tree: NodeArrays, alpha: float) -> NodeArrays:
     """The smallest subtree that minimises loss + alpha * leaves."""
     return tree.cut(alpha_ranges(tree)[0] <= alpha + TIE * (alpha + 1e-3 * tree.nodes["loss"]))
 
 
-def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int | None, seed: int) -> Grown:
+def cross_validated(
+    grower: Grower, grow: Callable[[Floats], NodeArrays], folds: int | None, seed: int
+) -> NodeArrays:
     """The tree of the weakest-link sequence that errs least on held-out folds; the smaller wins a tie."""
     data = grower.data
     # Small tables need many folds to steady the choice; large ones need few.
@@ -56,7 +58,7 @@ def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int 
 
     with progress("Growing and cross-validating", count + 1) as advance:
 
-        def run(held_out: Integers) -> Grown | _Trial:
+        def run(held_out: Integers) -> NodeArrays | _Trial:
             weights = data.weights.copy()
             weights[held_out] = 0
             tree = grow(weights)
@@ -68,7 +70,7 @@ def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int 
 
         held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
         whole, *trials = in_threads(run, [dealt[:0], *held])
-    assert isinstance(whole, Grown)
+    assert isinstance(whole, NodeArrays)
     steps = np.concatenate([[0.0], alpha_sequence(whole)])
     typical = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
     changes = np.zeros(len(typical) + 1)
@@ -81,7 +83,7 @@ def cross_validated(grower: Grower, grow: Callable[[Floats], Grown], folds: int 
     return _without_idle_splits(chosen) if grower.settings.classes else chosen
 
 
-def _without_idle_splits(tree: Grown) -> Grown:
+def _without_idle_splits(tree: NodeArrays) -> NodeArrays:
     """Cut each subtree whose leaves all have its root's label: the folds gave it no reason to stay."""
     labels, idle = tree.nodes["value"], tree.nodes["branches"] == 0
     parents, children = tree.family()
@@ -92,12 +94,12 @@ def _without_idle_splits(tree: Grown) -> Grown:
         idle = ~busy
 
 
-def before_splitting(tree: Grown, errors: Floats) -> Grown:
+def before_splitting(tree: NodeArrays, errors: Floats) -> NodeArrays:
     """Keep a split only if its children, as leaves, err less on the validation rows than it does."""
     return tree.cut(tree.over_children(errors) >= errors * (1 - TIE))
 
 
-def reduced_error(tree: Grown, errors: Floats) -> Grown:
+def reduced_error(tree: NodeArrays, errors: Floats) -> NodeArrays:
     """From the leaves up, cut a subtree if a leaf errs less on the validation rows."""
     best, leaves = errors.tolist(), np.zeros(len(errors), bool)
     for node, children in reversed(_splits(tree)):
@@ -107,7 +109,7 @@ def reduced_error(tree: Grown, errors: Floats) -> Grown:
     return tree.cut(leaves)
 
 
-def pessimistic(tree: Grown, unit: float) -> Grown:
+def pessimistic(tree: NodeArrays, unit: float) -> NodeArrays:
     """Quinlan's 1987 rule: with half an error added per leaf, a subtree must win by a standard error."""
     rows = tree.nodes["weight"] / unit
     as_leaf = np.where(rows > 0, rows - tree.counts.max(axis=1) / unit + 0.5, 0)
@@ -119,7 +121,7 @@ def pessimistic(tree: Grown, unit: float) -> Grown:
     return tree.cut(as_leaf <= as_tree + deviation)
 
 
-def error_based(tree: Grown, grower: Grower, factor: float, raising: bool) -> Grown:
+def error_based(tree: NodeArrays, grower: Grower, factor: float, raising: bool) -> NodeArrays:
     data, size = grower.data, len(tree.nodes)
     confidence = Confidence(float(factor), -NormalDist().inv_cdf(factor), grower.settings.unit)
     room = 32 * data.rows  # reserved, but only touched as far as the tree needs
@@ -147,7 +149,7 @@ def error_based(tree: Grown, grower: Grower, factor: float, raising: bool) -> Gr
         room *= 2
 
 
-def best_first(tree: Grown, max_leaves: int) -> Grown:
+def best_first(tree: NodeArrays, max_leaves: int) -> NodeArrays:
     """The tree that always splitting the leaf with the most gain reaches within a number of leaves."""
     nodes = tree.nodes
     gains, sizes = nodes["loss"] - tree.over_children(nodes["loss"]), nodes["branches"]
@@ -161,7 +163,7 @@ def best_first(tree: Grown, max_leaves: int) -> Grown:
     return tree.cut(leaves)
 
 
-def _splits(tree: Grown) -> list[tuple[int, slice]]:
+def _splits(tree: NodeArrays) -> list[tuple[int, slice]]:
     """Each inner node with its children, parents first."""
     inner = np.flatnonzero(tree.nodes["branches"])
     spans = tree.nodes[["first_child", "branches"]][inner].tolist()

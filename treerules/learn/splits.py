@@ -5,9 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treerules.core.errors import DataError, choose
-from treerules.core.spelling import number_text
-from treerules.core.table import Floats
 from treerules.language.parser import parse_condition
 from treerules.learn.grower import Grower
 from treerules.learn.kernels import grow as phases
@@ -15,6 +12,9 @@ from treerules.learn.kernels import layout
 from treerules.learn.learners import make_grower
 from treerules.learn.options import Options
 from treerules.learn.training import Training, prepare
+from treerules.model.bounds import number_text
+from treerules.model.table import Floats
+from treerules.util.errors import DataError, choose
 
 
 def splits(

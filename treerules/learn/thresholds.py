@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from treerules.core.table import Flags, Floats
+from treerules.model.table import Flags, Floats
 
 
 def midpoints(low: Floats, high: Floats, rounded: bool = True) -> Floats:

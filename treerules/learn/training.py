@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treerules.core.arguments import checked
-from treerules.core.errors import DataError, OptionError, choose, suggestion
-from treerules.core.limits import MAX_CATEGORIES, MAX_CLASSES
-from treerules.core.progress import log, warn
-from treerules.core.schema import Feature, Kind, Label, Target
-from treerules.core.table import Column, Flags, Floats, Table
-from treerules.tables.frames import to_column
+from treerules.model.schema import Feature, Kind, Label, Target
+from treerules.model.table import Column, Flags, Floats, Table
+from treerules.tables.columns import to_column
 from treerules.tables.names import positions as column_positions
 from treerules.tables.reading import read
+from treerules.util.arguments import checked
+from treerules.util.errors import DataError, OptionError, choose, suggestion
+from treerules.util.limits import MAX_CATEGORIES, MAX_CLASSES
+from treerules.util.progress import log, warn
 
 TASKS = ("classification", "regression")
 
@@ -56,7 +56,9 @@ class Training:
     @property
     def features(self) -> tuple[Feature, ...]:
         return tuple(
-            Feature(name, column.kind, column.levels if column.kind is Kind.TEXT else None)
+            Feature(name, column.kind, column.levels if column.kind is Kind.TEXT else None).respelt(
+                column.spellings
+            )
             for name, column in self.table.columns.items()
         )
 

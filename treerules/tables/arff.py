@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from treerules.core.errors import DataError
+from treerules.util.errors import DataError
 
 _START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 _DATA = re.compile(rb"(?<![^\r\n])[ \t]*@data[ \t]*(?:\r\n?|\n|\Z)", re.IGNORECASE)

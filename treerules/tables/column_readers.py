@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from treerules.core.cell_conventions import FALSE_WORDS, TRUE_WORDS, tidy
-from treerules.core.errors import DataError
-from treerules.core.progress import warn
-from treerules.core.schema import Kind
-from treerules.core.table import Column, Integers
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Integers
 from treerules.tables.distinct_cells import DistinctCells, likeness
 from treerules.tables.numbers import Notation, looks_numeric
+from treerules.util.cell_conventions import FALSE_WORDS, TRUE_WORDS, tidy
+from treerules.util.errors import DataError
+from treerules.util.progress import warn
 
 _BOOLEANS = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
 _MOST_NEAR_MISSES_TOLD = 3

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.errors import DataError
-from treerules.core.schema import Kind
-from treerules.core.table import Column, Flags
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Flags
+from treerules.util.errors import DataError
 
 _HOLDS_TIMES = "it holds dates or times"
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from treerules.core.errors import DataError
-from treerules.core.progress import warn
-from treerules.core.table import Flags, Integers
-from treerules.core.table_file import TableFile
+from treerules.model.table import Flags, Integers
 from treerules.tables.arrow import from_numpy, in_one_piece, scalar, to_numpy
 from treerules.tables.layout import find_layout
 from treerules.tables.numbers import Notation, looks_numeric
 from treerules.tables.streams import QUOTED, Transcoder, UnendingRowError, whole_rows
+from treerules.util.errors import DataError
+from treerules.util.progress import warn
+from treerules.util.table_file import TableFile
 
 NUMBERS, CATEGORIES, STRINGS = pa.float64(), pa.dictionary(pa.int32(), pa.string()), pa.string()
 

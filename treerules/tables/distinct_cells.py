@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treerules.core.cell_conventions import tidy
-from treerules.core.table import Column, Flags, Integers
+from treerules.model.table import Column, Flags, Integers
 from treerules.tables.arrow import from_numpy, from_strings, to_numpy
 from treerules.tables.columns import from_codes
+from treerules.util.cell_conventions import tidy
 
 _TIDY = r"^([!-~]([ -~]*[!-~])?)?$"
 

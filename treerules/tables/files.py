@@ -8,12 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from treerules.core.cell_conventions import MISSING_WORDS
-from treerules.core.errors import DataError, OptionError
-from treerules.core.progress import warn
-from treerules.core.schema import Feature, Kind
-from treerules.core.table import Column, Integers, Table
-from treerules.core.table_file import TableFile
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Column, Integers, Table
 from treerules.tables.arrow import scalar
 from treerules.tables.column_readers import BooleanReader, ColumnReader, PresenceReader, TextReader
 from treerules.tables.columns import joined
@@ -26,6 +22,10 @@ from treerules.tables.limits import MAX_CELLS, MAX_UNDECIDED_BYTES
 from treerules.tables.names import positions
 from treerules.tables.number_reader import NumberReader
 from treerules.tables.sources import Source, opened
+from treerules.util.cell_conventions import MISSING_WORDS
+from treerules.util.errors import DataError, OptionError
+from treerules.util.progress import warn
+from treerules.util.table_file import TableFile
 
 _PARQUET_CELLS_AT_ONCE = 1 << 20
 _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)[\d.,]*\d([eE][-+]?\d+)?")

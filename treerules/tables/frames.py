@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.core.errors import DataError
-from treerules.core.schema import Feature
-from treerules.core.table import Column, Table
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import STORED_TYPES, Column, Table
 from treerules.tables.columns import as_kind
 from treerules.tables.columns import to_column as to_column
 from treerules.tables.limits import MAX_COLUMNS
 from treerules.tables.names import duplicated, positions
+from treerules.util.errors import DataError
 
 # Converting one column of a narrow array reads most of the array, so one pass over it all is faster.
 _WIDEST_CONVERTED_WHOLE = 64
@@ -38,24 +38,46 @@ class _Frame(NamedTuple):
     """The column at a position. Columns that nobody asks for cost nothing."""
 
 
+def is_row(data: Any) -> bool:
+    """Whether this is one row, as a mapping or Series of single values, and no table."""
+    return (
+        hasattr(data, "items")
+        and not hasattr(data, "columns")
+        and not isinstance(data, type)
+        and not any(np.ndim(value) for _, value in data.items())
+    )
+
+
 def from_frame(
     data: Any,
     features: Sequence[Feature] | None,
     names: Sequence[str] = (),
     title: str = "The table",
     first_row: int = 1,
+    as_stored: bool = False,
 ) -> Table:
     title = data.name if isinstance(data, Table) else title
+    is_narrow = isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] <= _WIDEST_CONVERTED_WHOLE
+    if is_narrow and data.dtype.kind in "fiu" and not (as_stored and data.dtype in STORED_TYPES):
+        data = data.astype(np.float64, copy=False)
     frame = _frame(data, names, strict=features is not None)
 
-    def column(index: int) -> Column:
+    def column(index: int, as_stored: bool = False) -> Column:
         values = frame.values(index)
+        if as_stored and type(values) is np.ndarray and values.dtype in STORED_TYPES:
+            return Column(Kind.NUMBER, values)
         return values if isinstance(values, Column) else to_column(values)
 
     if features is not None:
         indices = positions([feature.name for feature in features], frame.header, title, names)
         columns = {
-            feature.name: as_kind(column(index), feature.kind, feature.name, title, first_row)
+            feature.name: as_kind(
+                column(index, as_stored and feature.kind.is_number),
+                feature.kind,
+                feature.name,
+                title,
+                first_row,
+            )
             for feature, index in zip(features, indices, strict=True)
         }
         return Table(columns, frame.rows, title)
@@ -137,8 +159,6 @@ def _from_array(array: Any, names: Sequence[str]) -> _Frame:
         array = array[None] if len(names) > 1 else array[:, None]
     if array.ndim != 2:
         raise DataError(f"The array has {array.ndim} dimensions, but a table has two: rows and columns.")
-    if array.dtype.kind in "fiu" and array.flags.c_contiguous and array.shape[1] <= _WIDEST_CONVERTED_WHOLE:
-        array = array.astype(np.float64, copy=False)
     return _Frame(_array_header(array.shape[1], names), len(array), lambda index: array[:, index])
 
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from treerules.core.cell_conventions import MISSING_WORDS
-from treerules.core.errors import DataError
-from treerules.core.progress import warn
-from treerules.core.schema import Kind
-from treerules.core.table import Column, Flags, Integers
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Flags, Integers
 from treerules.tables.column_readers import BooleanReader
 from treerules.tables.columns import from_codes
 from treerules.tables.distinct_cells import DistinctCells, likeness
 from treerules.tables.number_reader import NumberReader
 from treerules.tables.numbers import CURRENCIES, Notation, looks_numeric, unit_of
+from treerules.util.cell_conventions import MISSING_WORDS
+from treerules.util.errors import DataError
+from treerules.util.progress import warn
 
 # Up to this many distinct numbers can stand among words as categories, as in 1, 2, 3, "4 or more".
 _MOST_NUMBERED_CATEGORIES = 20

@@ -9,13 +9,13 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from treerules.core.cell_conventions import MISSING_WORDS, tidy
-from treerules.core.errors import DataError, OptionError
-from treerules.core.table_file import TableFile, listed
 from treerules.tables import arff
 from treerules.tables.limits import MAX_COLUMNS
 from treerules.tables.numbers import looks_numeric, unit_of
 from treerules.tables.streams import QUOTED
+from treerules.util.cell_conventions import MISSING_WORDS, tidy
+from treerules.util.errors import DataError, OptionError
+from treerules.util.table_file import TableFile, listed
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 500

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from treerules.core.errors import DataError, suggestion
+from treerules.util.errors import DataError, suggestion
 
 _MOST_NAMES_SHOWN = 12
 

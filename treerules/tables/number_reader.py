@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treerules.core.progress import warn
-from treerules.core.schema import Kind
-from treerules.core.table import Column, Flags, Floats, Integers
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Flags, Floats, Integers
 from treerules.tables.arrow import from_strings, scalar, to_numpy
 from treerules.tables.column_readers import ColumnReader
 from treerules.tables.distinct_cells import DistinctCells
 from treerules.tables.numbers import TRUE_OR_FALSE, Notation, Number
+from treerules.util.progress import warn
 
 # A slip of the hand, such as 1,50 among hundreds like 1,500, must not decide how they are all read.
 _MOST_AMBIGUOUS_PER_WITNESS = 20

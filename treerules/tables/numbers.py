@@ -4,9 +4,9 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from treerules.core.cell_conventions import MISSING_WORDS, tidy
-from treerules.core.errors import choose
-from treerules.core.table_file import TableFile, listed
+from treerules.util.cell_conventions import MISSING_WORDS, tidy
+from treerules.util.errors import choose
+from treerules.util.table_file import TableFile, listed
 
 CURRENCIES = "$€£¥₹"
 TRUE_OR_FALSE = "true or false"

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treerules.core.cell_conventions import FORMULA
-from treerules.core.errors import DataError
-from treerules.core.progress import warn
 from treerules.tables.arrow import from_strings, scalar
+from treerules.util.cell_conventions import FORMULA
+from treerules.util.errors import DataError
+from treerules.util.progress import warn
 
 
 def write_parquet(file: BinaryIO, tables: Iterator[pa.Table]) -> None:

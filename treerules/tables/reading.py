@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from treerules.core.conditions import Levels, simple_parts
-from treerules.core.errors import OptionError
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Feature, Kind
-from treerules.core.table import Floats, Table
-from treerules.core.table_file import TableFile, listed
+from treerules.model.conditions import Levels
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Floats, Table
 from treerules.tables.columns import joined
 from treerules.tables.frames import from_frame, with_absent_cells
 from treerules.tables.names import positions
 from treerules.tables.targets import target_feature, true_outcomes
+from treerules.util.errors import OptionError
+from treerules.util.table_file import TableFile, listed
 
 
 def read(
@@ -24,6 +24,7 @@ def read(
     names: Sequence[str] = (),
     text: Sequence[str] = (),
     number: Sequence[str] = (),
+    as_stored: bool = False,
 ) -> Table:
     """A path, frame, mapping, array, list of records or Table as typed columns.
 
@@ -31,10 +32,12 @@ def read(
     one that cannot be trusted has a `problem`, to be raised if the column is needed.
     `names` names the columns of an array, which otherwise are x0, x1 and so on.
     `text` and `number` name columns of a text file that have that type whatever they look like.
+    With `as_stored`, a frame's numbers may keep any of `STORED_TYPES`, for the evaluator alone.
     """
     form, text, number = _table_file(data), listed(text), listed(number)
     if form is None:
-        return _with_types_checked(from_frame(data, features, names), text, number)
+        table = from_frame(data, features, names, as_stored=as_stored).with_features(features or ())
+        return _with_types_checked(table, text, number)
     from treerules.tables import files
 
     if features is None:
@@ -58,30 +61,36 @@ def chunks(data: Any, features: Sequence[Feature], *, names: Sequence[str] = ())
     """
     form = _table_file(data)
     if form is None:
-        yield from_frame(data, features, names)
+        yield from_frame(data, features, names).with_features(features)
     else:
         from treerules.tables import files
 
-        yield from (part.table for part in files.parts(form, features, names))
+        yield from (part.table.with_features(features) for part in files.parts(form, features, names))
 
 
-def read_for(rules: RuleSet, data: Any) -> Table:
+def read_for(rules: RuleSet, data: Any, as_stored: bool = False) -> Table:
     """The columns that the rules read."""
-    return read(with_absent_cells(rules.notes, data), needed_features(rules), names=list(rules.schema))
+    data = with_absent_cells(rules.notes, data)
+    return read(data, needed_features(rules), names=list(rules.schema), as_stored=as_stored)
+
+
+def chunks_for(rules: RuleSet, data: Any) -> Iterator[Table]:
+    """The rows of `read_for` in order, a part at a time."""
+    return chunks(with_absent_cells(rules.notes, data), needed_features(rules), names=list(rules.schema))
 
 
 def read_labelled(rules: RuleSet, data: Any, target: str | None = None) -> tuple[Table, Floats]:
     """The columns that the rules read, and the target's values as `true_outcomes` gives them."""
-    wanted, data = target_feature(rules, target), with_absent_cells(rules.notes, data)
+    wanted, data = target_feature(rules.target, target), with_absent_cells(rules.notes, data)
     table = read(data, [*needed_features(rules), wanted], names=[*rules.schema, wanted.name])
-    return table, true_outcomes(rules, table.columns[wanted.name])
+    return table, true_outcomes(rules.target, table.columns[wanted.name])
 
 
 def labelled_chunks(rules: RuleSet, data: Any, target: str | None = None) -> Iterator[tuple[Table, Floats]]:
     """The rows of `read_labelled` in order, a part at a time."""
-    wanted, data = target_feature(rules, target), with_absent_cells(rules.notes, data)
+    wanted, data = target_feature(rules.target, target), with_absent_cells(rules.notes, data)
     for table in chunks(data, [*needed_features(rules), wanted], names=[*rules.schema, wanted.name]):
-        yield table, true_outcomes(rules, table.columns[wanted.name])
+        yield table, true_outcomes(rules.target, table.columns[wanted.name])
 
 
 def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
@@ -89,7 +98,7 @@ def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
 
     def make() -> tuple[Feature, ...]:
         levels = {f.name: set(f.levels or ()) for f in rules.used_features if f.kind is Kind.TEXT}
-        for test in simple_parts(rules.conditions()) if levels else ():
+        for test in rules.tests if levels else ():
             if isinstance(test, Levels) and test.values:
                 levels[test.feature] |= test.values
         return tuple(

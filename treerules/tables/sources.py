@@ -13,12 +13,12 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from treerules.core.errors import DataError, TreeRulesError
-from treerules.core.files import display_name, open_input
-from treerules.core.progress import progress, warn
-from treerules.core.table_file import TableFile
 from treerules.tables.limits import MAX_WORKBOOK_BYTES
 from treerules.tables.streams import unpacked
+from treerules.util.errors import DataError, TreeRulesError
+from treerules.util.files import display_name, open_input
+from treerules.util.progress import progress, warn
+from treerules.util.table_file import TableFile
 
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}

@@ -8,8 +8,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from treerules.core.errors import DataError, OptionError
 from treerules.tables.limits import MAX_ROW_BYTES
+from treerules.util.errors import DataError, OptionError
 
 BLOCK_BYTES = 8 << 20
 QUOTED = r'"(?:[^"]++|"")*+"'

@@ -11,11 +11,11 @@ from itertools import chain
 
 import numpy as np
 
-from treerules.core import evaluate
-from treerules.core.conditions import Condition, Levels, simple_parts
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Kind
-from treerules.core.table import Column, Flags, Floats, Table
+from treerules.model.conditions import Condition, Levels, simple_parts
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Flags, Floats, Table
+from treerules.runtime.predict import Outputs
 
 _MOST_WALKS = 60_000_000
 _CLIMBERS, _STEPS, _STEPS_PER_CULL = 1024, 200, 10
@@ -47,9 +47,9 @@ def flipping_rows(old: RuleSet, new: RuleSet, starts: Table) -> Table:
 
 def _distance_to_a_flip(old: RuleSet, new: RuleSet, table: Table) -> tuple[Floats, Flags]:
     """How far ahead of its nearest rival the winner stays, over the rivals whose distance changes."""
-    before, after = evaluate.scores(old, table), evaluate.scores(new, table)
-    winners = evaluate.winners(old, before)
-    flipped = winners != evaluate.winners(new, after)
+    ours, theirs = Outputs(old, table), Outputs(new, table)
+    before, after, winners = ours.scores(), theirs.scores(), ours.classes()
+    flipped = winners != theirs.classes()
     if before.shape[1] == 1:
         before, after = (np.hstack([np.zeros_like(scores), scores]) for scores in (before, after))
     leads = [np.take_along_axis(scores, winners[:, None], axis=1) - scores for scores in (before, after)]

@@ -7,14 +7,14 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from treerules.core.boxes import BoxSpace, leaf_paths
-from treerules.core.conditions import Condition
-from treerules.core.cover import Cover, OutOfWork
-from treerules.core.reach import RULES_AT_ONCE
-from treerules.core.rules import Block, Rule
-from treerules.core.ruleset import Combine, RuleSet
-from treerules.core.schema import Feature
-from treerules.core.space import Box, atoms
+from treerules.logic.boxes import BoxSpace, leaf_paths
+from treerules.logic.cover import Cover, OutOfWork
+from treerules.logic.reach import RULES_AT_ONCE
+from treerules.logic.space import Box, atoms
+from treerules.model.conditions import Condition
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature
 
 _WORK = 700_000
 _MOST_PIECES, _MOST_PIECES_OF_A_PAIR = 30_000, 8
@@ -121,11 +121,10 @@ def _answers(rules: RuleSet) -> list[Any]:
     if rules.combine is not Combine.FIRST:
         import numpy as np
 
-        from treerules.core.evaluate import labels, linked, winners
+        from treerules.runtime.predict import Outputs
 
-        totals = np.array([rules.scores_of(leaf) for leaf in leaves]) + (rules.base or 0)
-        decided = labels(rules)[winners(rules, totals)] if rules.classes else linked(rules, totals)[:, 0]
-        answers = decided.tolist()
+        sums = np.array([rules.scores_of(leaf) for leaf in leaves]) + (rules.base or 0)
+        answers = Outputs(rules, sums).predictions().tolist()
     return answers
 
 
@@ -163,7 +162,7 @@ class _Search:
             if place in twins:  # its twin takes the rows that no earlier rule does
                 rivals &= ~new_kept & (1 << twins[place]) - 1
             open_rivals &= ~swallowed.get(place, 0)
-            for rival, part, avoid in cover.contests(leaf.box, (1 << place) - 1, listed, rivals):
+            for rival, part, avoid in cover.candidate_matches(leaf.box, (1 << place) - 1, listed, rivals):
                 pair = [(leaf, self.leaves[rival])]
                 boxes = list(islice(cover.outside(part, avoid), _MOST_PIECES_OF_A_PAIR + 1))
                 if len(boxes) > _MOST_PIECES_OF_A_PAIR:

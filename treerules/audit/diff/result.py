@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from treerules.core.schema import Label
 from treerules.language.display import cell, counted, share
 from treerules.language.literals import write_name, write_value
+from treerules.model.schema import Label
 
 REGIONS_SHOWN = 20
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from treerules.core.conditions import Condition, Fallback, Levels, Ranges, Simple, one_of
-from treerules.core.errors import RuleError
-from treerules.core.rules import Block
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Feature, Kind
+from treerules.model.conditions import Condition, Levels, Ranges, Simple, Surrogates, one_of, simple_parts
+from treerules.model.rules import Block
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind
+from treerules.util.errors import RuleError
 
 
 def on_one_schema(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
@@ -26,12 +26,27 @@ def _shared(old: Feature, new: Feature) -> Feature:
         )
     # Cuts are exact whatever the rounding, so a plain number can spell those of both.
     kind = kinds.pop() if len(kinds) == 1 else Kind.BOOLEAN if Kind.BOOLEAN in kinds else Kind.NUMBER
-    return Feature(old.name, kind, old.levels or new.levels)
+    return Feature(
+        old.name, kind, old.levels or new.levels, old.expression if old.expression == new.expression else None
+    )
 
 
 def _with(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
+    # Where the two read a column's spellings differently, each one's reading goes into its tests.
+    own = {f.name: f.spellings for f in rules.used_features if f.expression != features[f.name].expression}
+    surrogates = (test for test in rules.conditions() if isinstance(test, Surrogates))
+    for name in own if rules.blend else own.keys() & {test.feature for test in simple_parts(surrogates)}:
+        if None in own[name].values():
+            raise RuleError(
+                f"The two files read different cells of {name!r} as missing, which changes where blends and "
+                "surrogates apply. Give the feature the same `reading` in both."
+            )
+
     def simple(test: Simple) -> Simple:
         feature = features[test.feature]
+        if isinstance(test, Levels) and test.feature in own:
+            listed = (cell for cell, meant in own[test.feature].items() if test.holds(meant) != test.excluded)
+            return test._replace(values=test.values.difference(own[test.feature]).union(listed))
         if isinstance(test, Levels):
             return Ranges(test.feature, test.excluded, (), test.missing) if feature.kind.has_cuts else test
         if feature.kind is Kind.BOOLEAN:
@@ -41,12 +56,12 @@ def _with(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
     def converted(test: Condition) -> Condition:
         return (
             test._replace(tests=tuple(map(simple, test.tests)))
-            if isinstance(test, Fallback)
+            if isinstance(test, Surrogates)
             else simple(test)
         )
 
     lists = rules.lists
-    if any(feature.kind is not features[feature.name].kind for feature in rules.used_features):
+    if own or any(feature.kind is not features[feature.name].kind for feature in rules.used_features):
         lists = tuple(
             Block.from_walk(
                 (depth, rule._replace(conditions=tuple(map(converted, rule.conditions))))

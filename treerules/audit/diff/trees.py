@@ -10,11 +10,12 @@ import numpy as np
 
 from treerules.audit.diff.regions import differing_rows
 from treerules.audit.diff.result import Edit
-from treerules.core import evaluate
-from treerules.core.probes import probe_rows
-from treerules.core.rules import Block
-from treerules.core.ruleset import Combine, Link, RuleSet
-from treerules.core.table import Flags, Table
+from treerules.logic.probes import probe_rows
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Flags, Table
+from treerules.runtime.predict import BLENDED, Outputs
 
 _MOST_TREES_PROBED = 20
 _MOST_ROWS_OF_A_PAIR = 2000
@@ -33,7 +34,7 @@ def are_comparable(old: RuleSet, new: RuleSet) -> bool:
 
     def meaning(rules: RuleSet) -> tuple[Any, ...]:
         link = None if rules.is_classifier else (rules.link, rules.scale)  # labels are decided before it
-        return repr(rules.classes), rules.combine, rules.score_count, bool(rules.feeds), link
+        return repr(rules.classes), rules.combine, rules.score_count, bool(rules.tree_class), link
 
     return meaning(old) == meaning(new) and old.combine is not Combine.FIRST
 
@@ -75,7 +76,7 @@ def compare_trees(old: RuleSet, new: RuleSet) -> TreeComparison:
 
 
 def _scores_differ(old: RuleSet, new: RuleSet, table: Table) -> Flags:
-    return (evaluate.scores(old, table) != evaluate.scores(new, table)).any(axis=1)
+    return (Outputs(old, table).scores() != Outputs(new, table).scores()).any(axis=1)
 
 
 def _unequal_pairs(old: RuleSet, new: RuleSet) -> tuple[list[tuple[int | None, int | None]], bool]:
@@ -107,7 +108,7 @@ def _form(rules: RuleSet, index: int) -> Hashable:
 
 
 def _feed(rules: RuleSet, index: int) -> int:
-    return rules.feeds[index] if rules.feeds else 0
+    return rules.tree_class[index] if rules.tree_class else 0
 
 
 def _blends(block: Block) -> bool:
@@ -138,9 +139,15 @@ def _edits(old: RuleSet, new: RuleSet, before: int | None, after: int | None, ta
 def _answers(rules: RuleSet, index: int | None, table: Table) -> tuple[list[int | None], Any]:
     """The rule and the scores that one tree gives each row. An absent tree adds nothing."""
     if index is None:
-        return [None] * table.rows, np.zeros((table.rows, 1 if rules.feeds else rules.score_count))
-    alone = replace(rules, lists=(rules.lists[index],), feeds=(), base=())
-    if rules.feeds:
-        alone = replace(alone, target=replace(rules.target, classes=()), ties=(), link=Link.IDENTITY)
-    ids = evaluate.rule_ids(alone, table)[:, 0].tolist()
-    return [None if rule == evaluate.BLENDED else rule for rule in ids], evaluate.scores(alone, table)
+        return [None] * table.rows, np.zeros((table.rows, 1 if rules.tree_class else rules.score_count))
+    target = replace(rules.target, classes=()) if rules.tree_class else rules.target
+    alone = RuleSet(
+        target,
+        rules.features,
+        (rules.lists[index],),
+        rules.combine,
+        link=Link.IDENTITY if rules.tree_class else rules.link,
+        blend=rules.blend,
+    )
+    ids = Outputs(alone, table).rule_ids()[:, 0].tolist()
+    return [None if rule == BLENDED else rule for rule in ids], Outputs(alone, table).scores()

@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 
 from treerules.audit.diff.regions import Region
 from treerules.audit.diff.result import Change
-from treerules.audit.rows import batches
-from treerules.core.evaluate import predictions, rule_ids
-from treerules.core.probes import probe_rows
-from treerules.core.reference import expected_answers
-from treerules.core.rules import Block, Rule
-from treerules.core.ruleset import RuleSet
-from treerules.core.table import Integers, Table
-from treerules.passes.recount import passing
+from treerules.logic.probes import probe_rows
+from treerules.model.rules import Block, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Integers, Table
+from treerules.runtime.predict import Outputs, batches
+from treerules.runtime.reference import expected_answers
 
 if TYPE_CHECKING:
     from treerules.importers.native import NativeAnswers
@@ -56,7 +54,7 @@ class Trial:
         self.flipped: Integers = np.flatnonzero(differ)
 
     def _answers(self, rules: RuleSet, table: Table, native: "NativeAnswers | None") -> NDArray[Any]:
-        answers = predictions(rules, table)
+        answers = Outputs(rules, table).predictions()
         if native is not None:
             for start, part in batches(rules, table):
                 own = native.take(slice(start, start + part.rows))
@@ -69,7 +67,7 @@ class Trial:
         """The regions with their rows, one of which is then the example."""
         flipped = self.table.take(self.flipped)
         ids = zip(
-            *(rule_ids(rules, flipped)[:, 0].tolist() for rules in (self.old, self.new)),
+            *(Outputs(rules, flipped).rule_ids()[:, 0].tolist() for rules in (self.old, self.new)),
             strict=True,
         )
         members: dict[Any, list[int]] = {}
@@ -78,9 +76,9 @@ class Trial:
         found = []
         for region in regions:
             # Only the rows that its own rules take need testing.
-            rows = np.fromiter(chain(*(members.get(pair, ()) for pair in region.pairs)), np.intp)
-            for condition in region.conditions if len(rows) else ():
-                rows = rows[passing(condition, flipped, rows)]
+            rows: Integers = np.fromiter(chain(*(members.get(pair, ()) for pair in region.pairs)), np.intp)
+            if len(rows):
+                rows = flipped.passing(region.conditions, rows)
             example = flipped.row(int(rows[0])) if len(rows) else region.example
             found.append(region._replace(rows=len(rows), example=example))
         return found

@@ -9,10 +9,9 @@ from functools import reduce
 from itertools import islice, product
 from typing import Any
 
-from treerules.core.conditions import (
+from treerules.model import conditions
+from treerules.model.conditions import (
     Simple,
-    above,
-    at_most,
     both,
     either,
     is_always,
@@ -20,8 +19,8 @@ from treerules.core.conditions import (
     is_never,
     one_of,
 )
-from treerules.core.rules import Block, Rule
-from treerules.core.schema import Feature, Kind
+from treerules.model.rules import Block, Rule
+from treerules.model.schema import Feature, Kind
 
 Ways = list[dict[str, Simple]]
 """The ways to pass a test: each has a condition for some features."""
@@ -55,8 +54,7 @@ def compared(feature: Feature | None, operator: str, values: Sequence[Any]) -> S
         return one_of(exact, present, len(present) < len(values))
     if not feature.kind.is_number:
         return None
-    cut = (Kind.NUMBER.cut_at_most if operator in ("<=", ">") else Kind.NUMBER.cut_below)(float(present[0]))
-    return (at_most if operator[0] == "<" else above)(feature.name, cut)
+    return conditions.compared(Feature(feature.name, Kind.NUMBER), operator, float(present[0]))
 
 
 def passing(test: Simple | None) -> Ways:

@@ -12,15 +12,15 @@ from treerules.audit.verify.connecting import connect
 from treerules.audit.verify.databases import Database, database_for
 from treerules.audit.verify.exports import Export, PythonExport, RuleFile, fresh_sql, saved_sql
 from treerules.audit.verify.sql_files import stated_dialect
-from treerules.core.errors import ExportError, OptionError
-from treerules.core.files import FilePath, read_text
-from treerules.core.ruleset import RuleSet
-from treerules.emit.sql.dialects import DIALECTS, dialect_name
-from treerules.exports.python import to_python
 from treerules.language.parser import load
+from treerules.model.ruleset import RuleSet
+from treerules.targets.python.export import to_python
+from treerules.targets.sql.dialects import DIALECTS, dialect_name
+from treerules.util.errors import ExportError, OptionError
+from treerules.util.files import FilePath, read_text
 
 _EMBEDDED = {"sqlite": "sqlite://", "duckdb": "duckdb://", "clickhouse": "chdb://"}
-_STATED_HASH = re.compile(r"^(?:-- )?Rules: sha256 ([0-9a-f]{64})\b", re.MULTILINE)
+_STATED_HASH = re.compile(r"^(?:-- |/\* )?Rules: sha256 ([0-9a-f]{64})\b", re.MULTILINE)
 
 
 class Chooser:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from treerules.core.errors import DataError, OptionError
+from treerules.util.errors import DataError, OptionError
 
 _DRIVERS = {
     "sqlite": ("sqlite3", ""),

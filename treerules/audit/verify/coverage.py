@@ -3,10 +3,10 @@
 import numpy as np
 
 from treerules.audit.verify.findings import Covered
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Kind
-from treerules.core.space import Space
-from treerules.core.table import Table
+from treerules.logic.space import Space
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.model.table import Table
 
 
 def coverage(rules: RuleSet, table: Table, rules_reached: int) -> dict[str, Covered]:

@@ -14,10 +14,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from treerules.audit.verify.rows import Rows
-from treerules.core.errors import OptionError
-from treerules.core.schema import Kind
-from treerules.emit.sql.dialects import DIALECTS, dialect_name
-from treerules.emit.sql.names import KEPT_NEWLINE, quoted
+from treerules.model.schema import Kind
+from treerules.targets.sql.dialects import DIALECTS, dialect_name
+from treerules.targets.sql.names import KEPT_NEWLINE, quoted
+from treerules.util.errors import OptionError
 
 ROW = "treerules_row"
 Result = tuple[list[str], list[tuple[Any, ...]]]

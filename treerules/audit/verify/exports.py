@@ -14,17 +14,17 @@ from treerules.audit.verify.databases import ROW, Database
 from treerules.audit.verify.python_branches import python_lists
 from treerules.audit.verify.rows import Answers, Rows, as_outputs
 from treerules.audit.verify.sql_files import SqlFile
-from treerules.core.errors import ExportError
-from treerules.core.evaluate import rule_ids
-from treerules.core.output_names import probability_names, rule_names
-from treerules.core.reference import expected_answers
-from treerules.core.rules import Block
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Kind
-from treerules.core.table import Column
-from treerules.emit.sql.names import folded, probability_columns
-from treerules.exports.sql import to_sql
+from treerules.compile.outputs import probability_names, rule_names
+from treerules.model.rules import Block
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.model.table import Column
+from treerules.runtime.predict import Outputs
+from treerules.runtime.reference import expected_answers
 from treerules.tables.reading import read_for
+from treerules.targets.sql.export import to_sql
+from treerules.targets.sql.names import folded, probability_columns
+from treerules.util.errors import ExportError
 
 _MOST_RULE_COLUMNS = 500  # a query with thousands of columns takes some engines minutes to plan
 
@@ -50,10 +50,14 @@ class Evaluator(Export):
 
     def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
         rules, rows = self.rules, rows.take(~rows.as_nan)
-        answers = {"prediction": rules.predict(rows.table)}
+        outputs = Outputs(rules, read_for(rules, rows.table))
+        answers = {
+            "prediction": outputs.predictions(),
+            **dict(zip(rule_names(rules), outputs.rule_ids().T, strict=True)),
+        }
         if rules.has_probabilities:
-            answers.update(zip(probability_names(rules), rules.predict_proba(rows.table).T, strict=True))
-        yield rows, [answers | dict(zip(rule_names(rules), rule_ids(rules, rows.table).T, strict=True))]
+            answers.update(zip(probability_names(rules), outputs.probabilities().T, strict=True))
+        yield rows, [answers]
 
 
 class RuleFile(Export):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treerules.audit.verify.rows import Answers, Rows
-from treerules.core.evaluate import BLENDED
-from treerules.core.ruleset import RuleSet
-from treerules.emit.templates import render
 from treerules.language.literals import write_name, write_value
+from treerules.model.ruleset import RuleSet
+from treerules.runtime.predict import BLENDED
+from treerules.util.templates import render
 
 MOST_MISMATCHES_KEPT = 1000
 _MISMATCHES_SHOWN = 10

@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
 from itertools import pairwise, permutations
 from typing import Any
 
@@ -17,10 +18,10 @@ from treerules.audit.verify.branches import (
     compared,
     passing,
 )
-from treerules.core.conditions import Levels, Simple
-from treerules.core.rules import Block
-from treerules.core.schema import Feature, Kind
-from treerules.emit.python.expressions import variable_names
+from treerules.model.conditions import Levels, Simple
+from treerules.model.rules import Block
+from treerules.model.schema import Feature, Kind
+from treerules.targets.python.expressions import variable_names
 
 _OPERATORS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _MOST_WAYS_FOLDED = 8
@@ -110,14 +111,15 @@ class _Reader:
 
 
 def _steps(module: Mapping[str, Any], features: Mapping[str, Feature]) -> list[Branch]:
-    """The root of each tree in the NumPy module. A step's children come before it."""
+    """The root of each tree in the NumPy module."""
     names = list(module["COLUMNS"])
     slots, thresholds, children = (module[name].tolist() for name in ("_SLOTS", "_THRESHOLDS", "_CHILDREN"))
     exits: list[dict[int, Ways]] = [{} for _ in slots]
     branches: dict[int, Branch] = {}
-    for step in (step for step, slot in enumerate(slots) if slot):
+    following = {step: children[2 * step : 2 * step + 2] for step, slot in enumerate(slots) if slot}
+    for step in filter(following.__contains__, TopologicalSorter(following).static_order()):
         column, negated = divmod(slots[step] - 1, 2)
-        no, yes = children[2 * step : 2 * step + 2]
+        no, yes = following[step]
         if thresholds[step] == -math.inf and (slots[no] - 1) // 2 == column:
             exits[step] = exits[no]  # a short cut past a run of tests, which missing values walk in full
         else:

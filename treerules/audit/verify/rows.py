@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.core.output_names import probability_names, rule_names
-from treerules.core.reference import Expected
-from treerules.core.ruleset import RuleSet
-from treerules.core.schema import Kind
-from treerules.core.table import Column, Flags, Integers, Table
+from treerules.compile.outputs import probability_names, rule_names
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Flags, Integers, Table
+from treerules.runtime.reference import Expected
+from treerules.tables.columns import joined
 
 Answers = dict[str, Any]
 """For each output, by its name in SQL, a value per row. Where a row blends, its rule is None or -1."""
@@ -65,6 +66,27 @@ def in_both_spellings(table: Table, first_number: int = 1) -> Rows:
             gaps |= column.missing
     places = np.concatenate([np.arange(table.rows), np.flatnonzero(gaps)])
     return Rows(table.take(places), places + first_number, np.arange(len(places)) >= table.rows)
+
+
+def with_respelt_rows(rules: RuleSet, table: Table) -> Table:
+    """The rows, and then once more those whose categories have other spellings, in those spellings."""
+    again, changed = dict(table.columns), np.zeros(table.rows, bool)
+    for feature in (feature for feature in rules.used_features if feature.spellings):
+        column, spellings = table.columns[feature.name], feature.spellings
+        levels, codes = (
+            (*column.levels, *(cell for cell in spellings if cell not in column.levels)),
+            column.values.copy(),
+        )
+        ways: dict[int, list[int]] = {}
+        indices: dict[str | None, int] = {None: -1} | {level: code for code, level in enumerate(levels)}
+        for cell, meant in spellings.items():
+            ways.setdefault(indices.get(meant, -2), []).append(indices[cell])
+        for row, code in enumerate(column.values.tolist()):
+            if code in ways:
+                codes[row], changed[row] = ways[code][row % len(ways[code])], True
+        again[feature.name] = Column(Kind.TEXT, codes, levels)
+    columns = {name: joined([table.columns[name], column.take(changed)]) for name, column in again.items()}
+    return Table(columns, table.rows + int(changed.sum()), table.name)
 
 
 def as_outputs(rules: RuleSet, expected: Expected) -> Answers:

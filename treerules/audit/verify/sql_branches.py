@@ -18,11 +18,11 @@ from treerules.audit.verify.branches import (
     compared,
     passing,
 )
-from treerules.core.conditions import Simple
-from treerules.core.rules import Block
-from treerules.core.schema import Feature, Kind
-from treerules.emit.sql.dialects import DIALECTS
-from treerules.emit.sql.names import folded
+from treerules.model.conditions import Simple
+from treerules.model.rules import Block
+from treerules.model.schema import Feature, Kind
+from treerules.targets.sql.dialects import DIALECTS
+from treerules.targets.sql.names import folded
 
 _OPERATORS: dict[type, str] = {
     exp.LT: "<",

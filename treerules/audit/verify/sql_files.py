@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 
 from treerules.audit.verify.databases import ROW
-from treerules.core.errors import DataError
-from treerules.emit.sql.dialects import DIALECTS, Dialect
-from treerules.emit.sql.names import quoted
+from treerules.targets.sql.dialects import DIALECTS, Dialect
+from treerules.targets.sql.names import quoted
+from treerules.util.errors import DataError
 
 _IGNORED = r"--[^\n]*|/\*.*?\*/|\{%.*?%\}|\{#.*?#\}"
 _INPUTS = re.compile(r"\)ASTR_+INPUTS")

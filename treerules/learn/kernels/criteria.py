@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import step
 from treerules.learn.kernels.layout import ENTROPY, GINI, ROW_BITS, Settings
+from treerules.util.jit import step
 
 _BITS = 1 / math.log(2)  # `log` is faster than `log2`
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import step
 from treerules.learn.kernels.criteria import clear
 from treerules.learn.kernels.layout import (
     COMMONEST,
@@ -19,6 +18,7 @@ from treerules.learn.kernels.layout import (
     Settings,
 )
 from treerules.learn.kernels.search import count_present, is_constant
+from treerules.util.jit import step
 
 _RANK_BITS = ~ROW_BITS
 

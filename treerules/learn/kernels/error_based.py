@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.jit import kernel, step
-from treerules.core.table import Floats
 from treerules.learn.kernels.criteria import class_loss, clear
 from treerules.learn.kernels.layout import EVERY_BRANCH, Settings
 from treerules.learn.kernels.routes import Routes, branch_of, visit
+from treerules.model.table import Floats
+from treerules.util.jit import kernel, step
 
 _SLACK = 0.1  # errors by which the smaller tree may be worse, as in C4.5
 

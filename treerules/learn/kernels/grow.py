@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import kernel, step
 from treerules.learn.kernels.criteria import class_loss, clear
 from treerules.learn.kernels.divide import apply_test, move_rows, partition, settle_routes, weigh_branches
 from treerules.learn.kernels.layout import (
@@ -19,6 +18,7 @@ from treerules.learn.kernels.layout import (
 )
 from treerules.learn.kernels.search import TOTAL, choose_column, is_constant, search_column
 from treerules.learn.kernels.surrogates import search_surrogate
+from treerules.util.jit import kernel, step
 
 # A large node is split one phase at a time, so that threads can share out its columns.
 START, SEARCH, DIVIDE, PARTITION = 1, 2, 4, 8

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.table import Floats
+from treerules.model.table import Floats
 
 RANK_SHIFT = np.uint64(32)
 ROW_BITS = np.uint64(0xFFFFFFFF)

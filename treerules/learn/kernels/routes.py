@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.core.jit import kernel, step
 from treerules.learn.kernels.layout import ABSOLUTE, EVERY_BRANCH, SQUARED
+from treerules.util.jit import kernel, step
 
 
 class Routes(NamedTuple):

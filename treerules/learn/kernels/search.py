@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import step
 from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
 from treerules.learn.kernels.layout import (
     BEST_SIDE,
@@ -21,6 +20,7 @@ from treerules.learn.kernels.layout import (
 )
 from treerules.learn.kernels.subsets import ORDER, SIDES, STARTS, best_subset, line_up_by_median, tally_levels
 from treerules.learn.kernels.thresholds import best_cut
+from treerules.util.jit import step
 
 # The rows of `Scratch.tallies`; the first three belong to whichever search is running.
 TOTAL, ABSENT, WHOLE = range(3, 6)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import kernel
 from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, ROW_BITS
+from treerules.util.jit import kernel
 
 _SIGN = np.uint64(1 << 63)
 _ALL = np.uint64((1 << 64) - 1)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import step
 from treerules.learn.kernels.criteria import add_entries, clear, combine, median, purity
 from treerules.learn.kernels.layout import RANK_SHIFT, ROW_BITS, Scratch, Settings
+from treerules.util.jit import step
 
 # With two classes or a numeric target, the best subset is a cut through the levels in order of their
 # mean. With more classes no such order exists: few levels are tried in every way, and many are

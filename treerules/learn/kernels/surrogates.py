@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import step
 from treerules.learn.kernels.criteria import clear
 from treerules.learn.kernels.layout import RANK_SHIFT, ROW_BITS, TIE, Growth, Sample
 from treerules.learn.kernels.search import count_present, is_constant
+from treerules.util.jit import step
 
 
 @step

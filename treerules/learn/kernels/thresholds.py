@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import step
 from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
 from treerules.learn.kernels.layout import ENTROPY, GINI, RANK_SHIFT, ROW_BITS, SQUARED, TIE, Settings
+from treerules.util.jit import step
 
 _MOST_CLASSES_TO_LEAP = 4
 _FEWEST_ROWS_TO_LEAP = 400

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from treerules.core.jit import kernel, step
+from treerules.util.jit import kernel, step
 
 _NONE = -1
 

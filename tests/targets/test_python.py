@@ -1,0 +1,260 @@
+"""The exported Python module, held to the evaluator."""
+
+import ast
+import random
+import subprocess
+import sys
+import types
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treerules as tr
+from tests import generate
+from treerules.model.conditions import at_most, one_of
+from treerules.model.extract import extract
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind, Target
+from treerules.model.tree import Tree
+from treerules.runtime.predict import BLENDED, Outputs
+from treerules.tables.reading import read_for
+
+LOANS = tr.parse("""
+if records = "yes" and seniority <= 6 then "bad"
+if job in {" partime", "Côte"} and (income <= 0.1 or missing) then "=A1"
+if owner = false and assets is missing then "review"
+else "good"
+""")
+ROW = {"records": "no", "seniority": 3, "job": "Côte", "income": 500.0, "owner": True, "assets": 1}
+
+
+def module_of(rules, **options):
+    module = types.ModuleType("exported")
+    exec(tr.to_python(rules, **options), module.__dict__)
+    return module
+
+
+def assert_both_modules_agree(rules, records):
+    frame = generate.frame(records)
+    plain, vectorised = module_of(rules), module_of(rules, numpy=True)
+    expected = rules.predict(frame).tolist()
+    # Sums are exact; only a link goes through the machine's `exp`.
+    exact = rules.link == "identity"
+    answers = expected if exact or rules.is_classifier else pytest.approx(expected, rel=1e-14)
+    assert [plain.predict(row) for row in records] == answers
+    assert type(plain.predict(records[0])) is type(expected[0])
+    assert vectorised.predict(frame).tolist() == expected
+    ids = Outputs(rules, read_for(rules, frame)).rule_ids()
+    ids = ids if len(rules.lists) > 1 else ids[:, 0]
+    assert vectorised.explain(frame)["rule"].tolist() == ids.tolist()
+    assert [plain.explain(row)["rule"] for row in records] == np.where(ids == BLENDED, None, ids).tolist()
+    if rules.is_classifier and rules.has_probabilities:
+        shares = rules.predict_proba(frame)
+        found = [[plain.predict_proba(row)[label] for label in rules.classes] for row in records]
+        np.testing.assert_allclose(found, shares, rtol=0, atol=0 if exact else 1e-14)
+        by_class = vectorised.predict_proba(frame)
+        assert np.column_stack([by_class[label] for label in rules.classes]).tolist() == shares.tolist()
+
+
+@pytest.mark.parametrize("kind", generate.MAKERS)
+def test_modules_agree_with_the_evaluator(kind):
+    for seed in range(25):
+        rules = generate.model(kind, seed)
+        assert_both_modules_agree(rules, generate.rows(rules, 80, seed))
+
+
+def forest(classes, leaf, trees=40, blend=False, **header):
+    rng = random.Random(0)
+    grown = [generate.tree(rng, lambda: Rule((), leaf(rng)), 3, blend=blend) for _ in range(trees)]
+    return extract(grown, target=Target("y", classes), features=generate.FEATURES, blend=blend, **header)
+
+
+def shares(count):
+    return lambda rng: tuple(rng.choice([0.0, 0.1, 0.2, 0.3]) + 0.2 * (place == 1) for place in range(count))
+
+
+ENSEMBLES = {
+    "votes that tie": lambda: forest((0, 1), lambda rng: rng.randrange(2), combine=Combine.VOTE, ties=(1, 0)),
+    "one-sided votes": lambda: forest((0, 1), lambda rng: int(rng.random() < 0.8), combine=Combine.VOTE),
+    "many classes": lambda: forest(
+        tuple(range(30)), lambda rng: rng.choice([3, 3, 3, 9]), combine=Combine.VOTE
+    ),
+    "means": lambda: forest((0, 1, 2), shares(3), combine=Combine.MEAN),
+    "blends": lambda: forest((0, 1), shares(2), blend=True, combine=Combine.MEAN),
+    "margin": lambda: forest(
+        (0, 1), lambda rng: rng.uniform(-1, 1), combine=Combine.SUM, base=(3.0,), link=Link.LOGISTIC
+    ),
+    "one class a tree": lambda: forest(
+        (0, 1, 2),
+        lambda rng: rng.uniform(-1, 1),
+        60,
+        combine=Combine.SUM,
+        tree_class=(0, 1, 2) * 20,
+        link=Link.SOFTMAX,
+    ),
+    "overflow": lambda: forest(
+        (0, 1), lambda rng: rng.uniform(-1e4, 1e4), combine=Combine.SUM, link=Link.LOGISTIC
+    ),
+    "3,000 trees": lambda: forest((), lambda rng: rng.random(), 3000, combine=Combine.SUM),
+}
+
+
+@pytest.mark.parametrize("name", ENSEMBLES)
+def test_large_ensembles_agree_though_predict_stops_early(name):
+    rules = ENSEMBLES[name]()
+    assert_both_modules_agree(rules, generate.rows(rules, 12_000 // len(rules.lists)))
+
+
+@pytest.mark.parametrize("header", [{}, {"combine": Combine.SUM}, {"combine": Combine.MEAN, "blend": True}])
+def test_any_depth(header):
+    tree, depth = Tree(), 1500
+    node = tree.add()
+    for level in range(depth):
+        on_yes = level % 3 > 0
+        test = at_most("x", float(depth - level))
+        tree.tests[node] = (test if on_yes else test.negated().or_missing(False),)
+        if "blend" in header:
+            tree.shares[node] = (99.0, 1.0) if on_yes else (1.0, 99.0)
+        tree.set_leaf(tree.add(node, not on_yes), Rule((), float(level)))
+        node = tree.add(node, on_yes)
+    tree.set_leaf(node, Rule((), -1.0))
+    rules = extract([tree], flat=False, target=Target("y"), features=(Feature("x", Kind.NUMBER),), **header)
+    assert_both_modules_agree(rules, [{"x": x} for x in (0.5, 1.5, 700, 5000, None)])
+
+
+def test_names_and_values_of_any_kind_stay_text():
+    texts = ["if", "row", "math", "sum", "a b", "a_b", "1", "", "ﬁ", "fi", "年齢", "tree_1", "_numbers", "x²"]
+    texts += ['"""', "'''\\", "a\nb", "${x}", "{{ x }}", "\0\u2028\ud800", " or ", "inf", '"); import os; ("']
+    features = tuple(
+        Feature(text, Kind.TEXT if place % 2 else Kind.NUMBER) for place, text in enumerate(texts)
+    )
+    listed = [Rule((one_of(f, [1.0] if f.kind.is_number else texts[:-1]),), f.name) for f in features]
+    block = Block([*listed, Rule((), texts[-1])]).numbered()
+    for lists, combine in (((block,), Combine.FIRST), ((block, block), Combine.VOTE)):
+        rules = RuleSet(Target("".join(texts), tuple(sorted(texts))), features, lists, combine)
+        module = module_of(rules)
+        for feature in features:
+            row = {**dict.fromkeys(texts), feature.name: 1 if feature.kind.is_number else feature.name}
+            assert module.predict(row) == module.explain(row)["prediction"] == feature.name
+            columns = {name: [value] for name, value in row.items()}
+            assert module_of(rules, numpy=True).predict(columns).tolist() == [feature.name]
+
+
+def test_rules_without_conditions():
+    rules = tr.parse('else "a"')
+    assert module_of(rules).predict({}) == "a"
+    assert module_of(rules, numpy=True).predict({"x": [1, 2]}).tolist() == ["a", "a"]
+
+
+@pytest.mark.parametrize("numpy", [False, True])
+def test_raw_values(numpy):
+    module = module_of(LOANS, numpy=numpy)
+
+    def predict(row):
+        return (
+            module.predict({name: [value] for name, value in row.items()})[0]
+            if numpy
+            else module.predict(row)
+        )
+
+    for missing in (None, float("nan"), pd.NA, np.float32("nan"), pd.NaT):
+        assert predict({**ROW, "income": missing}) == "=A1"
+        assert predict({**dict.fromkeys(ROW, missing), "owner": 0}) == "review"
+    # Widened, this float32 lies above 0.1; NumPy itself would narrow the threshold and call them equal.
+    assert predict({**ROW, "income": np.float32(0.1)}) == "good"
+    assert predict({**ROW, "income": Decimal("0.1000000000000000056"), "owner": np.True_}) == "=A1"
+    for column, value in (("income", "12"), ("income", ""), ("job", 7), ("owner", 2), ("owner", "yes")):
+        with pytest.raises(TypeError, match=f"Column '{column}' takes .* not {value!r}"):
+            predict({**ROW, column: value})
+    for column in ROW:
+        with pytest.raises(KeyError, match=f"need the column '{column}'"):
+            predict({name: value for name, value in ROW.items() if name != column})
+    with pytest.raises(ValueError, match="no probabilities"):
+        module.predict_proba(ROW)
+
+
+def test_huge_integers_round_as_they_do_in_a_frame():
+    rules = tr.parse("if x <= 9007199254740992 then 1 else 0")
+    assert module_of(rules).predict({"x": 2**53 + 1}) == rules.predict({"x": 2**53 + 1})[0] == 1
+
+
+def test_explain_gives_readable_conditions():
+    assert module_of(LOANS).explain({**ROW, "records": "yes"}) == {
+        "prediction": "bad",
+        "rule": 1,
+        "conditions": ['records = "yes"', "seniority <= 6"],
+    }
+    assert module_of(LOANS).explain(ROW)["conditions"] == ["no earlier rule holds"]
+    bands = module_of(tr.parse("if x <= 1 then 1 if x <= 2 then 2 else 3"))
+    assert bands.explain({"x": 5})["conditions"] == ["x > 2 or missing"]
+
+
+@pytest.mark.parametrize("kind", ["nested", "surrogates", "mean"])
+def test_the_conditions_of_nested_rules_hold_for_their_own_rows_alone(kind):
+    for seed in range(6):
+        rules = generate.model(kind, seed)
+        if not any(depth for depth, _ in rules.walk()):
+            continue  # a flat rule gives its own conditions, and not the failures of those above it
+        records, module = generate.rows(rules, 60, seed), module_of(rules)
+        told = [module.explain(row) for row in records]
+        told = [
+            (t["rule"][0], t["conditions"][0]) if kind == "mean" else (t["rule"], t["conditions"])
+            for t in told
+        ]
+        header = "".join(line for line in str(rules).splitlines(True) if line.startswith("feature"))
+        for fired, conditions in dict(told).items():
+            alone = tr.parse(f"{header}if {' and '.join(conditions)} then true else false")
+            assert alone.predict(records).tolist() == [rule == fired for rule, _ in told]
+
+
+@pytest.mark.parametrize("numpy", [False, True])
+def test_the_script_scores_a_csv_as_the_command_does(tmp_path, cli, numpy):
+    (tmp_path / "model.py").write_text(tr.to_python(LOANS, numpy=numpy), encoding="utf-8")
+    tr.save(LOANS, tmp_path / "model.rules")
+    lines = [
+        "\ufeffid, assets,owner,income,job,seniority,records",
+        "1,,no,7,x,6, yes",
+        "",
+        "2,,FALSE,7,NA,?,yes",
+    ]
+    lines += ['"3,",5,0,N/A,partime,1,no', "4,5,1,0.1,Co\u0302te,1,no", "5,5,,1e1, partime,1,"]
+
+    def run():
+        (tmp_path / "data.csv").write_text("\r\n".join(lines), encoding="utf-8")
+        command = [sys.executable, "-I", *["-S"] * (not numpy), "model.py", "data.csv"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert run().stdout == "prediction\nbad\nreview\n'=A1\n'=A1\ngood\n"
+    assert cli("predict", "model.rules", "data.csv").stdout == run().stdout
+    lines.append("6,5,1,lots,x,1,no")
+    assert run().stderr == "Error: line 8: Column 'income' takes number values, not 'lots'.\n"
+
+
+def test_the_script_reads_a_question_mark_as_the_command_does(tmp_path, cli):
+    rules = tr.parse('if a is missing then 1 if a = "x" then 2 if b = "?" then 3 else 4')
+    (tmp_path / "model.py").write_text(tr.to_python(rules), encoding="utf-8")
+    (tmp_path / "data.csv").write_text("a,b\n?,y\ny,?\n")
+    tr.save(rules, tmp_path / "model.rules")
+    script = subprocess.run(
+        [sys.executable, "model.py", "data.csv"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert script.stdout == cli("predict", "model.rules", "data.csv").stdout == "prediction\n1\n3\n"
+
+
+def test_modules_pass_ruff_and_are_python_3_8(tmp_path):
+    models = [LOANS, tr.parse("else 1.5"), ENSEMBLES["many classes"](), ENSEMBLES["one class a tree"]()]
+    models += [generate.model(kind, seed) for kind in generate.MAKERS for seed in range(10)]
+    for number, rules in enumerate(models):
+        for numpy in (False, True):
+            source = tr.to_python(rules, numpy=numpy)
+            ast.parse(source, feature_version=(3, 8))
+            (tmp_path / f"model_{number}_{numpy:d}.py").write_text(source, encoding="utf-8")
+    options = ["--isolated", "--target-version=py38", "--extend-select=E4,E7,E9,F,W,I,B", "--no-cache"]
+    done = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", *options, tmp_path], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[:3000]

@@ -1,0 +1,74 @@
+"""The registry of public names. Each loads on first use, so a command pays only for what it needs."""
+
+import sys
+from importlib import import_module
+from inspect import isfunction
+from typing import Any, NamedTuple
+
+from treerules.util.arguments import checked
+
+
+class Target(NamedTuple):
+    module: str
+    """It has a function `to_<name>` of a RuleSet, which becomes `treerules.to_<name>` and `--to <name>`."""
+    extensions: tuple[str, ...]
+
+
+TARGETS = {
+    "text": Target("targets.text.export", (".rules", ".txt")),
+    "sql": Target("targets.sql.export", (".sql",)),
+    "python": Target("targets.python.export", (".py",)),
+    "dot": Target("targets.graphviz.export", (".dot", ".gv")),
+    "svg": Target("targets.graphviz.export", (".svg",)),
+    "png": Target("targets.graphviz.export", (".png",)),
+    "markdown": Target("audit.report.export", (".md",)),
+    "html": Target("audit.report.export", (".html", ".htm")),
+}
+_TAKING_MODELS = {
+    **{f"to_{name}": target.module for name, target in TARGETS.items()},
+    "check": "audit.check",
+    "compact": "learn.rule_list.compact",
+    "compact_curve": "learn.rule_list.compact",
+    "diff": "audit.diff.compare",
+    "evaluate": "audit.metrics.compute",
+    "explain": "audit.explain.compute",
+    "importances": "audit.importances",
+    "save": "targets.text.export",
+    "simplify": "api.simplifying",
+    "to_frame": "audit.report.export",
+    "verify": "audit.verify.run",
+}
+_MODULES = {
+    **_TAKING_MODELS,
+    **dict.fromkeys(
+        ("ForestClassifier", "ForestRegressor", "TreeClassifier", "TreeRegressor"), "api.estimators"
+    ),
+    "RuleSet": "model.ruleset",
+    "TableFile": "util.table_file",
+    "TreeRulesError": "util.errors",
+    "TreeRulesWarning": "util.progress",
+    "convert": "importers.conversion",
+    "fit": "learn.fit",
+    "load": "language.parser",
+    "parse": "language.parser",
+    "splits": "learn.splits",
+}
+
+
+def public(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'treerules' has no attribute {name!r}")
+    member = getattr(import_module(f"treerules.{_MODULES[name]}"), name)
+    if name in _TAKING_MODELS:
+        from treerules.api.models import taking_models
+
+        member = taking_models(member)
+    if isfunction(member):
+        member = checked(member)
+        member.__module__ = "treerules"  # where pickle looks for it
+    setattr(sys.modules["treerules"], name, member)
+    return member
+
+
+def public_names() -> list[str]:
+    return sorted(_MODULES)

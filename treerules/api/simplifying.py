@@ -1,0 +1,76 @@
+"""`simplify`: shorter rules, and what becomes of their support."""
+
+from dataclasses import replace
+from typing import Any
+
+from treerules.compile.lower import lower_list
+from treerules.logic.simplify.shortener import Shortener
+from treerules.logic.simplify.support import Answers
+from treerules.model.rules import Block, Combine, Support, pooled
+from treerules.model.ruleset import RuleSet
+from treerules.util.allocation import bulk_allocation
+from treerules.util.errors import DataError, OptionError, choose
+from treerules.util.progress import log, progress
+
+KEEP = ("decisions", "probabilities")
+LABELS_ONLY = "Simplified without data: the rules carry labels only, and no class counts."
+
+
+def simplify(
+    rules: RuleSet, data: Any = None, *, target: str | None = None, keep: str = "decisions"
+) -> RuleSet:
+    """Shorter rules that decide alike on every possible row, missing and unseen values included.
+
+    Merging rules of one label mixes their class counts. So the counts are recounted on `data` if it is
+    given, and else dropped. With `keep="probabilities"` only rules of equal probabilities merge, and every
+    row keeps its own. Regression values and the scores of ensembles and blended trees never change.
+    """
+    choice = choose("keep", keep, KEEP)
+    if data is not None and choice == "probabilities":
+        raise OptionError("Probabilities can be kept or recounted on data, not both. Drop one of the two.")
+    if data is None and target is not None:
+        raise OptionError("A target names a column of the data. Give the data too, or drop the target.")
+    if data is not None:
+        from treerules.runtime.counting import recount
+        from treerules.tables.reading import read_labelled
+
+        table, outcomes = read_labelled(rules, data, target)
+        usable = int((outcomes >= 0 if rules.is_classifier else outcomes == outcomes).sum())
+        if not usable:
+            raise DataError(f"No row of {table.name} has a target that the rules know. Check the column.")
+        if usable < table.rows:
+            log.warning(f"Rows left out for a missing or unknown target: {table.rows - usable:,}.")
+    counted = rules.is_classifier and rules.combine is Combine.FIRST
+    labels_only = counted and choice == "decisions"
+    shortener = Shortener(rules, Answers(counted and not labels_only, figures=not labels_only), lower_list)
+    lists = []
+    with bulk_allocation(), progress("Simplifying", len(rules.lists) if rules.lists[1:] else None) as advance:
+        for block in rules.lists:
+            lists.append(shortener.shortest(block))
+            advance(1)
+    changed = any(new is not old for new, old in zip(lists, rules.lists, strict=True))
+    result = replace(rules, lists=tuple(lists)) if changed else rules
+    log.info(f"Before: {rules.size}. After: {result.size}.")
+    notes = tuple(note for note in rules.notes if note != LABELS_ONLY)
+    if data is not None:
+        if changed and labels_only:
+            result = _with_counts_by_label(result, rules)
+        return recount(replace(result, notes=notes), table, outcomes)
+    if changed and labels_only and any(rule.support for _, rule in rules.walk()):
+        log.info("The rules now carry labels only. Give data to recount their probabilities, or keep them.")
+        bare = Block.from_walk((depth, rule._replace(support=None)) for depth, rule in result.walk())
+        return replace(result, lists=(bare,), notes=(*notes, LABELS_ONLY))
+    return result
+
+
+def _with_counts_by_label(short: RuleSet, original: RuleSet) -> RuleSet:
+    """Each rule with the counts of all the original's rules of its label, to keep if no row reaches it."""
+    alike: dict[Any, list[Support | None]] = {}
+    for rule in original.lists[0].leaves():
+        alike.setdefault(rule.outcome, []).append(rule.support)
+    counts = {label: pooled(supports) for label, supports in alike.items()}
+    walk = (
+        (depth, rule if isinstance(rule.outcome, Block) else rule._replace(support=counts[rule.outcome]))
+        for depth, rule in short.walk()
+    )
+    return replace(short, lists=(Block.from_walk(walk),))

@@ -1,0 +1,122 @@
+"""`diff`: where two models decide differently, whatever their text."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from treerules.audit.diff.regions import Region, differing_regions
+from treerules.audit.diff.result import Change, Diff
+from treerules.audit.diff.schemas import on_one_schema
+from treerules.audit.models import Model
+from treerules.language.display import counted
+from treerules.language.phrases import write_condition
+from treerules.model.conditions import Condition
+from treerules.model.ruleset import RuleSet
+from treerules.util.allocation import bulk_allocation
+
+if TYPE_CHECKING:
+    from treerules.audit.diff.trials import Trial
+
+
+def diff(old: Model, new: Model, data: Any = None) -> Diff:
+    """Compare labels or predicted numbers. Each side is rules, a fitted model, or a file of either.
+
+    Two single lists are proved alike, or every region in which they differ is given with an example row.
+    Ensembles and blended trees are compared tree by tree: they are proved alike, or the rules whose scores
+    differ are given, and rows that flip are searched for. The rest is tried on boundary rows, which is no
+    proof. With `data`, the rows that flip are counted, and a fitted model answers for itself on them.
+    """
+    return _diff([old, new], data)
+
+
+def _diff(models: list[Model], data: Any) -> Diff:
+    names = list(models[0].rules.schema | models[1].rules.schema)
+    old, new = on_one_schema(models[0].rules, models[1].rules)
+    notes = tuple(dict.fromkeys(note for model in models for note in model.notes))
+    if data is None:
+        return replace(_compared(old, new, None), notes=notes)
+    from treerules.audit.diff.trials import Trial
+    from treerules.tables.frames import with_absent_cells
+    from treerules.tables.reading import read
+
+    ours, theirs = (with_absent_cells(rules.notes, data) for rules in (old, new))
+    table = read(ours, old.features, names=names)
+    new_table = table if (ours is data) == (theirs is data) else read(theirs, old.features, names=names)
+    trial = Trial(old, new, table, new_table, [model.native for model in models])
+    if trial.overruled:
+        rows = counted(trial.overruled, "row")
+        found = _tried(old, new, trial, f"a model's own answers differ from its rules on {rows} of the data")
+    elif new_table is not table:
+        found = _tried(old, new, trial, "a cell that the sparse matrix leaves out is missing to only one")
+    else:
+        found = _compared(old, new, trial)
+    return replace(found, rows=trial.table.rows, flipped=len(trial.flipped), notes=notes)
+
+
+def _compared(old: RuleSet, new: RuleSet, trial: "Trial | None") -> Diff:
+    if reason := _obstacle(old) or _obstacle(new):
+        return _tree_by_tree(old, new, trial, reason)
+    with bulk_allocation():
+        regions, complete = differing_regions(old, new)
+    reason = "the lists are too long or tangled to search in full"
+    if not regions and not complete:
+        return _tried(old, new, trial, reason)
+    regions = trial.counted(regions) if trial and regions else regions
+    regions.sort(key=lambda region: (-(region.rows or 0), len(region.conditions)))
+    write = cache(lambda condition, alone: write_condition(condition, old.schema, alone))
+    return Diff(
+        tuple(_change(region, write) for region in regions), complete, reason=None if complete else reason
+    )
+
+
+def _tree_by_tree(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Diff:
+    from treerules.audit.diff.flips import flipping_rows
+    from treerules.audit.diff.trees import are_comparable, compare_trees
+    from treerules.audit.diff.trials import Trial
+
+    if not are_comparable(old, new):
+        return _tried(old, new, trial, reason)
+    with bulk_allocation():
+        proved, edits, rows = compare_trees(old, new)
+    if proved:
+        return Diff((), True)
+    found = replace(_tried(old, new, trial, reason), edits=tuple(edits))
+    if found.changes or not rows or not rows.rows:
+        return found
+    searched = Trial(old, new, flipping_rows(old, new, rows) if old.is_classifier else rows)
+    return replace(
+        found,
+        changes=tuple(searched.changes(counted=False)),
+        probes=found.probes + searched.table.rows,
+        probes_flipped=len(searched.flipped),
+    )
+
+
+def _tried(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Diff:
+    from treerules.audit.diff.trials import Trial, boundary_rows
+
+    probed = Trial(old, new, boundary_rows(old, new))
+    changes = sorted(trial.changes(counted=True), key=lambda change: -(change.rows or 0)) if trial else []
+    known = {(change.old, change.new) for change in changes}
+    if old.is_classifier or not changes:
+        changes += (change for change in probed.changes(False) if (change.old, change.new) not in known)
+    return Diff(
+        tuple(changes), False, probes=probed.table.rows, probes_flipped=len(probed.flipped), reason=reason
+    )
+
+
+def _obstacle(rules: RuleSet) -> str | None:
+    """Why a row's answer is not that of one rule, if it is not."""
+    if len(rules.lists) > 1 or rules.tree_class:
+        return "an ensemble is only proved alike where its trees match one by one"
+    if rules.blend and any(rule.share is not None for _, rule in rules.walk()):
+        return "a blended tree is only proved alike where its tests, shares and scores are the same"
+    return None
+
+
+def _change(region: Region, write: Callable[[Condition, bool], str]) -> Change:
+    old_ids, new_ids = (tuple(sorted(set(ids))) for ids in zip(*region.pairs, strict=True))
+    when = " and ".join(write(condition, len(region.conditions) == 1) for condition in region.conditions)
+    details = old_ids, new_ids, region.unless_earlier, region.named
+    return Change(when, region.old, region.new, region.example, region.rows, *details)

@@ -1,0 +1,275 @@
+"""The smallest change to a row that gives it another outcome.
+
+Smallest means: fewest values made missing or unheard of, then fewest values changed, then the least
+relative distance moved.
+"""
+
+import heapq
+import math
+from collections.abc import Mapping
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treerules.audit.listing import Entry, listing
+from treerules.language.display import answer, cell
+from treerules.language.literals import write_name
+from treerules.logic.space import Space, atoms
+from treerules.model.bounds import bound, number_text
+from treerules.model.conditions import (
+    Condition,
+    Levels,
+    Ranges,
+    Simple,
+    Surrogates,
+    conjunction,
+    holds,
+    simple_parts,
+)
+from treerules.model.rules import Combine
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Floats, Table
+from treerules.runtime.predict import Outputs
+from treerules.tables.reading import read_for
+
+_MOST_REGIONS_TRIED = 20_000
+_MOST_GREEDY_STEPS = 8
+_CELLS_AT_ONCE = 1 << 20
+
+Row = Mapping[str, Any]
+Cost = tuple[int, int, float]
+Conjunction = tuple[Condition, ...]
+
+
+class Edit(NamedTuple):
+    feature: str
+    old: Any
+    new: Any
+    words: str
+    """The new value for a reader, such as "just above 2.5"."""
+
+
+class Change(NamedTuple):
+    edits: list[Edit]
+    prediction: Any
+    proven: bool
+    """Whether no smaller change exists. With no edits, whether no change at all does."""
+
+    def __str__(self) -> str:
+        if not self.edits:
+            return (
+                "No change gives another outcome."
+                if self.proven
+                else "No change was found that gives another outcome."
+            )
+        title = "Smallest change" if self.proven else "A small change, not proven the smallest,"
+        edits = (
+            f"  {write_name(edit.feature)}: from {cell(edit.old)} to {edit.words}" for edit in self.edits
+        )
+        return "\n".join([f"{title} that gives {answer(self.prediction, quoted=True)}:", *edits])
+
+
+class _Move(NamedTuple):
+    cost: Cost
+    edit: Edit
+
+
+class _Region(NamedTuple):
+    """The rows of `outer` that pass the first few of a rule's conditions, and a case.
+
+    A long rule has as many ways out as conditions, so each is spelt out only when it is tried.
+    """
+
+    outer: Conjunction
+    conditions: Conjunction
+    passed: int | None
+    case: Conjunction
+
+    def tests(self) -> Conjunction | None:
+        simple = (test for test in self.conditions[: self.passed] if not isinstance(test, Surrogates))
+        return conjunction([*self.outer, *simple, *self.case])
+
+
+def smallest_change(rules: RuleSet, row: Row) -> Change:
+    search = _Search(rules, row)
+    return (search.exact() if rules.combine is Combine.FIRST else None) or search.greedy()
+
+
+class _Search:
+    def __init__(self, rules: RuleSet, row: Row) -> None:
+        self.rules, self.row = rules, row
+        self.outcome = Outputs(rules, self._table([[]])).predictions().tolist()[0]
+        self._moves: dict[Simple, _Move] = {}
+        self._ranks = cache(
+            lambda name: {level: i for i, level in enumerate(rules.schema[name].levels or ())}
+        )
+
+    def exact(self) -> Change | None:
+        """Try the nearest row of each rule with another outcome, stepping around rules that catch it."""
+        listed, order = listing(self.rules), count()
+        pending: list[tuple[Cost, int, Entry, _Region]] = []
+        for entry in listed.entries:
+            if entry.rule.outcome != self.outcome:
+                region = _Region((), listed.conditions(entry), None, ())
+                if (tests := region.tests()) is not None:
+                    pending.append((_total(self._moves_into(tests)), next(order), entry, region))
+        heapq.heapify(pending)
+        for _ in range(_MOST_REGIONS_TRIED):
+            if not pending:
+                return Change([], self.outcome, True)
+            least, number, goal, region = heapq.heappop(pending)
+            if (tests := region.tests()) is None:
+                continue
+            moves = self._moves_into(tests)
+            # It was queued at a cost that ignores the conditions passed, which seldom add to it.
+            if _total(moves) > (least[0], least[1], least[2] * (1 + 1e-12)):
+                heapq.heappush(pending, (_total(moves), number, goal, region))
+                continue
+            row = {**self.row, **{move.edit.feature: move.edit.new for move in moves}}
+            fired = listed.entries[Outputs(self.rules, self._table([moves])).leaves()[0, 0]]
+            if fired.rule.outcome != self.outcome:
+                return Change([move.edit for move in moves], fired.rule.outcome, True)
+            # To miss the rule that fired is to pass its first few conditions and fail the next. A goal's
+            # surrogate test that is not met yet is the same as failing its negation.
+            unmet = next((test for test in listed.conditions(goal) if not holds(test, row)), None)
+            to_fail = (unmet.negated(),) if unmet else conjunction(listed.conditions(fired)) or ()
+            known = {test.feature: test for test in simple_parts(tests)}
+            for passed, condition in enumerate(to_fail):
+                for case in _cases(condition.negated()):
+                    if (cost := self._cost_within(known, moves, case)) is not None:
+                        heapq.heappush(
+                            pending, (cost, next(order), goal, _Region(tests, to_fail, passed, case))
+                        )
+        return None
+
+    def _cost_within(self, known: dict[str, Simple], moves: list[_Move], case: Conjunction) -> Cost | None:
+        """The cost of a region's `moves` once it is narrowed to a case; None if no row is left."""
+        features = {test.feature for test in simple_parts(case)}
+        tests = conjunction([*(known[name] for name in sorted(features) if name in known), *case])
+        if tests is None:
+            return None
+        return _total([move for move in moves if move.edit.feature not in features] + self._moves_into(tests))
+
+    def greedy(self) -> Change:
+        """Try every change of one value. While none is enough, keep the one that comes closest and go on."""
+        space = Space(self.rules.conditions())
+        regions = (
+            space.condition(name, 1 << atom) for name, full in space.full.items() for atom in atoms(full)
+        )
+        every = sorted(
+            (move for test in regions for move in self._moves_into((test,))), key=lambda move: move.cost
+        )
+        for options in ([move for move in every if not move.cost[0]], every):
+            kept: list[_Move] = []
+            while options and len(kept) < _MOST_GREEDY_STEPS:
+                outcomes, leads = self._tried([[*kept, move] for move in options])
+                flipped = next((i for i, outcome in enumerate(outcomes) if outcome != self.outcome), None)
+                kept.append(options[int(leads.argmin()) if flipped is None else flipped])
+                if flipped is not None:
+                    return self._trimmed(kept, outcomes[flipped])
+                options = [move for move in options if move.edit.feature != kept[-1].edit.feature]
+        return Change([], self.outcome, len(space.full) < 2)
+
+    def _trimmed(self, moves: list[_Move], outcome: Any) -> Change:
+        """Without the early steps that the later ones made needless."""
+        proven = len(moves) == 1 and not moves[0].cost[0]
+        for move in moves[:-1]:
+            others = [other for other in moves if other is not move]
+            (found,), _ = self._tried([others])
+            if found != self.outcome:
+                moves, outcome = others, found
+        return Change([move.edit for move in moves], outcome, proven)
+
+    def _tried(self, trials: list[list[_Move]]) -> tuple[list[Any], Floats]:
+        """Each trial's prediction, and how far the present class is still ahead in it."""
+        rules, outcomes, leads = self.rules, [], []
+        step = max(1, _CELLS_AT_ONCE // max(len(self.row), 1))
+        for start in range(0, len(trials), step):
+            outputs = Outputs(rules, self._table(trials[start : start + step]))
+            outcomes += outputs.predictions().tolist()
+            totals = outputs.scores()
+            if totals.shape[1] == 1:
+                leads.append(abs(totals[:, 0]))
+            else:
+                own = rules.classes.index(self.outcome)
+                leads.append(totals[:, own] - np.delete(totals, own, axis=1).max(axis=1))
+        return outcomes, np.concatenate(leads)
+
+    def _table(self, trials: list[list[_Move]]) -> Table:
+        columns = {name: [value] * len(trials) for name, value in self.row.items()}
+        for place, moves in enumerate(trials):
+            for _, edit in moves:
+                columns[edit.feature][place] = edit.new
+        return read_for(self.rules, columns) if columns else Table({}, len(trials))
+
+    def _moves_into(self, region: Conjunction) -> list[_Move]:
+        moves = []
+        for test in region:
+            assert not isinstance(test, Surrogates)
+            if not test.holds(self.row[test.feature]):
+                if test not in self._moves:
+                    name = test.feature
+                    self._moves[test] = _nearest(
+                        test, self.rules.schema[name], self.row[name], self._ranks(name)
+                    )
+                moves.append(self._moves[test])
+        return moves
+
+
+def _total(moves: list[_Move]) -> Cost:
+    return sum(move.cost[0] for move in moves), len(moves), sum(move.cost[2] for move in moves)
+
+
+def _cases(condition: Condition) -> list[tuple[Simple, ...]]:
+    return condition.cases() if isinstance(condition, Surrogates) else [(condition,)]
+
+
+def _nearest(test: Simple, feature: Feature, old: Any, ranks: Mapping[str, int]) -> _Move:
+    """The least move of a value that fails a test, to one that passes. `ranks` orders categories."""
+
+    def move(new: Any, words: str = "", odd: bool = False, distance: float = 1.0) -> _Move:
+        return _Move((odd, 1, distance), Edit(feature.name, old, new, words or cell(new)))
+
+    if test.on_present() is False:
+        return move(None, odd=True)
+    if isinstance(test, Levels):
+        if not test.excluded:
+            first = min(test.values, key=lambda level: (ranks.get(level, len(ranks)), level))
+            return move(first, odd=feature.levels is not None and first not in ranks)
+        known = feature.levels or ()
+        for level in filter(test.holds, known):
+            return move(level)
+        other = "other" + "_" * max(map(len, [*test.values, *known]), default=0)
+        other = "other" if test.holds("other") and "other" not in known else other
+        words = "any value" if test.on_present() else "a category that is not named here"
+        return move(other, words, odd=feature.levels is not None)
+    if feature.kind is Kind.BOOLEAN:
+        return move(test.holds(1.0))
+    if not test.cuts:
+        return move(0.0, "any number")
+    edges = [_edge(test, cut, feature.kind) for cut in test.cuts]
+    if old is None:
+        return move(*edges[0])
+    distance, (new, words) = min((_distance(old, edge[0]), edge) for edge in edges)
+    return move(new, words, distance=distance)
+
+
+def _edge(test: Ranges, cut: float, kind: Kind) -> tuple[float, str]:
+    """The value beside a cut that passes, and its name."""
+    written, below = bound(cut, kind).value, test.holds(cut)
+    if (written <= cut) == below:
+        return written, number_text(written)
+    value = kind.rounded(cut if below else math.nextafter(cut, math.inf))
+    if kind is Kind.TRUNCATED:
+        return value, number_text(value)
+    return value, f"just {'below' if below else 'above'} {number_text(written)}"
+
+
+def _distance(old: float, new: float) -> float:
+    """From 0 to 1 in any unit of measure. Across zero it grows no more, so size breaks the tie."""
+    if not math.isfinite(old - new):
+        return 1.0
+    return abs(new - old) / (abs(new) + abs(old)) + 1e-9 * math.atan(abs(new - old))

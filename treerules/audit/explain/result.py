@@ -1,0 +1,179 @@
+"""Why one row got its prediction, as data and in words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from treerules.audit.explain.counterfactual import Change
+from treerules.audit.grid import Grid, Heading
+from treerules.audit.listing import NO_CONDITIONS
+from treerules.language.display import answer, beside, cell, figure, share
+from treerules.language.literals import percent, write_name
+from treerules.model.schema import Label
+
+_NUMBER, _TEXT = Heading("", "number"), Heading("", "text")
+
+
+class Pattern(NamedTuple):
+    """What follows a row's number: pieces of text, with the row's value of a feature between each two."""
+
+    pieces: list[str]
+    features: list[str]
+
+
+class Term(NamedTuple):
+    """What one rule adds to a score."""
+
+    tree: int
+    rule: int | None
+    line: int | None
+    conditions: str
+    part: float
+    """How much of the row reaches the rule: less than 1 if it is blended."""
+    value: float
+
+
+class Contributions(NamedTuple):
+    """`base + rules + other_rules` is the score, and so is `average + features + other_features`."""
+
+    score: float
+    """Before any link."""
+    label: Label | None
+    """The class whose score it is."""
+    base: float
+    rules: list[Term]
+    other_rules: float
+    average: float
+    features: dict[str, float]
+    other_features: float
+    blends_one_tree: bool
+    """Whether the rules are those of a single tree, which a missing value has mixed. All are named."""
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    row: int
+    """Its number, from 1."""
+    prediction: Any
+    probability: float | None
+    """Of the predicted class."""
+    rule: int | None
+    """The id of the rule that decided; None where several did, and `contributions` tells of them."""
+    line: int | None
+    conditions: list[str]
+    tested: list[list[str]]
+    """The features that each condition reads."""
+    values: dict[str, Any]
+    """The row's values of the features named here."""
+    contributions: Contributions | None
+    _change: Callable[[], Change] = field(compare=False)
+
+    @cached_property
+    def change(self) -> Change:
+        """The smallest change to the row that gives another outcome. It is searched for on first use."""
+        return self._change()
+
+    def to_dict(self, change: bool = True) -> dict[str, Any]:
+        found: dict[str, Any] = {
+            "row": self.row,
+            "prediction": self.prediction,
+            "probability": self.probability,
+        }
+        if self.contributions:
+            terms = [term._asdict() for term in self.contributions.rules]
+            found["contributions"] = self.contributions._asdict() | {"rules": terms}
+        else:
+            found |= {"rule": self.rule, "line": self.line, "conditions": self.conditions}
+        found["values"] = self.values
+        if change:
+            found["change"] = self.change._asdict() | {
+                "edits": [edit._asdict() for edit in self.change.edits]
+            }
+        return found
+
+    def summary(self) -> str:
+        """One line, with the row's values in brackets."""
+        (first, *pieces), names = self.pattern()
+        rest = (cell(self.values[name]) + piece for name, piece in zip(names, pieces, strict=True))
+        return f"{self.row}{first}{''.join(rest)}"
+
+    def pattern(self) -> Pattern:
+        """The summary of this row, which also fits every other row that the same rule decides."""
+        if self.contributions:
+            return Pattern([self._shared_summary(self.contributions)], [])
+        pieces = [f": {self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
+        for place, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
+            pieces[-1] += f"{' and ' if place else ''}{condition} ["
+            pieces += [*[", "] * (len(names) - 1), "]"]
+        return Pattern(pieces, [name for names in self.tested for name in names])
+
+    def _shared_summary(self, parts: Contributions) -> str:
+        if parts.blends_one_tree:
+            mix = ", ".join(f"rule {term.rule} ({percent(term.part)})" for term in parts.rules)
+            gaps = ", ".join(write_name(name) for name, value in self.values.items() if value is None)
+            return f": {self._verdict()} by a blend of {mix}, for lack of {gaps}"
+        terms = [
+            (value, f"{write_name(name)} [{cell(self.values[name])}]")
+            for name, value in parts.features.items()
+        ]
+        *lines, (score, _) = _sum(
+            (parts.average, "average"), [*terms, (parts.other_features, "others")], parts.score
+        )
+        return f": {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
+
+    def __str__(self) -> str:
+        title = f"Row {self.row:,}: {self._verdict()}"
+        if self.contributions:
+            return "\n\n".join(map(str, [title, *self._sums(self.contributions), self.change]))
+        title += f" by rule {self.rule}" + (f", line {self.line}" if self.line else "")
+        lines = [
+            [condition, ", ".join(f"{write_name(name)} is {cell(self.values[name])}" for name in names)]
+            for condition, names in zip(self.conditions, self.tested, strict=True)
+        ]
+        return f"{Grid(title, [_TEXT, _TEXT], lines or [[NO_CONDITIONS, '']])}\n\n{self.change}"
+
+    __repr__ = __str__
+
+    def _verdict(self) -> str:
+        chance = "" if self.probability is None else f" ({_chance(self.probability)})"
+        return answer(self.prediction, quoted=True) + chance
+
+    def _sums(self, parts: Contributions) -> list[Grid]:
+        def source(term: Term) -> str:
+            tree = "" if parts.blends_one_tree else f"tree {term.tree}, "
+            part = "" if term.part == 1 else f", {share(term.part)} of the row"
+            return f"{tree}rule {term.rule}{part}: {term.conditions}"
+
+        features = [
+            (value, f"{write_name(name)} is {cell(self.values[name])}")
+            for name, value in parts.features.items()
+        ]
+        rules = [(term.value, source(term)) for term in parts.rules]
+        sums = {
+            "feature": (
+                (parts.average, "the training average"),
+                [*features, (parts.other_features, "other features")],
+            ),
+            "rule": ((parts.base, "the base"), [*rules, (parts.other_rules, "other rules")]),
+        }
+        subject = "The score" + ("" if parts.label is None else f" of {answer(parts.label, quoted=True)}")
+        return [
+            Grid(f"{subject}, by {kind}:", [_NUMBER, _TEXT], _sum(start, terms, parts.score))
+            for kind, (start, terms) in sums.items()
+        ]
+
+
+def _sum(start: tuple[float, str], terms: list[tuple[float, str]], total: float) -> list[list[str]]:
+    """The lines of an addition, without those that round to nothing."""
+    largest = max(abs(total), *(abs(value) for value, _ in [start, *terms]))
+    lines = [
+        [beside(start[0], largest), start[1]],
+        *([beside(value, largest, True), words] for value, words in terms),
+    ]
+    return [*(line for line in lines if line[0].strip("+0.")), [beside(total, largest), "in all"]]
+
+
+def _chance(probability: float) -> str:
+    """`combine sum` without a link gives scores that need not be shares."""
+    return percent(probability) if 0 <= probability <= 1 else figure(probability)

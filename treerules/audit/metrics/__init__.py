@@ -1,0 +1,1 @@
+"""How rules do on a table with true answers."""

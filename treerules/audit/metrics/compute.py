@@ -1,0 +1,256 @@
+"""`evaluate`: how rules do on a table with true answers, read a part at a time."""
+
+import math
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from treerules.audit.listing import listing
+from treerules.audit.metrics.result import Z95, ClassFigures, ColumnFigures, Evaluation, RuleFigures, wilson
+from treerules.language.display import counted
+from treerules.language.literals import write_value
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Floats, Table
+from treerules.runtime.counting import Recount
+from treerules.runtime.predict import Outputs, visits
+from treerules.tables.reading import labelled_chunks
+from treerules.tables.targets import target_feature
+from treerules.targets.text.recounted import with_figures
+from treerules.util.errors import DataError, OptionError
+
+_UNSEEN_EXAMPLES = 5
+_UNSEEN_REMEMBERED = 1_000
+_ROWS_FOR_A_MEAN = 10  # with fewer, a normal interval is too narrow
+
+
+def evaluate(rules: RuleSet, data: Any, target: str | None = None, *, recount: bool = False) -> Evaluation:
+    """Errors overall and rule by rule, beside the figures stored in the rules. Print it, or read its fields.
+
+    `target` names the column of true answers, if the rules do not. With `recount`, the result's
+    `recounted` is the rule file with this table's figures, and its comments and layout as they were.
+    """
+    if not isinstance(target, str | None):
+        raise OptionError("The target is the name of a column. Put the true answers in the table.")
+    name = target_feature(rules.target, target).name
+    errors = _ClassErrors(rules) if rules.is_classifier else _NumberErrors(rules)
+    per_rule, gaps, count = _RuleSums(rules), _Gaps(rules), Recount(rules) if recount else None
+    rows, labelled, title = 0, 0, ""
+    for table, outcomes in labelled_chunks(rules, data, target):
+        known = ~np.isnan(outcomes)
+        rows, labelled, title = rows + table.rows, labelled + int(known.sum()), table.name
+        with np.errstate(all="ignore"):
+            errors.add(*((table, outcomes) if known.all() else (table.take(known), outcomes[known])))
+            per_rule.add(table, outcomes)
+        gaps.add(table)
+        if count:
+            count.add(table, outcomes)
+    if not labelled:
+        raise DataError(f"{title} has no row with a value in {name!r}, so there is nothing to compare with.")
+    figures = errors.figures()
+    unknown = figures.get("unknown_labels", 0)
+    if unknown == labelled or (unknown and recount):
+        raise DataError(
+            f"{title}: in {counted(unknown, 'row')}, {name!r} is none of the classes "
+            f"{', '.join(map(write_value, rules.classes[:10]))}. Correct the table, or list every class on "
+            "the rule file's `target` line (`target: number` if it predicts a number)."
+        )
+    entries, class_shares = (
+        listing(rules).entries,
+        [part.rows / labelled for part in figures.get("classes", ())],
+    )
+    return Evaluation(
+        table="the table" if title == "The table" else title,
+        target=name,
+        rows=rows,
+        unlabelled=rows - labelled,
+        trees=len(rules.lists),
+        rule_count=len(entries),
+        stored_accuracy=per_rule.stored_accuracy(),
+        never_fired=[
+            (entries[i].place + 1, entries[i].rule.id) for i in np.flatnonzero(per_rule.sums[0] == 0)
+        ],
+        columns=gaps.figures(),
+        recounted=with_figures(rules, count.result()) if count else None,
+        first_rules=partial(per_rule.figures, rows, class_shares),
+        **figures,
+    )
+
+
+class _ClassErrors:
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        # The last row is for true answers that are no class of the rules.
+        self.counts = np.zeros((len(rules.classes) + 1, len(rules.classes)), np.int64)
+
+    def add(self, table: Table, outcomes: Floats) -> None:
+        truths, classes = self.counts.shape
+        cells = outcomes.astype(np.intp) % truths * classes + Outputs(self.rules, table).classes()
+        self.counts += np.bincount(cells, minlength=self.counts.size).reshape(truths, classes)
+
+    def figures(self) -> dict[str, Any]:
+        hits, rows = self.counts.diagonal().tolist(), int(self.counts.sum())
+        *actual, unknown = self.counts.sum(axis=1).tolist()
+        predicted = self.counts.sum(axis=0).tolist()
+        return {
+            "unknown_labels": unknown,
+            "accuracy": sum(hits) / rows,
+            "accuracy_interval": wilson(sum(hits) / rows, rows),
+            "baseline": max(actual) / rows,
+            "confusion": self.counts[:-1].tolist(),
+            "classes": [
+                ClassFigures(label, true, _ratio(right, said), _ratio(right, true))
+                for label, right, true, said in zip(self.rules.classes, hits, actual, predicted, strict=True)
+            ],
+        }
+
+
+class _NumberErrors:
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules, self.sums = rules, np.zeros(6)
+        self.origin: float | None = None  # near the mean, so that the sums of squares keep their digits
+
+    def add(self, table: Table, outcomes: Floats) -> None:
+        if table.rows:
+            self.origin = outcomes.mean() if self.origin is None else self.origin
+            errors, spread = Outputs(self.rules, table).predictions() - outcomes, outcomes - self.origin
+            self.sums += np.array(
+                (
+                    table.rows,
+                    errors.sum(),
+                    abs(errors).sum(),
+                    errors @ errors,
+                    spread.sum(),
+                    spread @ spread,
+                )
+            )
+
+    def figures(self) -> dict[str, Any]:
+        bias, absolute, squared, shift, second = (self.sums[1:] / self.sums[0]).tolist()
+        variance = second - shift * shift
+        r2 = 1 - squared / variance if variance > 0 else None
+        return {"mae": absolute, "rmse": math.sqrt(squared), "bias": bias, "r2": r2}
+
+
+class _RuleSums:
+    """For each rule: its rows, those with a true answer, and their hits or else their residuals."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules, self.listing = rules, listing(rules)
+        self.claims = list(map(self.listing.claim, self.listing.entries))
+        self.answers = None
+        if self.listing.predicts_alone:
+            self.answers = np.array(
+                [claim.label if rules.classes else claim.outcome for claim in self.claims]
+            )
+        self.sums = np.zeros((5, len(self.claims)))
+
+    def add(self, table: Table, outcomes: Floats) -> None:
+        for place, rows, entries, parts in visits(self.rules, table):
+            measures = [parts]
+            if self.answers is not None:
+                truths, answers = outcomes[rows], self.answers[entries]
+                known = ~np.isnan(truths)
+                if self.rules.is_classifier:
+                    measures += parts * known, parts * (truths == answers)
+                else:
+                    errors = np.where(known, truths - answers, 0)
+                    measures += parts * known, parts * errors, parts * abs(errors), parts * errors**2
+            positions = self.listing.positions[place]
+            first, count = next(iter(positions.values())), len(positions)
+            for sums, measure in zip(self.sums, measures, strict=False):
+                sums[first : first + count] += np.bincount(entries - first, measure, count)
+
+    def stored_accuracy(self) -> float | None:
+        claims = [claim for claim in self.claims if claim.rows != 0]
+        if len(self.rules.lists) > 1 or any(
+            claim.weighted or None in (claim.rows, claim.confidence) for claim in claims
+        ):
+            return None
+        hits = sum((claim.rows or 0) * (claim.confidence or 0) for claim in claims)
+        return _ratio(hits, sum(claim.rows or 0 for claim in claims))
+
+    def figures(self, all_rows: int, class_shares: list[float], limit: int) -> list[RuleFigures]:
+        stored_totals = [0.0] * len(self.rules.lists)
+        for entry, claim in zip(self.listing.entries, self.claims, strict=True):
+            stored_totals[entry.place] += claim.rows or 0
+        found = []
+        for entry, claim, sums in zip(
+            self.listing.entries, self.claims, self.sums.T[:limit].tolist(), strict=False
+        ):
+            rows, labelled, first, absolute, squared = sums
+            stored_total = stored_totals[entry.place]
+            share, stored_share = (
+                rows / all_rows,
+                None if claim.rows is None else _ratio(claim.rows, stored_total),
+            )
+            drift = {"share": _apart(share, all_rows, stored_share, stored_total)}
+            own: dict[str, Any] = {}
+            if labelled and claim.label is not None:
+                precision = first / labelled
+                own = {"precision": precision, "interval": wilson(precision, labelled)}
+                own["lift"] = _ratio(precision, class_shares[claim.label])
+                drift["precision"] = not claim.weighted and _apart(
+                    precision, labelled, claim.confidence, claim.rows
+                )
+            elif labelled:
+                shift = first / labelled
+                own = {"mean": claim.outcome + shift, "mae": absolute / labelled}
+                if labelled >= _ROWS_FOR_A_MEAN:
+                    spread = Z95 * math.sqrt(max(squared - first * shift, 0) / (labelled - 1))
+                    half = spread / math.sqrt(labelled)
+                    own["interval"] = own["mean"] - half, own["mean"] + half
+                    if claim.rows:
+                        drift["mean"] = abs(shift) > half + spread / math.sqrt(claim.rows)
+            found.append(
+                RuleFigures(
+                    *(entry.place + 1, entry.rule.id, entry.line, self.listing.text(entry), claim.outcome),
+                    *(rows, share, claim.rows, stored_share),
+                    stored_precision=claim.confidence,
+                    drift=tuple(name for name, drifts in drift.items() if drifts),
+                    **own,
+                )
+            )
+        return found
+
+
+class _Gaps:
+    """Missing values and unseen categories in the columns that the rules read."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.missing = dict.fromkeys((feature.name for feature in rules.used_features), 0)
+        self.known = {f.name: set(f.levels) for f in rules.used_features if f.levels is not None}
+        self.unseen = dict.fromkeys(self.known, 0)
+        self.examples: dict[str, Counter[str]] = {name: Counter() for name in self.missing}
+
+    def add(self, table: Table) -> None:
+        for name in self.missing:
+            column = table.columns[name]
+            self.missing[name] += int(np.count_nonzero(column.missing))
+            if name in self.known and not self.known[name].issuperset(column.levels):
+                counts = np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:].tolist()
+                pairs = zip(column.levels, counts, strict=True)
+                new = Counter({level: count for level, count in pairs if level not in self.known[name]})
+                self.unseen[name] += new.total()
+                self.examples[name] = Counter(
+                    dict((self.examples[name] + new).most_common(_UNSEEN_REMEMBERED))
+                )
+
+    def figures(self) -> list[ColumnFigures]:
+        return [
+            ColumnFigures(name, missing, self.unseen.get(name), list(self.examples[name])[:_UNSEEN_EXAMPLES])
+            for name, missing in self.missing.items()
+        ]
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _apart(share: float, rows: float, stored: float | None, stored_rows: float | None) -> bool:
+    """Whether the 95% intervals of two shares have nothing in common."""
+    if stored is None or not stored_rows:
+        return False
+    (low, high), (stored_low, stored_high) = wilson(share, rows), wilson(stored, stored_rows)
+    return low > stored_high or high < stored_low

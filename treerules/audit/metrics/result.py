@@ -1,0 +1,116 @@
+"""What `evaluate` finds."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+from treerules.model.schema import Label
+
+Z95 = NormalDist().inv_cdf(0.975)
+
+Interval = tuple[float, float]
+
+
+class ClassFigures(NamedTuple):
+    label: Label
+    rows: int
+    precision: float | None
+    recall: float | None
+
+
+class RuleFigures(NamedTuple):
+    tree: int
+    id: int | None
+    line: int | None
+    conditions: str
+    outcome: Any
+    rows: float
+    share: float
+    stored_rows: float | None
+    stored_share: float | None
+    precision: float | None = None
+    stored_precision: float | None = None
+    lift: float | None = None
+    """The precision, over the share of the rule's class in all rows."""
+    mean: float | None = None
+    """Of the target, for a rule that gives a number."""
+    mae: float | None = None
+    interval: Interval | None = None
+    """At 95%, of the precision or the mean."""
+    drift: tuple[str, ...] = ()
+    """Which of `share`, `precision` and `mean` are further from the stored figure than chance explains."""
+
+
+class ColumnFigures(NamedTuple):
+    name: str
+    missing: int
+    unseen: int | None
+    """Cells with a category that the rules do not declare; None where they declare none."""
+    unseen_examples: list[str]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Evaluation:
+    """How rules do on a table. Figures that do not apply, to classes or to numbers, are None or empty."""
+
+    table: str
+    target: str
+    rows: int
+    unlabelled: int
+    """Rows with no true answer. They count towards a rule's rows, and not towards any error."""
+    unknown_labels: int = 0
+    """Rows whose true answer is no class of the rules. They count as wrong."""
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    stored_accuracy: float | None = None
+    baseline: float | None = None
+    """The accuracy of always answering the commonest class."""
+    classes: list[ClassFigures] = field(default_factory=list)
+    confusion: list[list[int]] = field(default_factory=list)
+    """A list for each true class, of the rows predicted as each class."""
+    mae: float | None = None
+    rmse: float | None = None
+    bias: float | None = None
+    """The mean of prediction minus truth."""
+    r2: float | None = None
+    trees: int
+    rule_count: int
+    never_fired: list[tuple[int, int | None]]
+    """The tree, from 1, and the id of each rule that no row reaches."""
+    columns: list[ColumnFigures]
+    recounted: str | None
+    """The rule file with this table's figures, if that was asked for."""
+    first_rules: Callable[[int], list[RuleFigures]] = field(compare=False)
+    """The start of `rules`, without spelling out the rest."""
+
+    @cached_property
+    def rules(self) -> list[RuleFigures]:
+        """One for each rule, in file order. A forest has many, so they are spelt out on first use."""
+        return self.first_rules(self.rule_count)
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        del figures["first_rules"], figures["recounted"]
+        figures["never_fired"] = [{"tree": tree, "id": rule} for tree, rule in self.never_fired]
+        for name in ("classes", "columns", "rules"):
+            figures[name] = [part._asdict() for part in getattr(self, name)]
+        return figures
+
+    def __str__(self) -> str:
+        from treerules.audit.metrics.tables import evaluation_text
+
+        return evaluation_text(self)
+
+    __repr__ = __str__
+
+
+def wilson(share: float, rows: float) -> Interval:
+    """Wilson's 95% interval, which stays honest for few rows and for shares near 0 or 1."""
+    pull = Z95**2 / rows
+    middle, half = share + pull / 2, math.sqrt(max(0, pull * share * (1 - share) + pull**2 / 4))
+    return (middle - half) / (1 + pull) if share > 0 else 0.0, (middle + half) / (
+        1 + pull
+    ) if share < 1 else 1.0

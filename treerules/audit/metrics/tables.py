@@ -1,0 +1,154 @@
+"""An evaluation in sentences and tables, for the terminal and for reports."""
+
+from treerules.audit.grid import Column, Grid, Heading, grid, optional
+from treerules.audit.metrics.result import Evaluation, RuleFigures
+from treerules.language.display import amount, answer, beside, counted, figure, plain, share
+from treerules.language.literals import percent, write_value
+
+_LARGEST_MATRIX = 30
+_WIDEST_NAMES = 60  # of all the classes, as the headings of a matrix
+_MOST_NAMED = 20
+
+
+def evaluation_text(found: Evaluation) -> str:
+    measures = headlines(found)
+    width = max(len(name) for name, _, _ in measures)
+    summary = (
+        f"  {name:{width}}  {value}{f'  ({remark})' if remark else ''}" for name, value, remark in measures
+    )
+    title = f"{plain(found.target)} on {found.table}: {counted(found.rows, 'row')}"
+    parts = ["\n".join([title, *summary]), *error_grids(found)]
+    if found.trees == 1:
+        parts.append(_rule_grid(found.rules))
+    parts += "\n".join(remarks(found)), gap_grid(found) or ""
+    return "\n\n".join(filter(None, map(str, parts)))
+
+
+def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
+    """Each overall measure's name, its value and what helps to judge it."""
+    if found.accuracy is None or found.accuracy_interval is None:
+        return [
+            ("Mean absolute error", optional(figure, found.mae), ""),
+            ("Root mean squared error", optional(figure, found.rmse), ""),
+            ("Bias", beside(found.bias or 0, found.rmse or 0, signed=True), "prediction minus truth"),
+            ("R²", optional(figure, found.r2) or "none", ""),
+        ]
+    low, high = map(share, found.accuracy_interval)
+    measures = [
+        ("Accuracy", share(found.accuracy), f"95% interval {low} to {high}"),
+        ("Stored accuracy", optional(share, found.stored_accuracy), "from the counts in the rules"),
+        ("Baseline", optional(share, found.baseline), "always the commonest class"),
+    ]
+    return [measure for measure in measures if measure[1]]
+
+
+def remarks(found: Evaluation) -> list[str]:
+    """What a reviewer should not miss."""
+    idle = [f"{rule}" if found.trees == 1 else f"{rule} of tree {tree}" for tree, rule in found.never_fired]
+    lines = [
+        f"Never fired ({len(idle):,} of {found.rule_count:,}): {_rules(idle)}."
+        if idle
+        else "Every rule fired."
+    ]
+    if found.trees == 1 and (drifting := [str(rule.id) for rule in found.rules if rule.drift]):
+        lines.append(f"Further from the stored figures than chance explains: {_rules(drifting)}.")
+    if found.unlabelled:
+        lines.append(
+            f"Without a true answer, and left out of the errors: {counted(found.unlabelled, 'row')}."
+        )
+    if found.unknown_labels:
+        lines.append(f"Of a class that the rules lack, and so wrong: {counted(found.unknown_labels, 'row')}.")
+    if not gap_grid(found):
+        lines.append("No missing or unseen values in the columns that the rules read.")
+    return lines
+
+
+def error_grids(found: Evaluation) -> list[Grid]:
+    """The confusion matrix, with each class's recall and precision. A very large one is told by its peaks."""
+    if not found.classes:
+        return []
+    names = [plain(part.label) for part in found.classes]
+    rates = [[optional(share, part.recall), optional(share, part.precision)] for part in found.classes]
+    rate_headings = [Heading("recall", "number"), Heading("precision", "number")]
+    if len(names) > _LARGEST_MATRIX:
+        rows = [
+            [name, f"{part.rows:,}", *rate]
+            for name, part, rate in zip(names, found.classes, rates, strict=True)
+        ]
+        cells = [
+            (n, i, j) for i, line in enumerate(found.confusion) for j, n in enumerate(line) if n and i != j
+        ]
+        peaks = [[names[i], names[j], f"{n:,}"] for n, i, j in sorted(cells, reverse=True)[:_MOST_NAMED]]
+        true, count = Heading("true class", "text"), Heading("rows", "number")
+        return [
+            Grid("Classes", [true, count, *rate_headings], rows),
+            Grid("Commonest confusions", [true, Heading("predicted", "text"), count], peaks),
+        ]
+    tops = names
+    if sum(map(len, names)) > _WIDEST_NAMES:
+        tops = [str(number) for number in range(1, len(names) + 1)]
+        names = [f"{top} {name}" for top, name in zip(tops, names, strict=True)]
+    rows = [
+        [name, *(f"{n:,}" if n else "." for n in line), *rate]
+        for name, line, rate in zip(names, found.confusion, rates, strict=True)
+    ]
+    headings = [Heading("true \\ predicted", "text"), *(Heading(top, "number") for top in tops)]
+    return [Grid("Confusion matrix", [*headings, *rate_headings], rows, is_matrix=True)]
+
+
+def gap_grid(found: Evaluation) -> Grid | None:
+    def often(cells: int | None) -> str:
+        return f"{cells:,} ({share(cells / found.rows)})" if cells else ""
+
+    columns = [column for column in found.columns if column.missing or column.unseen]
+    if not columns:
+        return None
+    return grid(
+        "Missing and unseen values",
+        columns,
+        [
+            ("column", "text", lambda column: plain(column.name)),
+            ("missing", "number", lambda column: often(column.missing)),
+            ("unseen", "number", lambda column: often(column.unseen)),
+            ("such as", "code", lambda column: ", ".join(map(write_value, column.unseen_examples))),
+        ],
+    )
+
+
+def figure_columns() -> list[Column]:
+    """A rule's figures on the table, each with the stored one beside it."""
+
+    def interval(rule: RuleFigures) -> str:
+        return " to ".join(map(figure if rule.precision is None else "{:.0%}".format, rule.interval or ()))
+
+    return [
+        ("rows", "number", lambda rule: amount(rule.rows)),
+        ("share", "number", lambda rule: share(rule.share)),
+        ("stored share", "number", lambda rule: optional(share, rule.stored_share)),
+        ("precision", "number", lambda rule: optional(percent, rule.precision)),
+        ("mean", "number", lambda rule: optional(figure, rule.mean)),
+        ("95% interval", "number", interval),
+        ("stored precision", "number", lambda rule: optional(percent, rule.stored_precision)),
+        ("lift", "number", lambda rule: optional("{:.2f}".format, rule.lift)),
+        ("mean error", "number", lambda rule: optional(figure, rule.mae)),
+        ("drift", "text", lambda rule: ", ".join(rule.drift)),
+    ]
+
+
+def _rule_grid(rules: list[RuleFigures]) -> Grid:
+    """For a terminal, where the conditions come last so that long ones do not push the figures away."""
+    return grid(
+        "Rules",
+        rules,
+        [
+            ("rule", "number", lambda rule: str(rule.id)),
+            ("then", "text", lambda rule: answer(rule.outcome)),
+            *(("stored" if "stored" in name else name, kind, cell) for name, kind, cell in figure_columns()),
+            ("if", "code", lambda rule: rule.conditions),
+        ],
+    )
+
+
+def _rules(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return f"rule{'s' if len(names) > 1 else ''} {', '.join(names[:_MOST_NAMED])}{more}"

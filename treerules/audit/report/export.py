@@ -1,0 +1,77 @@
+"""Reports for reviewers, and the rules as a table."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from treerules.audit.listing import listing
+from treerules.audit.report.contents import Report
+from treerules.model.ruleset import RuleSet
+from treerules.util.templates import render
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_RULES_IN_HTML = 5_000
+MAX_RULES_IN_MARKDOWN = 200
+
+# An underscore inside a word is no markup.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def to_html(
+    model: RuleSet, *, data: Any = None, target: str | None = None, forbidden: Iterable[str] = ()
+) -> str:
+    """A report in one self-contained page. With `data`, it includes the figures of `evaluate`.
+
+    `target` names the true answers in `data`, and `forbidden` the columns that no rule may read.
+    """
+    report = Report(model, data, target, forbidden, MAX_RULES_IN_HTML)
+    return render("report.html.j2", report=report)
+
+
+def to_markdown(
+    model: RuleSet, *, data: Any = None, target: str | None = None, forbidden: Iterable[str] = ()
+) -> str:
+    """The report of `to_html` without its picture, for a pull request."""
+    report = Report(model, data, target, forbidden, MAX_RULES_IN_MARKDOWN)
+    return render("report.md.j2", report=report, text=_markdown_text, cell=_markdown_cell)
+
+
+def to_frame(model: RuleSet) -> "pd.DataFrame":
+    """One row a rule: its tree and id, all its conditions, its outcome and its stored figures."""
+    import pandas as pd
+
+    listed = listing(model)
+    records = []
+    for entry in listed.entries:
+        rule, claim = entry.rule, listed.claim(entry)
+        record: dict[str, Any] = {"tree": entry.place + 1} if len(model.lists) > 1 else {}
+        record |= {"class": model.classes[model.tree_class[entry.place]]} if model.tree_class else {}
+        record |= {
+            "rule": rule.id,
+            "conditions": listed.text(entry),
+            "outcome": claim.outcome,
+            "rows": claim.rows,
+        }
+        record |= {} if claim.label is None else {"confidence": claim.confidence}
+        scores = rule.outcome if isinstance(rule.outcome, tuple) else None
+        for kind, figures in (("score", scores), ("count", rule.support and rule.support.counts)):
+            record |= {
+                f"{kind}_{label}": value for label, value in zip(model.classes, figures or (), strict=False)
+            }
+        records.append(record)
+    frame = pd.DataFrame(records)
+    return frame.astype({name: float for name in ("rows", "confidence") if name in frame})
+
+
+def _markdown_text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.splitlines()))
+
+
+def _markdown_cell(text: str, kind: str) -> str:
+    if kind not in ("code", "conditions") or not text:
+        return _markdown_text(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    pad = " " if "`" in text else ""
+    return fence + pad + text.replace("\n", " and ").replace("|", "\\|") + pad + fence

@@ -1,0 +1,236 @@
+"""`verify`: run the real exports on rows made to break them, and compare with the rules and the model."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treerules.audit.diff.regions import differing_rows
+from treerules.audit.models import Model
+from treerules.audit.verify.choosing import Chooser
+from treerules.audit.verify.coverage import coverage
+from treerules.audit.verify.exports import Evaluator, Export
+from treerules.audit.verify.findings import Check, Verification
+from treerules.audit.verify.rows import Answers, as_outputs, in_both_spellings, with_respelt_rows
+from treerules.compile.outputs import probability_names
+from treerules.language.display import counted
+from treerules.logic.probes import probe_rows
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.model.table import Table
+from treerules.runtime.predict import BLENDED
+from treerules.runtime.reference import Expected, expected_answers
+from treerules.tables.reading import chunks, chunks_for, needed_features
+from treerules.targets.text.writer import rules_hash
+from treerules.util.errors import OptionError
+from treerules.util.files import FilePath
+from treerules.util.progress import Advance, progress
+from treerules.util.table_file import TableFile
+
+if TYPE_CHECKING:
+    from treerules.importers.native import NativeAnswers
+
+# Every row walks every tree, so all the probes of a large ensemble would take time quadratic in its size.
+_MOST_WALKS = 2_000_000
+_MOST_CELLS = 10_000_000  # likewise, every row has every column
+_FEWEST_PROBES = 2000
+_MOST_ROWS_AT_ONCE = 50_000
+
+
+def verify(
+    model: Model,
+    data: Any = None,
+    *,
+    database: Any = None,
+    dialect: str | None = None,
+    files: FilePath | Sequence[FilePath] = (),
+    columns: Mapping[str, str] | None = None,
+    expression: str = "prediction",
+    max_rows: int | None = None,
+    max_bytes: int | None = None,
+) -> Verification:
+    """Check that exports give the written rules' answers, on rows made from the rules and on `data`.
+
+    `model` is rules, a fitted model, or a file of either; `allow_pickle` is as in `convert`. On `data`, a
+    fitted model's own `predict` gives the answers.
+    By default the exports are Python, SQLite, and DuckDB if it is installed. `database`, a URL or an open
+    connection, checks that engine instead. `files` checks .sql, .py and .rules files that were exported
+    earlier, which means running them. `columns`, `expression` and `max_bytes` are as in `to_sql`.
+    `max_rows` caps the rows that are made; by default only a large ensemble or a very wide model meets a cap.
+    """
+    if max_rows is not None and max_rows < 1:
+        raise OptionError("max_rows must be at least 1.")
+    rules = model.rules
+    cap = max_rows or _rows_worth_walking(rules)
+    with ExitStack() as stack:
+        chooser = Chooser(rules, stack, database, dialect, columns or {})
+        paths = [files] if isinstance(files, str | os.PathLike) else files
+        exports = [chooser.saved(path, expression) for path in paths] or chooser.fresh(max_bytes)
+        checks = {export: Check(export.title) for export in [Evaluator(rules), *exports]}
+        runner = _Runner(rules, stack.enter_context(progress("Running the exports")))
+        data_rows = 0
+        for table in () if data is None else runner.as_stored(data):
+            runner.run(checks, table, data_rows, model.native, runner.tidied)
+            data_rows += table.rows
+        probes = with_respelt_rows(rules, _read_by(rules, probe_rows(rules, cap)))
+        covered = coverage(rules, probes, runner.run(checks, probes))
+        for export in exports if paths else ():
+            with _reporting_errors(checks[export]):
+                runner.run({export: checks[export]}, _rows_from_file(rules, export, cap))
+    notes = [*model.notes, *runner.notes(model), *chooser.notes]
+    notes += filter(None, (_weigh_hash(model, export, checks[export]) for export in exports))
+    if probes.rows >= cap:
+        notes.append(f"The probe rows are a sample of {cap:,}. Raise --max-rows to try more.")
+    elif covered["rules reached"].reached < covered["rules reached"].total:
+        notes.append("No row was found for some rules. `treerules check` lists those that can never fire.")
+    evaluator, *results = checks.values()
+    return Verification(results, covered, probes.rows, data_rows, notes, evaluator)
+
+
+class _Runner:
+    def __init__(self, rules: RuleSet, advance: Advance) -> None:
+        self.rules, self.advance = rules, advance
+        self.overruled = self.near_ties = 0
+        self.tidied: dict[str, dict[str, str | None]] = {}
+        """By column: the cells of the data that the table reader changes, and the rules do not."""
+
+    def as_stored(self, data: Any) -> Iterator[Table]:
+        """The rows with their text as it stands in the file, which is how a database would load it."""
+        rules = self.rules
+        form = (
+            data
+            if isinstance(data, TableFile)
+            else TableFile(data)
+            if isinstance(data, str | os.PathLike)
+            else None
+        )
+        rereadable = (
+            form is not None
+            and os.path.isfile(form.path)
+            and any(f.kind is Kind.TEXT for f in rules.used_features)
+        )
+        for table in chunks_for(rules, data):
+            for name, column in table.columns.items():
+                for cell in column.spellings.keys() - rules.schema[name].spellings.keys():
+                    self.tidied.setdefault(name, {})[cell] = column.spellings[cell]
+            if not rereadable:
+                yield table
+        if form and rereadable:
+            columns = [replace(feature, expression=None) for feature in needed_features(rules)]
+            yield from chunks(form._replace(verbatim=True), columns, names=list(rules.schema))
+
+    def run(
+        self,
+        checks: Mapping[Export, Check],
+        table: Table,
+        rows_before: int = 0,
+        native: "NativeAnswers | None" = None,
+        tidied: Mapping[str, Mapping[str, str | None]] | None = None,
+    ) -> int:
+        """Run the exports on a table, and say how many rules it reaches."""
+        rules = self.rules
+        reached: list[set[int]] = [set() for _ in rules.lists]
+        # Few enough rows at a time that every tree's answer for them fits in memory.
+        size = min(_MOST_ROWS_AT_ONCE, _rows_worth_walking(rules))
+        for start in range(0, table.rows, size):
+            part, first = table.take(slice(start, start + size)), rows_before + start
+            changed = {name: part.columns[name].respelt(cells) for name, cells in (tidied or {}).items()}
+            meant = replace(part, columns=part.columns | changed)
+            expected = expected_answers(rules, meant)
+            if native is not None:
+                expected = self._overruled(expected, native.take(slice(first, first + part.rows)))
+            for known, ids in zip(reached, expected.rule_ids.T, strict=True):
+                known.update(np.unique(ids).tolist())
+            rows, outputs = in_both_spellings(part, first + 1), as_outputs(rules, expected)
+            for export, check in checks.items():
+                given = (
+                    in_both_spellings(meant, first + 1) if changed and isinstance(export, Evaluator) else rows
+                )
+                with _reporting_errors(check):
+                    for some, forms in export.answers(given) if check.error is None else ():
+                        wanted: Answers = {
+                            name: values[some.numbers - first - 1] for name, values in outputs.items()
+                        }
+                        check.compare(rules, some, wanted, forms)
+                self.advance(1)
+        return sum(len(known - {BLENDED}) for known in reached)
+
+    def _overruled(self, expected: Expected, native: "NativeAnswers") -> Expected:
+        """The model's own answers, wherever rounding does not explain how they differ from the rules'."""
+        wrong = native.differing(self.rules, expected)
+        self.overruled += int(wrong.sum())
+        if self.rules.is_classifier:
+            self.near_ties += int(
+                ((native.predictions != expected.predictions) & native.answered & ~wrong).sum()
+            )
+        shares = expected.probabilities
+        if shares is not None and native.probabilities is not None:
+            shares = np.where(wrong[:, None], native.probabilities, shares)
+        labels = np.where(wrong, native.predictions, expected.predictions)
+        return expected._replace(predictions=labels, probabilities=shares)
+
+    def notes(self, model: Model) -> Iterator[str]:
+        if model.native is not None:
+            yield "On the data, the model's own predict gives the right answers."
+        for name, cells in self.tidied.items():
+            yield (
+                f"`treerules predict` tidies cells of {name!r} such as {min(cells)!r}, and no export does. "
+                "Tidy the table, or list those cells after `reading` in the feature's line."
+            )
+        if self.overruled:
+            yield f"The rules differ from the model on {counted(self.overruled, 'row')} of the data."
+        if self.near_ties:
+            rows = counted(self.near_ties, "row")
+            yield f"On {rows}, two classes tie within the model's rounding, and it picks the other one."
+
+
+@contextmanager
+def _reporting_errors(check: Check) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:  # whatever an engine or an edited file raises is a finding
+        check.error = check.error or f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+
+
+def _rows_from_file(rules: RuleSet, export: Export, cap: int) -> Table:
+    """Rows at the file's own tests, and for a single list, wherever a branch of the file meets a rule."""
+    lists, meetings = export.lists(), []
+    for block in lists if len(rules.lists) == 1 else ():
+        meetings += differing_rows(block, rules.lists[0], rules.schema, lambda _: 0, lambda _: 1, cap)[0]
+    table = _read_by(rules, probe_rows(rules, cap, lists=lists, wanted=meetings))
+    return replace(table, name="the rows made from the file")
+
+
+def _weigh_hash(model: Model, export: Export, check: Check) -> str | None:
+    """A note on a file that was exported from other rules. It fails where rows cannot vouch for it."""
+    rules = model.rules
+    if export.stated_hash is None or export.stated_hash == rules_hash(rules):
+        return None
+    note = f"{export.title} was exported from rules with another hash, {export.stated_hash[:12]}."
+    if not check.ok:
+        return note
+    hides_scores = (
+        len(rules.lists) > 1
+        and rules.is_classifier
+        and not set(check.outputs) & set(probability_names(rules))
+    )
+    # The hash of a fitted model's rules depends on the data and options of its conversion.
+    if hides_scores and not model.is_converted:
+        check.error = (
+            "It was exported from other rules, and its labels alone cannot show that each tree's scores "
+            "are the same. Export it again."
+        )
+        return note
+    return f"{note} It gives the same answers, so the change may lie in comments, notes or counts."
+
+
+def _rows_worth_walking(rules: RuleSet) -> int:
+    columns = max(1, len(rules.used_features))
+    return max(_FEWEST_PROBES, min(_MOST_WALKS // len(rules.lists), _MOST_CELLS // columns))
+
+
+def _read_by(rules: RuleSet, table: Table) -> Table:
+    return replace(table, columns={f.name: table.columns[f.name] for f in rules.used_features})

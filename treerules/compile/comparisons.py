@@ -1,0 +1,98 @@
+"""The comparison form: a condition as the shortest comparisons that say it. Back ends only spell these.
+
+A missing value fails every comparison but `IsMissing`, a negated `In` too, as it does in SQL.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from treerules.model.bounds import bound, points
+from treerules.model.conditions import Condition, Levels, Ranges, Simple, Surrogates, is_always, is_never
+from treerules.model.schema import Feature, Kind
+
+
+class Compare(NamedTuple):
+    feature: str
+    operator: str
+    """One of `<`, `<=`, `>` and `>=`."""
+    value: float
+
+    @property
+    def mirrored(self) -> str:
+        """The operator when the value stands on the left."""
+        return {"<": ">", ">": "<"}[self.operator[0]] + self.operator[1:]
+
+
+class Between(NamedTuple):
+    low: Compare
+    high: Compare
+
+
+class In(NamedTuple):
+    feature: str
+    values: tuple[Any, ...]
+    """Sorted categories or numbers, or one boolean."""
+    negated: bool = False
+
+
+class IsMissing(NamedTuple):
+    feature: str
+    negated: bool = False
+
+
+class And(NamedTuple):
+    parts: tuple["Comparison", ...]
+
+
+class Or(NamedTuple):
+    parts: tuple["Comparison", ...]
+
+
+Comparison = Compare | Between | In | IsMissing | And | Or
+
+
+def alternatives(test: Simple, kind: Kind, list_numbers: bool = True) -> list[Comparison]:
+    """A value that is present passes the test if it passes any of these.
+
+    Numbers are in the precision of `kind`.
+    """
+    name, answer = test.feature, test.on_present()
+    if answer is not None:
+        return [IsMissing(name, negated=True)] if answer else []
+    if isinstance(test, Levels):
+        return [In(name, tuple(sorted(test.values)), test.excluded)]
+    if kind is Kind.BOOLEAN:
+        return [In(name, (not test.starts,))]
+    for negated in (False, True) if list_numbers and len(test.cuts) > 1 else ():
+        if values := points(test.negated() if negated else test, kind):
+            return [In(name, tuple(values), negated)]
+    return [_interval(test, low, high, kind) for low, high in test.intervals()]
+
+
+def comparison(condition: Condition, schema: Mapping[str, Feature], list_numbers: bool = True) -> Comparison:
+    """The whole condition as code tests it, on values that no one has rounded.
+
+    An empty `And` always holds, and an empty `Or` never does. A test for missing comes last in its `Or`.
+    """
+    if isinstance(condition, Surrogates):
+        cases = (
+            And(tuple(comparison(test, schema, list_numbers) for test in case if not is_always(test)))
+            for case in condition.cases()
+            if not is_never(case[-1])
+        )
+        return Or(tuple(case.parts[0] if len(case.parts) == 1 else case for case in cases))
+    if is_always(condition):
+        return And(())
+    kind = schema[condition.feature].kind
+    parts = alternatives(condition, Kind.NUMBER if kind.is_number else kind, list_numbers)
+    parts += [IsMissing(condition.feature)] * condition.missing
+    return parts[0] if len(parts) == 1 else Or(tuple(parts))
+
+
+def _interval(test: Ranges, low: float | None, high: float | None, kind: Kind) -> Comparison:
+    sides = []
+    for cut, operators in ((low, (">=", ">")), (high, ("<", "<="))):
+        if cut is not None:
+            value, at_most = bound(cut, kind)
+            sides.append(Compare(test.feature, operators[at_most], value))
+    return sides[0] if len(sides) == 1 else Between(*sides)

@@ -1,0 +1,107 @@
+"""Expressions as source code, in any language that has infix arithmetic and function calls."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from treerules.compile.outputs import SUMS, OutputPlan
+from treerules.model.expressions import Expression, interpret
+
+_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_OF_WHOLE_VECTORS = ("largest", "total", "first_highest")
+
+
+class Compound(str):
+    """Code that needs parentheses to be an operand."""
+
+
+class FormulaPrinter:
+    """Prints a vector element by element. A language adds its patterns, or a method for each operator."""
+
+    patterns: Mapping[str, str] = {}
+    """`{0}` stands for the first operand, and `{all}` for a list of them all."""
+
+    def __init__(self, inputs: Mapping[str, Sequence[str]]) -> None:
+        self.inputs = inputs
+        self.lines: list[str] = []
+
+    def print(self, expressions: Sequence[Expression]) -> list[list[str]]:
+        """The code for the elements of each expression."""
+        return interpret(expressions, self._elements)
+
+    def number(self, value: float) -> str:
+        return repr(value)
+
+    def grouped(self, code: str) -> str:
+        return f"({code})" if isinstance(code, Compound) else code
+
+    def define(self, name: str, code: str) -> str:
+        """Compute a value once, and return what refers to it."""
+        if code.isidentifier():
+            return code
+        self.lines.append(f"{name} = {code}")
+        return name
+
+    def select(self, elements: list[str], indices: Sequence[int]) -> list[str]:
+        return [elements[index] for index in indices]
+
+    def _elements(self, part: Expression, operands: list[list[str]]) -> list[str]:
+        if part.operator == "input":
+            return list(self.inputs[part.detail])
+        if part.operator == "constant":
+            return [self.number(part.detail)]
+        if part.operator == "select":
+            return self.select(operands[0], part.detail)
+        if part.operator in _OF_WHOLE_VECTORS:
+            return [self._spelt(part, operands[0])]
+        width = max(map(len, operands))
+        if part.operator == "named":
+            names = [f"{part.detail}_{index + 1}" for index in range(width)] if width > 1 else [part.detail]
+            return list(map(self.define, names, operands[0]))
+        return [self._spelt(part, [each[index % len(each)] for each in operands]) for index in range(width)]
+
+    def _spelt(self, part: Expression, operands: list[str]) -> str:
+        if part.operator in _INFIX:
+            return Compound(f" {_INFIX[part.operator]} ".join(map(self.grouped, operands)))
+        if part.operator == "negate":
+            return Compound(f"-{self.grouped(operands[0])}")
+        if part.operator in self.patterns:
+            return self.patterns[part.operator].format(*operands, all=", ".join(operands), detail=part.detail)
+        method: Callable[..., str] = getattr(self, part.operator)
+        return method(operands) if part.detail is None else method(operands, part.detail)
+
+
+class NumpyPrinter(FormulaPrinter):
+    """Here a whole vector is one element: an array of rows by scores. A class is its index."""
+
+    patterns: Mapping[str, str] = {
+        "abs": "np.abs({0})",
+        "exp": "np.exp({0})",
+        "log1p": "np.log1p({0})",
+        "greatest": "np.maximum({all})",
+        "least": "np.minimum({all})",
+        "positive": "np.where({0} > 0, 1.0, 0.0)",
+        "largest": "np.max({0}, axis=1, keepdims=True)",
+        "total": "np.sum({0}, axis=1, keepdims=True)",
+        "exceeds": "np.array({detail}).take({0} > {1})",
+        "first_highest": "np.array({detail}).take({0}.argmax(axis=1, keepdims=True))",
+    }
+
+    def select(self, elements: list[str], indices: Sequence[int]) -> list[str]:
+        return [f"{elements[0]}.take({list(indices)}, axis=1)"]
+
+
+def numpy_functions(plan: OutputPlan, prefix: str = "") -> Iterator[str]:
+    """The source of a function from the sums to each output that the plan has, as rows by values."""
+    outputs: dict[str, Sequence[Expression | None]] = {
+        "scores": [plan.scores],
+        "prediction": [plan.prediction],
+        "probabilities": plan.probabilities,
+    }
+    for name, given in outputs.items():
+        if expressions := [expression for expression in given if expression]:
+            printer = NumpyPrinter({SUMS.detail: ["sums"]})
+            values = [code for (code,) in printer.print(expressions)]
+            result = values[0] if len(values) == 1 else f"np.concatenate([{', '.join(values)}], axis=1)"
+            quiet = '@np.errstate(over="ignore")\n' * any(
+                expression.uses("exp") for expression in expressions
+            )
+            yield "\n    ".join([f"{quiet}def {prefix}{name}(sums):", *printer.lines, f"return {result}"])

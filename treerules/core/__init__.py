@@ -1,1 +1,0 @@
-"""The model and what it means. Every other package may import this one."""

@@ -1,1 +1,0 @@
-"""Back ends: text, SQL, Python and pictures."""

@@ -1,0 +1,193 @@
+"""Annealing over whole lists: disturb the list, let sweeps mend it, and keep or drop the result."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.learn.rule_list.cost_matrix import CostMatrix
+from treerules.learn.rule_list.job import Limits
+from treerules.learn.rule_list.kernel import sweep
+from treerules.learn.rule_list.state import LONGEST_RULE, MOST_RULES, Draft, Rows, default_only, scratch_for
+from treerules.util.jit import checkpoint
+from treerules.util.progress import Advance
+
+_GROWTH_PRICE = 0.023
+_HEAD_START = 4  # conditions, so that the first few are not priced out
+_LEAST_PRICE = 0.4  # in rows of the table
+_LEAST_IMITATED = 5  # in rows of the matrix, made-up ones included
+_CHANCE_PRICE = 3.0  # added where classes are mostly chance, and any few rows seem to make a rule
+_HEAT = 0.5  # at the start, in prices of a condition
+_BIRTHS = 0.5  # new rules tried in a sweep, for each rule there is
+_MOST_ROUNDS = 120
+_EFFORT_PER_CELL = 450
+_LEAST_RECALL = 0.1  # as a share of the accuracy; a class below it counts as ignored
+_BOOST = math.sqrt(2)
+_MOST_BOOSTS = 30
+_FARTHEST_PENALTY = 1e9  # past it the list changes no more, and prices would vanish or overflow
+_ANY_SIZE = MOST_RULES * LONGEST_RULE
+
+
+class Found(NamedTuple):
+    draft: Draft
+    loss: float
+
+    @property
+    def conditions(self) -> int:
+        return int(self.draft.size[1])
+
+
+class Search:
+    """Lowers `2 sqrt(loss) + _GROWTH_PRICE log(conditions)`, and no condition comes below a least price.
+
+    So a list twice as long must cut the error by a set part of its standard deviation, on any table.
+    """
+
+    def __init__(self, matrix: CostMatrix, limits: Limits, rng: np.random.Generator) -> None:
+        self.matrix, self.rng = matrix, rng
+        self.penalty = float(np.clip(limits.penalty or 1, 1 / _FARTHEST_PENALTY, _FARTHEST_PENALTY))
+        # Among hundreds of classes no one rule gains much, yet the list must get started.
+        self.head_start = max(_HEAD_START, len(matrix.worth) / 2)
+        self.least_price = (
+            _LEAST_PRICE + _CHANCE_PRICE * matrix.confusion**3
+        ) / matrix.sample.training.table.rows
+        if matrix.sample.imitates:  # a model's answers are never in doubt, so each lone row would buy a rule
+            self.least_price = max(self.least_price, _LEAST_IMITATED / len(matrix.rows.codes))
+        self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
+        given = limits.max_conditions
+        self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))
+        self.work = scratch_for(matrix.rows, rng)
+        self.surcharges = np.zeros(2)
+        """On a rule and on a condition: what keeps a freely growing list near its caps."""
+
+    def run(self, effort: float, advance: Advance) -> Draft:
+        """The best list found, with more weight on any class it would ignore. `advance` gets 1 in all."""
+        draft = self._annealed(default_only(self.matrix.rows), effort, advance)
+        plain = self.matrix
+        mass = plain.worth.sum(axis=1, dtype=np.float64)
+        for _ in range(_MOST_BOOSTS if len(mass) else 0):
+            self._measured(draft)
+            said = draft.answer[self.work.owner]
+            recalled = np.bincount(said, plain.worth[said, np.arange(len(said))], len(mass))
+            ignored = recalled < _LEAST_RECALL * mass * recalled.sum()
+            neglected = plain.learnable & ignored & (mass * self.matrix.boosts < mass.max())
+            if not neglected.any() or min(self.most_rules, self.most_conditions + 1) < plain.learnable.sum():
+                break
+            self.matrix = plain.boosted(self.matrix.boosts * np.where(neglected, _BOOST, 1))
+            draft = self._annealed(draft, effort / 8, lambda amount: advance(0))
+        return draft
+
+    def _annealed(self, start: Draft, effort: float, advance: Advance) -> Draft:
+        current = best = self._measured(start)
+        done, cells = 0.0, len(self.work.loss) * (len(self.work.histogram) + 20)
+        while done < 1:
+            self.work.effort[0] = 0
+            price = self._price(current.loss, current.conditions)
+            found = self._round(current, price, _HEAT * (1 - done))
+            tolerance = 0.3 * price * (1 - done) * math.sqrt(1 + current.conditions)
+            if self._excess(found, current) < tolerance * self.rng.exponential():
+                current = found
+            if self._excess(found, best) < 0:
+                best = found
+            # Steps, never seconds, say when to stop, so that the result does not depend on the machine.
+            budget = _EFFORT_PER_CELL * cells * math.sqrt(1 + best.conditions / 10)
+            share = min(max(1 / _MOST_ROUNDS, self.work.effort[0] / budget) / effort, 1 - done + 1e-9)
+            done += share
+            advance(share)
+        return best.draft
+
+    def _round(self, current: Found, price: float, heat: float) -> Found:
+        """A changed copy of the list, swept for as long as it may still catch up."""
+        draft = Draft(*(part.copy() for part in current.draft))
+        births = _BIRTHS * (1 + 4 / draft.size[0])
+        if draft.size[0] > 1 and self.rng.random() < 0.5:
+            _disturb(draft, self.matrix.rows, self.rng)
+        self._grow(draft, price, heat, births)
+        found = self._found(draft)
+        for _ in range(3):
+            before, found = found, self._sweep(draft, price, births=0.3 * births)
+            behind = self._excess(found, current)
+            if behind < 0 or self._excess(before, found) < behind / 2:
+                break
+        return found
+
+    def _grow(self, draft: Draft, price: float, heat: float, births: float) -> None:
+        """Sweep with room to spare, so that new rules can outbid old ones; then shrink to fit the caps."""
+        caps = np.array([self.most_rules, self.most_conditions])
+        rule_price, condition_price = self.surcharges[0], self.surcharges[1] + price
+        self._sweep(draft, condition_price, rule_price, heat * condition_price, births, spare=2)
+        over = draft.size > caps
+        extra = self.surcharges = np.where(over, 1.3 * self.surcharges + 0.3 * price, 0.8 * self.surcharges)
+        while (over := draft.size > caps).any():
+            self._sweep(draft, price + extra[1], extra[0], spare=2)
+            extra = np.where(over, 1.5 * extra + 0.5 * price, extra)
+
+    def _sweep(
+        self,
+        draft: Draft,
+        price: float,
+        rule_price: float = 0,
+        heat: float = 0,
+        births: float = 0,
+        spare: int = 1,
+    ) -> Found:
+        checkpoint()
+        most_rules = min(spare * self.most_rules, MOST_RULES)
+        prices = float(price), float(rule_price), float(heat), float(births)
+        sweep(self.matrix.rows, draft, self.work, *prices, most_rules, spare * self.most_conditions)
+        draft.settled[:] = False
+        return self._found(draft)
+
+    def _measured(self, draft: Draft) -> Found:
+        """A sweep that changes nothing, and leaves each row's rule in the scratch arrays."""
+        draft.settled[:] = True
+        return self._sweep(draft, 0)
+
+    def _found(self, draft: Draft) -> Found:
+        return Found(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0))
+
+    def _price(self, loss: float, conditions: float) -> float:
+        """What one more condition must save."""
+        for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + self.head_start)
+        return self.penalty * (for_length + self.least_price)
+
+    def _excess(self, one: Found, other: Found) -> float:
+        """How much worse one list is than another, in units of loss."""
+        loss = ((math.sqrt(one.loss) + math.sqrt(other.loss)) / 2) ** 2
+        between = np.arange(*sorted((one.conditions, other.conditions))) + 0.5
+        extra = sum(self._price(loss, conditions) for conditions in between)
+        return one.loss - other.loss + math.copysign(extra, one.conditions - other.conditions)
+
+
+def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
+    """Make a change that no sweep would, since it only pays once other rules have answered it."""
+    order, default = draft.order, draft.size[0] - 1
+    position = rng.integers(default)
+    slot = order[position]
+    part = rng.integers(draft.length[slot])
+    match rng.integers(4):
+        case 0:  # drop a few rules
+            for _ in range(min(default, rng.integers(1, 4))):
+                position = rng.integers(draft.size[0] - 1)
+                draft.size[:] -= 1, draft.length[order[position]]
+                order[position:] = np.roll(order[position:], -1)
+        case 1:  # turn away at once the rows that fail a condition, which later rules then need not test
+            new, column = order[default + 1], draft.column[slot, part]
+            draft.column[new, 0], draft.length[new], draft.settled[new] = column, 1, True
+            draft.mask[new, 0] = draft.mask[slot, part] ^ ((1 << int(rows.bins[column])) - 1)
+            later = default if rng.random() < 0.5 else rng.integers(position, default) + 1
+            draft.answer[new] = draft.answer[order[later]]
+            order[position : default + 2] = np.roll(order[position : default + 2], 1)
+            draft.size[:] += 1
+        case 2:  # change the default
+            draft.answer[order[default]], draft.settled[order[default]] = draft.answer[slot], True
+        case _:  # widen a rule and put it first
+            if (last := draft.length[slot] - 1) > 0:
+                draft.column[slot, part], draft.mask[slot, part] = (
+                    draft.column[slot, last],
+                    draft.mask[slot, last],
+                )
+                draft.length[slot] -= 1
+                draft.size[1] -= 1
+            order[: position + 1] = np.roll(order[: position + 1], 1)
+            draft.settled[slot] = True

@@ -1,0 +1,185 @@
+"""Which rows do some boxes leave uncovered? The one search behind `simplify`, `check` and `diff`.
+
+The question is as hard as satisfiability, and is answered in the same way: draw every forced
+conclusion, then split. A set of boxes is an integer with one bit per box, so each step treats all at once.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import or_, xor
+
+from treerules.logic.boxes import BoxSpace, overlap, runs
+from treerules.logic.space import Box, atoms
+
+_REMEMBERED_BITS = 1 << 25  # per feature
+_FEATURES_PER_STEP, _SLICES_PER_STEP = 16, 64
+
+
+class OutOfWork(Exception):
+    """A search has used its budget. Budgets count steps, not seconds, so every machine answers alike."""
+
+
+class _Axis(dict[int, tuple[int, int]]):
+    """For any mask on one feature: the boxes that admit some of it, and those that refuse some of it."""
+
+    def __init__(self, masks: dict[int, int], everything: int) -> None:
+        self.restricting = reduce(or_, masks.values())
+        flips = {0: everything & ~self.restricting}
+        for mask, boxes in masks.items():
+            for edge in atoms(mask ^ (mask << 1)):
+                flips[edge] = flips.get(edge, 0) ^ boxes
+        self.edges = sorted(flips)
+        admitting = list(accumulate(map(flips.__getitem__, self.edges), xor))
+        # Both sets in one integer, for each stretch between edges, then for each two, each four and so on.
+        self.width = everything.bit_length()
+        self.levels = [[boxes | (boxes ^ everything) << self.width for boxes in admitting]]
+        while len(self.levels[-1]) > 1:
+            self.levels.append(list(map(or_, self.levels[-1][::2], self.levels[-1][1::2])))
+        self.capacity = _REMEMBERED_BITS // (self.width + self.edges[-1])
+
+    def __missing__(self, mask: int) -> tuple[int, int]:
+        both = 0
+        for start, stop in runs(mask):
+            low, high = bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop)
+            for level in self.levels:
+                if low >= high:
+                    break
+                if low & 1:
+                    both |= level[low]
+                if high & 1:
+                    both |= level[high - 1]
+                low, high = (low + 1) >> 1, high >> 1
+        admit, refuse = both & (1 << self.width) - 1, both >> self.width
+        if len(self) > self.capacity:
+            self.clear()
+        self[mask] = admit, refuse
+        return admit, refuse
+
+
+class Cover:
+    """An index of boxes, none of them empty. Bit `i` of a set stands for `boxes[i]`."""
+
+    def __init__(self, space: BoxSpace, boxes: Sequence[Box], work: int = 0) -> None:
+        self.full = space.full
+        self.work = work
+        """The steps left; a search raises OutOfWork past zero."""
+        self.boxes = list(boxes)
+        self._impossible: dict[str, int] = {}
+        for name in space.surrogates:
+            first = len(self.boxes)
+            self.boxes += space.impossible(name)
+            self._impossible[name] = (1 << len(self.boxes)) - (1 << first)
+        masks: dict[str, dict[int, int]] = {}
+        for place, box in enumerate(self.boxes):
+            for name, mask in box.items():
+                known = masks.setdefault(name, {})
+                known[mask] = known.get(mask, 0) | 1 << place
+        everything = (1 << len(self.boxes)) - 1
+        self.axes = {name: _Axis(known, everything) for name, known in masks.items()}
+
+    def meeting(self, region: Box, among: int) -> int:
+        """The boxes that share a row with the region."""
+        axes = self.axes
+        self.work -= 1 + len(region) // _FEATURES_PER_STEP
+        if self.work < 0:
+            raise OutOfWork
+        for name, mask in region.items():
+            if name in axes:
+                among &= axes[name][mask][0]
+        return among
+
+    def tightened(self, region: Box, avoid: int) -> tuple[Box, int, int] | None:
+        """The region less each box that takes a whole slice off it; None if that leaves nothing.
+
+        With it come the boxes that still reach into it, and those of them with the fewest open sides.
+        """
+        axes, boxes, full = self.axes, self.boxes, self.full
+        while True:
+            live = self.meeting(region, avoid)
+            if not live:
+                return region, 0, 0
+            names = axes if live.bit_count() * 4 > len(axes) else {n for i in atoms(live) for n in boxes[i]}
+            self.work -= 1 + len(names) // _FEATURES_PER_STEP
+            once = twice = thrice = 0
+            open_sides = {}
+            for name in names:
+                axis = axes[name]
+                if open_here := live & (axis[region[name]][1] if name in region else axis.restricting):
+                    thrice |= twice & open_here
+                    twice |= once & open_here
+                    once |= open_here
+                    open_sides[name] = open_here
+            if once != live:
+                return None
+            if twice == live:
+                return region, live, live ^ thrice or live
+            region = region.copy()
+            for name, open_here in sorted(open_sides.items()):
+                if slices := open_here & ~twice:
+                    self.work -= slices.bit_count() // _SLICES_PER_STEP
+                    taken = reduce(or_, [boxes[place][name] for place in atoms(slices)])
+                    region[name] = region.get(name, full[name]) & ~taken
+                    if not region[name]:
+                        return None
+
+    def outside(self, region: Box, avoid: int) -> Iterator[Box]:
+        """Disjoint boxes that make up the rows of the region that are in none of the boxes to avoid."""
+        pieces = self._pieces(region, avoid)
+        return (piece for piece in pieces if self.witness(piece) is not None) if self._impossible else pieces
+
+    def witness(self, region: Box) -> Box | None:
+        """A part of the region whose real features settle its surrogate tests; None if it is empty."""
+        return next(self._pieces(region, sum(self._impossible.get(name, 0) for name in region)), None)
+
+    def _pieces(self, region: Box, avoid: int) -> Iterator[Box]:
+        pending = [region]
+        while pending:
+            found = self.tightened(pending.pop(), avoid)
+            if found is None:
+                continue
+            region, live, nearest = found
+            if not live:
+                yield region
+                continue
+            # The split that leaves fewest boxes on both sides; of a tree's leaves, that is the tree's own.
+            splits = []
+            for name, mask in self.boxes[(nearest & -nearest).bit_length() - 1].items():
+                allowed, axis = region.get(name, self.full[name]), self.axes[name]
+                if allowed & ~mask:
+                    inner, outer = allowed & mask, allowed & ~mask
+                    load = sum((axis[half][0] & live).bit_count() ** 2 for half in (inner, outer))
+                    splits.append((load, name, inner, outer))
+            _, name, inner, outer = min(splits)
+            pending += {**region, name: inner}, {**region, name: outer}
+
+    def find_uncovered(self, region: Box, avoid: int) -> Box | None:
+        """A part of the region that is in none of the boxes to avoid; None if they cover it."""
+        return next(self.outside(region, avoid), None)
+
+    def candidate_matches(
+        self, region: Box, avoid: int, listed: int, wanted: int
+    ) -> Iterator[tuple[int, Box, int]]:
+        """The wanted boxes that may be the first of the listed ones to take a row of the region.
+
+        Each comes with a region and boxes to avoid, whose `outside` is exactly those rows.
+        """
+        while wanted := self.meeting(region, wanted):
+            first = wanted & -wanted
+            avoid |= listed & (first - 1)
+            found = self.tightened(region, avoid)
+            if found is None:
+                return
+            region, place = found[0], first.bit_length() - 1
+            part = overlap(region, self.boxes[place])
+            if all(part.values()):
+                yield place, part, avoid
+            wanted ^= first
+
+    def find_first_match(self, region: Box, avoid: int, listed: int, wanted: int) -> Box | None:
+        """A part of the region, clear of the boxes to avoid, whose first listed box is a wanted one."""
+        for _, part, earlier in self.candidate_matches(region, avoid, listed, wanted):
+            if (found := self.find_uncovered(part, earlier)) is not None:
+                return found
+        return None

@@ -1,0 +1,275 @@
+"""Rows made from the rules as they are written, to show that two readings agree where it matters.
+
+Nothing here comes from lowering, or a fault there could hide the rows that would show it.
+"""
+
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.logic.boxes import BoxSpace, overlap
+from treerules.logic.cover import Cover, OutOfWork
+from treerules.logic.reach import RULES_AT_ONCE
+from treerules.logic.space import MISSING, Box, atoms
+from treerules.model.conditions import Condition, Levels, Simple, Surrogates, simple_parts
+from treerules.model.rules import Block, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind
+from treerules.model.table import Column, Integers, Table
+from treerules.util.allocation import bulk_allocation
+
+_MOST_STEPS = 2000  # getting past overlapping rules is a search, which this keeps linear
+_LONGEST_PROBED_IN_FULL = 200
+
+Value = float | str | None
+Cells = Mapping[str, Value]
+
+
+class _Probe(NamedTuple):
+    """The cells that a row fixes. Rows at the edges of one rule share all but one of them."""
+
+    cells: Cells
+    edge: tuple[str, Value] | None = None
+
+
+def probe_rows(
+    rules: RuleSet,
+    max_rows: int | None = None,
+    *,
+    seed: int = 0,
+    lists: Sequence[Block] | None = None,
+    wanted: Sequence[Cells] = (),
+) -> Table:
+    """Rows that reach each rule, and each test with a missing value and on both sides of its edges.
+
+    The edges of a set of categories are its members, an unseen category, and look-alikes in another
+    case or with a trailing space. There is a column for every feature; a cell that its row leaves
+    open is drawn from the values that other rows use. With `max_rows`, rows that reach rules go first.
+    `lists` are probed in place of the rules' own, and each of `wanted` is one more row.
+    """
+    lists = rules.lists if lists is None else lists
+    rng, unseen = random.Random(seed), _unseen_category(rules)
+    reaching = [_Probe(cells) for cells in wanted]
+    others: list[_Probe] = []
+    with bulk_allocation():
+        for block in lists:
+            for probe in _Prober(block, rules.schema, unseen).probes():
+                (others if probe.edge else reaching).append(probe)
+        probes = reaching + others
+        if max_rows is not None and len(probes) > max_rows:
+            # Any row reaches a rule in every tree, so an ensemble can spare half for the edges.
+            spared = min(len(others), max_rows // 2) if len(lists) > 1 else 0
+            probes = rng.sample(reaching, min(max_rows - spared, len(reaching)))
+            probes += rng.sample(others, max_rows - len(probes))
+        return _table(rules.features, probes, unseen, np.random.default_rng(seed))
+
+
+def _unseen_category(rules: RuleSet) -> str:
+    known = {level for feature in rules.features for level in feature.levels or ()}
+    if any(feature.kind is Kind.TEXT for feature in rules.features):
+        known.update(*(test.values for test in simple_parts(rules.conditions()) if isinstance(test, Levels)))
+    unseen = "never seen"
+    while unseen in known:
+        unseen += "!"
+    return unseen
+
+
+def _table(
+    features: Sequence[Feature], probes: list[_Probe], unseen: str, draws: np.random.Generator
+) -> Table:
+    distinct = {id(probe.cells): probe.cells for probe in probes}
+    groups = {key: group for group, key in enumerate(distinct)}
+    shared: dict[str, dict[int, Value]] = {feature.name: {} for feature in features}
+    edges: dict[str, dict[int, Value]] = {feature.name: {} for feature in features}
+    for group, cells in enumerate(distinct.values()):
+        for name, value in cells.items():
+            shared[name][group] = value
+    for row, (_, edge) in enumerate(probes):
+        if edge:
+            edges[edge[0]][row] = edge[1]
+    group_of_row = np.array([groups[id(probe.cells)] for probe in probes], np.intp)
+    columns = {
+        f.name: _column(f, group_of_row, shared[f.name], edges[f.name], unseen, draws) for f in features
+    }
+    return Table(columns, len(probes), "the probe rows")
+
+
+def _column(
+    feature: Feature,
+    group_of_row: Integers,
+    shared: dict[int, Value],
+    edges: dict[int, Value],
+    unseen: str,
+    draws: np.random.Generator,
+) -> Column:
+    """`shared` has a value for some groups of rows, and `edges` for some single rows."""
+    rows, fixed = len(group_of_row), [*shared.values(), *edges.values()]
+    given = [value for value in dict.fromkeys(fixed) if value is not None]
+    if feature.kind.has_cuts:
+        usual = [0.0, 1.0] if feature.kind is Kind.BOOLEAN else [v for v in given if abs(float(v)) < 1e38]
+        kind = Kind.BOOLEAN if feature.kind is Kind.BOOLEAN else Kind.NUMBER
+        column, values = (
+            Column(kind, draws.choice(np.array(usual or [0.0]), rows)),
+            np.array(fixed, np.float64),
+        )
+    else:
+        levels = tuple(dict.fromkeys([*(feature.levels or ()), *map(str, given)])) or (unseen,)
+        codes: dict[Value, int] = {level: code for code, level in enumerate(levels)}
+        column = Column(
+            Kind.TEXT, draws.integers(len(feature.levels or levels), size=rows, dtype=np.int32), levels
+        )
+        values = np.array([codes.get(value, -1) for value in fixed], np.int32)
+    chosen = np.full(rows, -1)
+    chosen[list(shared)] = range(len(shared))
+    chosen = chosen[group_of_row]
+    chosen[list(edges)] = range(len(shared), len(fixed))
+    column.values[chosen >= 0] = values[chosen[chosen >= 0]]
+    return column
+
+
+class _OpenList(NamedTuple):
+    """The rows that no rule of a list has taken so far: those in a box, and outside some other boxes."""
+
+    box: Box | None
+    avoided: int
+    """A bit for each box of the prober's index."""
+    blends: bool
+
+
+class _Prober:
+    def __init__(self, block: Block, schema: Mapping[str, Feature], unseen: str) -> None:
+        self.block, self.schema, self.unseen = block, schema, unseen
+        self.walk = list(block.walk())
+        self.space = BoxSpace((test for _, rule in self.walk for test in rule.conditions), schema)
+        self.boxes = [self.space.box(rule.conditions) for _, rule in self.walk]
+        self.typical: dict[tuple[str, int], Value] = {}
+        self.prefixes: dict[tuple[int, Condition], int] = {}
+        self.named = {name: set(levels) for name, levels in self.space.levels.items()}
+        # To fail a rule on one feature narrows a box. A wider rule is a box to avoid.
+        self.wide = [box for box in self.boxes if _is_wide(box)]
+        self.cover = Cover(self.space, self.wide[:RULES_AT_ONCE])
+
+    def probes(self) -> Iterator[_Probe]:
+        full, wide_seen = self.space.full, 0
+        lists = [_OpenList({}, 0, self.block.blends)]
+        for (depth, rule), box in zip(self.walk, self.boxes, strict=True):
+            del lists[depth + 1 :]
+            left, avoided, blends = lists[depth]
+            inside = None
+            if left is not None:
+                yield from self._edge_rows(left, avoided, rule, box, depth)
+                if blends:  # a row that misses the feature mixes the branches, and reaches no one rule
+                    names = [test.feature for test in simple_parts(rule.conditions)]
+                    left = overlap(left, {name: full[name] ^ MISSING for name in names})
+                inside = _unless_empty(overlap(left, box))
+                if len(box) == 1:
+                    left = _unless_empty(overlap(left, {name: full[name] & ~box[name] for name in box}))
+            hole = 1 << wide_seen % RULES_AT_ONCE if _is_wide(box) else 0
+            lists[depth] = _OpenList(left if box else None, avoided | hole, blends)
+            if isinstance(rule.outcome, Block):
+                lists.append(_OpenList(inside, avoided, rule.outcome.blends))
+            elif inside is not None and (cells := self._row_in(inside, avoided)) is not None:
+                yield _Probe(cells)
+            if hole and (wide_seen := wide_seen + 1) % RULES_AT_ONCE == 0:
+                self.cover = Cover(self.space, self.wide[wide_seen : wide_seen + RULES_AT_ONCE])
+                lists = [entry._replace(avoided=0) for entry in lists]
+
+    def _edge_rows(self, left: Box, avoided: int, rule: Rule, box: Box, depth: int) -> Iterator[_Probe]:
+        """Rows for which one condition of a rule decides, since the others hold."""
+        space, conditions, inside = self.space, rule.conditions, overlap(left, box)
+        is_leaf = not isinstance(rule.outcome, Block)
+        # With nothing to avoid, one row serves for every edge, and no search is needed.
+        common = None if avoided or space.surrogates else self._row_in(inside, 0)
+        reached = common if is_leaf else None  # the row that reaches the rule lies on some edges already
+        prefix = -1
+        for condition, others in zip(conditions, self._others(conditions), strict=True):
+            # A large flat tree repeats the tests near its root in rule after rule, and once is enough.
+            if not depth and len(self.block.rules) > _LONGEST_PROBED_IN_FULL:
+                known = len(self.prefixes)
+                if (prefix := self.prefixes.setdefault((prefix, condition), known)) < known:
+                    continue
+            allowed = {name: mask & left.get(name, -1) for name, mask in others.items()}
+            for *absent, part in condition.cases() if isinstance(condition, Surrogates) else [(condition,)]:
+                name = part.feature
+                for value, atom in self._edges(part):
+                    if common is not None:
+                        cells = common if atom & allowed.get(name, left.get(name, -1)) else None
+                    else:
+                        pinned = overlap(inside | allowed, {**space.box(absent), name: atom})
+                        cells = self._row_in(pinned, avoided)
+                    if cells is not None and (cells is not reached or cells.get(name, ...) != value):
+                        yield _Probe(cells, (name, value))
+
+    def _others(self, conditions: Sequence[Condition]) -> list[Box]:
+        """For each condition, what the rest of its rule allows of the feature that it tests."""
+        boxes = [self.space.box([condition]) for condition in conditions]
+        others = [{name: self.space.full[name] for name in box} for box in boxes]
+        for order in (1, -1):
+            passed: Box = {}
+            for box, other in zip(boxes[::order], others[::order], strict=True):
+                for name, mask in box.items():
+                    other[name] &= passed.get(name, -1)
+                    passed[name] = passed.get(name, -1) & mask
+        return others
+
+    def _edges(self, test: Simple) -> Iterator[tuple[Value, int]]:
+        """The telling values for a condition, each with its atom."""
+        name, space = test.feature, self.space
+        yield None, MISSING
+        if isinstance(test, Levels):
+            listed = sorted(test.values)
+            yield from ((level, space.mask(Levels(name, False, frozenset([level])))) for level in listed)
+            alike = [other for level in listed[:1] for other in (level.swapcase(), level + " ")]
+            for level in (self.unseen, *alike):
+                if level not in self.named[name]:
+                    yield level, 2 << len(space.levels[name])
+            return
+        boolean = self.schema[name].kind is Kind.BOOLEAN
+        for cut in test.cuts:
+            below = 1 << space.mask(test._replace(starts=True, cuts=(cut,))).bit_length() - 1
+            yield 0.0 if boolean else cut, below
+            yield 1.0 if boolean else math.nextafter(cut, math.inf), below << 1
+
+    def _row_in(self, region: Box, avoided: int) -> Cells | None:
+        box, surrogates = _unless_empty(region), self.space.surrogates
+        if box is not None and (avoided or surrogates):
+            self.cover.work = _MOST_STEPS
+            try:
+                box = self.cover.find_uncovered(box, avoided)
+                box = self.cover.witness(box) if box and surrogates else box
+            except OutOfWork:
+                return None
+        if box is None:
+            return None
+        return {name: self._value(name, mask) for name, mask in box.items() if name not in surrogates}
+
+    def _value(self, name: str, mask: int) -> Value:
+        """A value in a mask: present, finite and seen in training, as far as the mask allows."""
+        key = name, mask
+        if key not in self.typical:
+            values = [self._atom_value(name, atom) for atom in islice(atoms(mask & ~MISSING), 2)]
+            self.typical[key] = min(values, key=lambda value: value in (-math.inf, math.inf), default=None)
+        return self.typical[key]
+
+    def _atom_value(self, name: str, atom: int) -> Value:
+        if name in self.space.levels:
+            named = self.space.levels[name]
+            if atom <= len(named):
+                return named[atom - 1]
+            return min(set(self.schema[name].levels or ()).difference(named), default=self.unseen)
+        if self.schema[name].kind is Kind.BOOLEAN:
+            return float(atom > 1)
+        low, high = self.space.stretch(name, atom)
+        return high if high < math.inf else low if low > -math.inf else 0.0
+
+
+def _is_wide(box: Box) -> bool:
+    return len(box) > 1 and all(box.values())
+
+
+def _unless_empty(box: Box) -> Box | None:
+    return box if all(box.values()) else None

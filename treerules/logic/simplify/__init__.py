@@ -1,0 +1,1 @@
+"""Shorter rules that decide alike on every possible row."""

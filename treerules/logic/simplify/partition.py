@@ -1,0 +1,92 @@
+"""A list cut into cells, disjoint boxes of one outcome each, and the tree that they form."""
+
+from collections import Counter
+from contextlib import suppress
+from functools import reduce
+from itertools import accumulate, islice, pairwise
+from operator import or_
+from typing import NamedTuple
+
+from treerules.logic.boxes import BoxSpace
+from treerules.logic.cover import Cover, OutOfWork
+from treerules.logic.simplify.clauses import Clause
+from treerules.logic.space import Box
+
+_SPARE_CELLS = 300  # past twice the rules, the rules overlap so much that their cells are a worse start
+_WORK_PER_CELL = 40
+_DEEPEST = 100
+
+
+class Cell(NamedTuple):
+    box: Box
+    outcome: int
+    branches: list[range]
+    """The places of all cells in each branch of the tree that holds this one, from the root down."""
+
+
+def cells_of(space: BoxSpace, clauses: list[Clause]) -> list[Cell] | None:
+    """None if there are too many. A test's smaller branch comes first, since only it states the test."""
+    pieces = _pieces(space, clauses)
+    if pieces is None:
+        return None
+    found: list[tuple[Clause, list[list[int]]]] = []
+    pending: list[tuple[list[Clause], list[list[int]]]] = [(pieces, [])]
+    while pending:
+        group, spans = pending.pop()
+        if len({outcome for _, outcome in group}) == 1:
+            group = [Clause(_hull(space, [box for box, _ in group]), group[0].outcome)]
+        if len(group) > 1 or not spans:
+            spans = [*spans, [len(found), len(found)]]
+        halves = _halves(group) if len(group) > 1 and len(spans) < _DEEPEST else None
+        if halves is not None:
+            pending += ((half, spans) for half in sorted(halves, key=_changes, reverse=True))
+            continue
+        found += ((clause, spans) for clause in group)
+        for span in spans:
+            span[1] = len(found)
+    return [Cell(*clause, [range(*span) for span in spans]) for clause, spans in found]
+
+
+def _pieces(space: BoxSpace, clauses: list[Clause]) -> list[Clause] | None:
+    most = 2 * len(clauses) + _SPARE_CELLS
+    cover = Cover(space, [box for box, _ in clauses], most * _WORK_PER_CELL)
+    pieces = (
+        Clause(piece, outcome)
+        for place, (box, outcome) in enumerate(clauses)
+        for piece in cover.outside(box, (1 << place) - 1)
+    )
+    with suppress(OutOfWork):
+        found = list(islice(pieces, most + 1))
+        return found if len(found) <= most else None
+    return None
+
+
+def _hull(space: BoxSpace, boxes: list[Box]) -> Box:
+    masks = {name: reduce(or_, (box.get(name, space.full[name]) for box in boxes)) for name in boxes[0]}
+    return {name: mask for name, mask in masks.items() if mask != space.full[name]}
+
+
+def _changes(group: list[Clause]) -> int:
+    """About how many rules the cells will need."""
+    return 1 + sum(a.outcome != b.outcome for a, b in pairwise(group))
+
+
+def _halves(group: list[Clause]) -> tuple[list[Clause], list[Clause]] | None:
+    """The most even division by a test on one feature that cuts through no cell, if there is one."""
+    for name in group[0].box:
+        if not all(name in box for box, _ in group):
+            continue
+        counts = Counter(box[name] for box, _ in group)
+        spans: dict[int, int] = {}  # disjoint masks, and the cells within each
+        seen = 0
+        for mask, count in counts.items():
+            for span in [span for span in spans if span & mask] if mask & seen else ():
+                mask, count = mask | span, count + spans.pop(span)
+            spans[mask], seen = count, seen | mask
+        if len(spans) > 1:
+            rising = sorted(spans)
+            below = list(accumulate(spans[span] for span in rising[:-1]))
+            cut = min(range(len(below)), key=lambda cut: abs(2 * below[cut] - len(group)))
+            low = sum(rising[: cut + 1])
+            return [c for c in group if c.box[name] & low], [c for c in group if not c.box[name] & low]
+    return None

@@ -1,0 +1,120 @@
+"""Exact steps that keep the order of a list: drop rules, drop and shorten conditions, merge rules."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+
+from treerules.logic.boxes import BoxSpace, runs
+from treerules.logic.cover import Cover, OutOfWork
+from treerules.logic.simplify.clauses import Clause, by_outcome, length
+from treerules.logic.space import MISSING, Box, atoms
+
+_WORK_PER_RULE = 400
+_WORK_IN_RESERVE = 30_000
+_WORK_FOR_ONE_RULE = 5_000
+_PARTNERS_TRIED = 30
+_PLAINEST = (1, 1)  # one bound or one category
+
+
+def polished(space: BoxSpace, clauses: list[Clause]) -> list[Clause]:
+    """The list after one sweep from its first rule to its last. Another sweep may find more."""
+    return _Sweep(space, clauses).run()
+
+
+class _Sweep:
+    """Each change keeps what the list from that rule on decides, for the rows that earlier rules leave.
+
+    So the index can hold the rules as they were: a rule that has only grown still takes its old rows,
+    and one that has lost any is left out of `listed`, which makes later rules answer for those rows too.
+    """
+
+    def __init__(self, space: BoxSpace, clauses: list[Clause]) -> None:
+        self.space, self.clauses = space, clauses
+        self.cover = Cover(space, [box for box, _ in clauses])
+        self.listed = (1 << len(clauses)) - 1
+        self.giving = by_outcome(clauses)
+        self.absorbed = 0
+        # The rule in hand: its box so far, the rules around it, and the later ones of another outcome.
+        self.box: Box = {}
+        self.before = self.after = self.rivals = 0
+
+    def run(self) -> list[Clause]:
+        kept, work = [], _WORK_IN_RESERVE
+        for place, (box, outcome) in enumerate(self.clauses):
+            if self.absorbed >> place & 1:
+                continue
+            self.before, self.after = self.listed & ((1 << place) - 1), self.listed & -(2 << place)
+            self.rivals, self.box, needed = self.after & ~self.giving[outcome], box, True
+            work += _WORK_PER_RULE
+            granted = self.cover.work = min(work, _WORK_FOR_ONE_RULE)
+            with suppress(OutOfWork):
+                if needed := self._indispensable(box) is not None:
+                    self._drop_conditions()
+                    self._shorten_conditions()
+                    self._absorb(self.after & ~self.rivals & ~self.absorbed)
+            work -= granted - self.cover.work
+            if needed:
+                kept.append(Clause(self.box, outcome))
+            if not needed or any(box.get(name, self.space.full[name]) & ~self.box[name] for name in self.box):
+                self.listed ^= 1 << place
+        return [*kept[:-1], Clause({}, kept[-1].outcome)]
+
+    def _indispensable(self, region: Box) -> Box | None:
+        """Rows of the region that would get another outcome, or none, if this rule passed them on."""
+        if not self.after:
+            return self.cover.find_uncovered(region, self.before)
+        return self.cover.find_first_match(region, self.before, self.after, self.rivals)
+
+    def _foreign(self, region: Box) -> Box | None:
+        """Rows of a region beside the rule that would get another outcome if the rule took them."""
+        return self.cover.find_first_match(region, self.before, self.after, self.rivals)
+
+    def _drop_conditions(self) -> None:
+        for name, mask in list(self.box.items()):
+            full = self.space.full[name]
+            if self._foreign({**self.box, name: full & ~mask}) is None:
+                self.box = self.space.with_mask(self.box, name, full)
+
+    def _shorten_conditions(self) -> None:
+        """Drop bounds, listed values and `or missing`, or list the other side of a set."""
+        for name, mask in list(self.box.items()):
+            if self.space.length(name, mask) > _PLAINEST and name not in self.space.surrogates:
+                inside = self._values_with(self._indispensable, name, mask, at_least_one=True)
+                outside = self._values_with(self._foreign, name, self.space.full[name] & ~mask)
+                shortest = self.space.simplest(name, mask, inside | outside)
+                self.box = self.space.with_mask(self.box, name, shortest)
+
+    def _values_with(
+        self, find: Callable[[Box], Box | None], name: str, mask: int, at_least_one: bool = False
+    ) -> int:
+        """The values in the mask at which `find` finds rows. A stretch of numbers counts as a whole."""
+        stretches = []
+        if name in self.space.cuts:
+            stretches = [(1 << stop) - (1 << start) for start, stop in runs(mask & ~MISSING)]
+        if at_least_one and stretches == [mask]:
+            return mask
+        rest = mask
+        while rest and (found := find({**self.box, name: rest})) is not None:
+            rest &= ~found[name] & ~sum(stretch for stretch in stretches if stretch & found[name])
+        return mask & ~rest
+
+    def _absorb(self, partners: int) -> None:
+        """Grow over later rules that have this rule's outcome and test the same features."""
+        space = self.space
+        for name in self.box:
+            partners &= self.cover.axes[name].restricting
+        for partner in islice(atoms(partners), _PARTNERS_TRIED):
+            other = self.clauses[partner]
+            unions = {name: mask | other.box[name] for name, mask in self.box.items()}
+            hull = Clause({name: m for name, m in unions.items() if m != space.full[name]}, other.outcome)
+            if (
+                sum(unions[name] != mask for name, mask in self.box.items()) <= 2
+                and length(space, [hull]) < length(space, [Clause(self.box, other.outcome), other])
+                and all(
+                    self._foreign({**hull.box, name: unions[name] & ~mask}) is None
+                    for name, mask in self.box.items()
+                    if unions[name] != mask
+                )
+            ):
+                self.box = hull.box
+                self.absorbed |= 1 << partner

@@ -1,0 +1,1 @@
+"""What a model is: its schema, expressions, conditions, rules and trees, and typed columns."""

@@ -1,0 +1,225 @@
+"""RuleSet: the one form of a model."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from functools import cache, cached_property
+from importlib import import_module
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+
+from treerules.model.bounds import comparisons
+from treerules.model.conditions import Condition, Ranges, Simple, Surrogates
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.schema import Feature, Label, Target
+from treerules.model.validation import validate
+from treerules.util.errors import OptionError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+FORMAT_VERSION = 2
+T = TypeVar("T")
+
+
+class Place(NamedTuple):
+    """Where a rule stands in its file."""
+
+    line: int
+    support_start: int
+    support_end: int
+    """Offsets of the bracketed figures. Both lie just after the outcome if there are none."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    find_places: Callable[[], Iterable[Place]]
+
+    @cached_property
+    def places(self) -> tuple[Place, ...]:
+        """One per rule, in the order of `RuleSet.walk`."""
+        return tuple(self.find_places())
+
+
+class Size(NamedTuple):
+    rules: int
+    conditions: int
+
+    def __str__(self) -> str:
+        rules, conditions = ("" if number == 1 else "s" for number in self)
+        return f"{self.rules:,} rule{rules}, {self.conditions:,} condition{conditions}"
+
+
+@dataclass(frozen=True, repr=False)
+class RuleSet:
+    """A schema, one or more first-match lists, and how the lists combine.
+
+    With one score and two classes, the score is that of the second class, which wins above zero.
+    With a score per class, the highest wins. `ties` settles the rest.
+    """
+
+    target: Target
+    features: tuple[Feature, ...]
+    lists: tuple[Block, ...]
+    combine: Combine = Combine.FIRST
+    tree_class: tuple[int, ...] = ()
+    """For each list, the one class whose score it feeds; empty when lists are not tied to classes."""
+    base: tuple[float, ...] = ()
+    """Where each score of a sum starts; empty for zeros."""
+    link: Link = Link.IDENTITY
+    scale: float = 1.0
+    ties: tuple[int, ...] = ()
+    """Class positions in the order in which they win a tie of scores; empty for the order of `classes`."""
+    blend: bool = False
+    """Whether a list with shares mixes all its branches when its feature is missing. Needs `MEAN`."""
+    notes: tuple[str, ...] = ()
+    source: Source | None = field(default=None, init=False, compare=False)
+    _derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # One form for each meaning, so that a file reads back equal.
+        if self.ties == tuple(range(len(self.classes))) or self.combine is Combine.FIRST:
+            object.__setattr__(self, "ties", ())
+        if not any(self.base):
+            object.__setattr__(self, "base", ())
+        validate(self)
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels in sorted order; empty for regression."""
+        return list(self.target.classes)
+
+    @property
+    def is_classifier(self) -> bool:
+        return bool(self.target.classes)
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format that can hold these rules, which is the one that they are written in."""
+        return 2 if any(feature.expression for feature in self.features) else 1
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether each rule answers with a class, and not with a number or scores."""
+        return self.is_classifier and self.combine in (Combine.FIRST, Combine.VOTE)
+
+    @property
+    def tie_order(self) -> tuple[int, ...]:
+        return self.ties or tuple(range(len(self.classes)))
+
+    @cached_property
+    def schema(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}
+
+    @cached_property
+    def tests(self) -> Counter[Simple]:
+        """Each distinct test on one feature, and how often the rules make it."""
+        found = Counter(chain.from_iterable(block.conditions for block in self.lists))
+        for condition in [condition for condition in found if isinstance(condition, Surrogates)]:
+            found.update(condition.tests * found.pop(condition))
+        return cast(Counter[Simple], found)
+
+    @cached_property
+    def used_features(self) -> tuple[Feature, ...]:
+        """The features that some condition reads: the only columns a prediction needs."""
+        used = {test.feature for test in self.tests}
+        return tuple(feature for feature in self.features if feature.name in used)
+
+    @cached_property
+    def score_count(self) -> int:
+        """One score per class, or a single one for regression and for a binary margin."""
+        if not self.is_classifier:
+            return 1
+        scalar = self.combine in (Combine.MEAN, Combine.SUM) and not self.tree_class
+        if scalar and not isinstance(self.lists[0].answers.outcomes[0], tuple):
+            return 1
+        return len(self.classes)
+
+    @cached_property
+    def divisor(self) -> int:
+        """What each summed score is divided by."""
+        if self.combine not in (Combine.MEAN, Combine.VOTE):
+            return 1
+        return len(self.lists) // (len(self.classes) if self.tree_class else 1)
+
+    @cached_property
+    def has_probabilities(self) -> bool:
+        if self.combine is not Combine.FIRST:
+            return self.is_classifier
+        return all(support and any(support.counts or ()) for support in self.lists[0].answers.supports)
+
+    def require_probabilities(self) -> None:
+        if not self.is_classifier:
+            raise OptionError("These rules predict a number, so they have no probabilities.")
+        if not self.has_probabilities:
+            raise OptionError(
+                "Some of these rules carry a label and no class counts, so there are no probabilities. "
+                "Add counts with `treerules evaluate RULES DATA --write`."
+            )
+
+    def scores_of(self, leaf: Rule) -> tuple[float, ...]:
+        """What a leaf adds to the scores. With `FIRST` they are its value or its probabilities, if any."""
+        outcome = leaf.outcome
+        if isinstance(outcome, tuple):
+            return outcome
+        if self.combine is Combine.VOTE:
+            return tuple(float(label == outcome) for label in self.target.classes)
+        if self.combine is Combine.FIRST and self.is_classifier:
+            return (leaf.support and leaf.support.probabilities) or (0.0,) * len(self.target.classes)
+        assert isinstance(outcome, float)
+        return (outcome,)
+
+    def walk(self) -> Iterator[tuple[int, Rule]]:
+        """Every rule of every list in file order, with the number of blocks around it."""
+        for block in self.lists:
+            yield from block.walk()
+
+    def conditions(self) -> Iterator[Condition]:
+        return chain.from_iterable(block.conditions for block in self.lists)
+
+    @cached_property
+    def size(self) -> Size:
+        """Rules that give an answer, defaults included, and comparisons: `1 < x <= 3` is two."""
+        return Size(
+            sum(len(block.answers.ids) for block in self.lists),
+            sum(
+                uses * (comparisons(test, self.schema[test.feature].kind) if isinstance(test, Ranges) else 1)
+                for test, uses in self.tests.items()
+            ),
+        )
+
+    def derived(self, key: str, make: Callable[[], T]) -> T:
+        """Something computed from these rules, made once."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
+
+    def predict(self, data: Any) -> "NDArray[Any]":
+        """The label or value for each row of a table. Columns are matched by name."""
+        return _above("api.predicting").predict(self, data)
+
+    def predict_proba(self, data: Any) -> "NDArray[Any]":
+        """Probabilities, one column per class in the order of `classes`."""
+        return _above("api.predicting").predict_proba(self, data)
+
+    def __str__(self) -> str:
+        return _above("targets.text.export").to_text(self)
+
+    def _repr_html_(self) -> str:
+        return _above("audit.report.contents").notebook_html(self)
+
+    def __repr__(self) -> str:
+        trees = f"{len(self.lists):,} trees, " if len(self.lists) > 1 else ""
+        return f"<RuleSet for {self.target.name or 'a target'}: {trees}{self.size}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RuleSet, tuple(getattr(self, part.name) for part in fields(self) if part.init)
+
+
+@cache
+def _above(module: str) -> Any:
+    """The one seam through which a RuleSet's conveniences reach the layers above it."""
+    return import_module(f"treerules.{module}")

@@ -1,0 +1,136 @@
+"""Features, the target, and how a feature's value is rounded before it is compared."""
+
+import math
+import struct
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from treerules.model.expressions import Expression, call, input_named
+
+Label = str | int | bool
+
+_FLOAT32_MAX = 3.4028234663852886e38
+_FLOAT32 = struct.Struct("f")
+_UINT32 = struct.Struct("I")
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    FLOAT32 = "float32"  # a number; it and its thresholds are rounded to float32
+    TRUNCATED = "truncated"  # a number whose fraction is dropped, as LightGBM does to category codes
+    BOOLEAN = "boolean"  # held as 0 and 1, and cut at BOOLEAN_CUT
+    TEXT = "text"
+    ANY = "any"  # only ever tested for being missing
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Kind.NUMBER, Kind.FLOAT32, Kind.TRUNCATED)
+
+    @property
+    def has_cuts(self) -> bool:
+        """Whether conditions on it are `Ranges`; they are `Levels` otherwise."""
+        return self not in (Kind.TEXT, Kind.ANY)
+
+    def rounded(self, value: float) -> float:
+        """The value as it is compared."""
+        if self is Kind.FLOAT32:
+            return _to_float32(value)
+        if self is Kind.TRUNCATED and math.isfinite(value):
+            return float(math.trunc(value))
+        return value
+
+    def cut_at_most(self, threshold: float) -> float:
+        """The largest float64 input for which `x <= threshold` holds."""
+        if self is Kind.FLOAT32:
+            return _last_rounding_to(_to_float32(threshold))
+        if self is Kind.TRUNCATED and abs(threshold) < 2**53:
+            whole = float(math.floor(threshold))
+            return math.nextafter(whole + 1, -math.inf) if whole >= 0 else whole
+        return threshold + 0.0  # never negative zero
+
+    def cut_below(self, threshold: float) -> float | None:
+        """The largest float64 input for which `x < threshold` holds; None if there is none."""
+        if self is Kind.FLOAT32:
+            threshold = _to_float32(threshold)
+        if threshold == -math.inf:
+            return None
+        if self is Kind.FLOAT32:
+            return _last_rounding_to(_step_float32(threshold, up=False))
+        return self.cut_at_most(math.nextafter(threshold, -math.inf))
+
+
+BOOLEAN_CUT = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] | None = None
+    """The categories seen in training, where known. They inform audits and never change a decision."""
+    expression: Expression | None = None
+    """How it is computed from the table's columns; None if it is simply the column of its name."""
+
+    @property
+    def spellings(self) -> dict[str, str | None]:
+        """Cells that it reads as another category, or with None as missing."""
+        return dict(self.expression.detail) if self.expression else {}
+
+    def respelt(self, spellings: Mapping[str, str | None]) -> "Feature":
+        """A cell that is also one of the categories stays that category."""
+        pairs = tuple((cell, spellings[cell]) for cell in sorted(spellings.keys() - set(self.levels or ())))
+        return replace(
+            self, expression=call("respell", input_named(self.name), detail=pairs) if pairs else None
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    name: str | None
+    classes: tuple[Label, ...] = ()
+    """Sorted; empty for regression."""
+
+    def __eq__(self, other: object) -> bool:
+        # Python holds True equal to 1, but they are different labels in every export.
+        return isinstance(other, Target) and self._key() == other._key()
+
+    def _key(self) -> tuple[object, ...]:
+        return self.name, self.classes, [isinstance(label, bool) for label in self.classes]
+
+
+def _to_float32(value: float) -> float:
+    try:
+        return _FLOAT32.unpack(_FLOAT32.pack(value))[0]
+    except OverflowError:
+        return math.copysign(math.inf, value)
+
+
+def _step_float32(value: float, up: bool) -> float:
+    if value == 0:
+        return 2.0**-149 if up else -(2.0**-149)
+    bits = _UINT32.unpack(_FLOAT32.pack(value))[0]
+    return _FLOAT32.unpack(_UINT32.pack(bits + (1 if (value > 0) == up else -1)))[0]
+
+
+def _last_rounding_to(single: float) -> float:
+    if single == math.inf:
+        return single
+    overflow = _FLOAT32_MAX + 2.0**103  # from here on, rounding gives infinity
+    if single == -math.inf:
+        return -overflow
+    middle = overflow if single == _FLOAT32_MAX else (single + _step_float32(single, up=True)) / 2
+    return middle if _to_float32(middle) == single else math.nextafter(middle, -math.inf)
+
+
+def shortest_between(low: float, high: float) -> float:
+    """A number in [low, high): the middle, rounded to as few digits as keep it there."""
+    if low <= 0 < high:
+        return 0.0
+    middle = max(low, -sys.float_info.max) / 2 + min(high, sys.float_info.max) / 2
+    for digits in range(17):
+        candidate = float(f"{middle:.{digits}e}")
+        if low <= candidate < high:
+            return candidate
+    return low

@@ -1,1 +1,0 @@
-"""Functions from RuleSet to RuleSet."""

@@ -1,0 +1,86 @@
+"""`recount`: the support of each rule, counted anew on a table."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treerules.model.rules import Block, Rule, Support
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Floats, Table
+from treerules.runtime.predict import visits
+from treerules.runtime.program import program
+from treerules.tables.reading import chunks_for, labelled_chunks
+
+
+def recount(rules: RuleSet, table: Table, outcomes: Floats, weights: Floats | None = None) -> RuleSet:
+    """The same rules with new support; ids, labels, scores and shares stay.
+
+    `outcomes` are as `read_labelled` gives them. A row whose target is missing, or is no class of
+    the rules, is left out. A blended row counts in part for each rule it mixes. A rule that no row reaches
+    keeps its class counts beside its zero rows, or else is certain of its label, so probabilities remain.
+    """
+    count = Recount(rules)
+    count.add(table, outcomes, weights)
+    return count.result()
+
+
+def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:
+    """The rules with the figures of a table: class counts where they have labels and a target, else rows."""
+    count = Recount(rules)
+    if rules.has_labels and (target or rules.target.name) is not None:
+        for table, outcomes in labelled_chunks(rules, data, target):
+            count.add(table, outcomes)
+        return count.result()
+    for table in chunks_for(rules, data):
+        count.add(table, np.zeros(table.rows))
+    return count.result(rows_only=True)
+
+
+class Recount:
+    """`recount` for a table that comes in parts."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        self.tallies = np.zeros((rules.size.rules, 1 + (len(rules.classes) or 1)))
+        """For each leaf: its rows, then the weight of each class."""
+
+    def add(self, table: Table, outcomes: Floats, weights: Floats | None = None) -> None:
+        rules, width = self.rules, self.tallies.shape[1] - 1
+        usable = outcomes >= 0 if rules.is_classifier else ~np.isnan(outcomes)
+        weights = np.ones(table.rows) if weights is None else weights
+        if not usable.all():
+            table, outcomes, weights = table.take(usable), outcomes[usable], weights[usable]
+        classes = outcomes.astype(np.intp) if rules.is_classifier else np.zeros(table.rows, np.intp)
+        for tree, rows, leaves, parts in visits(rules, table):
+            first, end = program(rules).first_leaves[tree : tree + 2]
+            own, leaves = self.tallies[first:end], leaves - first
+            own[:, 0] += np.bincount(leaves, parts, len(own))
+            counts = np.bincount(leaves * width + classes[rows], weights[rows] * parts, len(own) * width)
+            own[:, 1:] += counts.reshape(-1, width)
+
+    def result(self, rows_only: bool = False) -> RuleSet:
+        tallies = iter(self.tallies.tolist())
+
+        def counted(rule: Rule) -> Rule:
+            if isinstance(rule.outcome, Block):
+                return rule
+            rows, *counts = next(tallies)
+            return rule._replace(
+                support=Support(rows) if rows_only else _support(self.rules, rule, rows, counts)
+            )
+
+        lists = (
+            Block.from_walk((depth, counted(rule)) for depth, rule in block.walk())
+            for block in self.rules.lists
+        )
+        return replace(self.rules, lists=tuple(lists))
+
+
+def _support(rules: RuleSet, rule: Rule, rows: float, counts: list[float]) -> Support:
+    old = rule.support.counts if rule.support and rule.support.probabilities else None
+    if not rules.has_labels and old is None:
+        return Support(rows, None, None if sum(counts) == rows else sum(counts))
+    if any(counts):
+        return Support(rows, tuple(counts))
+    return Support(0.0, old or tuple(float(label == rule.outcome) for label in rules.classes))

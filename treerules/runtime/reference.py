@@ -1,0 +1,153 @@
+"""The reference reader: what the written rules answer, read rule by rule as the manual describes.
+
+`verify` and `convert` take their expected answers from here. It must stay plain, and must share
+no logic with lowering, the evaluator or any export, or a fault there would pass its own check.
+"""
+
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treerules.model.conditions import Condition, Ranges, Surrogates
+from treerules.model.links import LINKS
+from treerules.model.rules import Block, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Flags, Floats, Integers, Table
+
+
+class Expected(NamedTuple):
+    predictions: NDArray[Any]
+    probabilities: Floats | None
+    rule_ids: Integers
+    """Rows by lists; -1 where a row blends several rules."""
+    scores: Floats
+    """Rows by scores, before the link."""
+    magnitudes: Floats
+    """For each row, the sum of the magnitudes of its terms, which bounds rounding errors."""
+
+
+def expected_answers(rules: RuleSet, table: Table) -> Expected:
+    classes = list(rules.target.classes)
+    ids, terms, reader = [], [], _Reader(rules, table.with_features(rules.used_features))
+    for block in rules.lists:
+        fired, values = _run(reader.read(block, np.arange(table.rows)))
+        ids.append(fired)
+        terms.append(values)
+    scores = np.zeros((table.rows, len(classes) if rules.tree_class else terms[0].shape[1])) + (
+        rules.base or 0.0
+    )
+    for index, values in enumerate(terms):
+        first = rules.tree_class[index] if rules.tree_class else 0
+        scores[:, first : first + values.shape[1]] += values
+    averaged = len(terms) * terms[0].shape[1] / scores.shape[1] if rules.combine in ("mean", "vote") else 1
+    scores /= averaged
+    magnitudes = np.sum([abs(term).max(axis=1) for term in terms], axis=0) / averaged
+    magnitudes += max(map(abs, rules.base), default=0.0)
+    with np.errstate(over="ignore"):
+        linked = LINKS[rules.link].reference(np, rules.scale * scores)
+    if not classes:
+        return Expected(linked[:, 0], None, np.column_stack(ids), scores, magnitudes)
+    contest = scores
+    if scores.shape[1] < len(classes):
+        contest, linked = np.hstack([np.zeros_like(scores), scores]), np.hstack([1 - linked, linked])
+    order = list(rules.ties or range(len(classes)))
+    winners = np.array(order)[contest[:, order].argmax(axis=1)]
+    known = True
+    if rules.combine == "first":
+        leaves = list(rules.lists[0].leaves())
+        written = {rule.id: classes.index(rule.outcome) for rule in leaves}  # type: ignore[arg-type]
+        winners = np.array([written[fired] for fired in ids[0].tolist()], int)
+        known = all(rule.support and any(rule.support.counts or ()) for rule in leaves)
+    labels = np.array(classes, object if isinstance(classes[0], str) else None)[winners]
+    return Expected(labels, linked if known else None, np.column_stack(ids), scores, magnitudes)
+
+
+_Reading = Generator["_Reading", tuple[Integers, Floats], tuple[Integers, Floats]]
+
+
+def _run(reading: _Reading) -> tuple[Integers, Floats]:
+    """Each generator yields the one that it would call, since blocks nest too deeply for recursion."""
+    stack, result = [reading], None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))  # type: ignore[arg-type]
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+    assert result is not None
+    return result
+
+
+class _Reader:
+    def __init__(self, rules: RuleSet, table: Table) -> None:
+        self.rules, self.columns = rules, table.columns
+        self.width = len(_scores(rules, next(rules.lists[0].leaves())))
+        self.codes = {
+            name: {level: code for code, level in enumerate(column.levels)}
+            for name, column in table.columns.items()
+        }
+
+    def read(self, block: Block, rows: Integers) -> _Reading:
+        """For some rows: the id of the first rule that holds, and its scores."""
+        ids = np.full(len(rows), -1)
+        values = np.zeros((len(rows), self.width))
+        waiting = np.ones(len(rows), bool)
+        if block.blends and len(block.rules) > 1:
+            blended = self.columns[block.rules[0].conditions[0].feature].missing[rows]  # type: ignore[union-attr]
+            waiting, later_shares = ~blended, 0.0
+            for rule in reversed(block.rules) if blended.any() else ():
+                _, branch = yield self.read(Block([rule._replace(conditions=(), share=None)]), rows[blended])
+                share = rule.share or 0.0
+                weight = 1.0 if rule is block.rules[-1] else share and share / (share + later_shares)
+                values[blended] = weight * branch + (1 - weight) * values[blended]
+                later_shares += share
+        # Neighbouring rules often begin alike, so the rows that pass each leading condition are kept.
+        passed: list[tuple[Condition | None, Integers]] = [(None, waiting.nonzero()[0])]
+        for rule in block.rules:
+            for count, condition in enumerate(rule.conditions, 1):
+                if count == len(passed) or passed[count][0] != condition:
+                    previous, left = passed[count - 1]
+                    left = left[waiting[left]]
+                    passing = left[self._holds(condition, rows[left])]
+                    passed[count - 1 :] = (previous, left), (condition, passing)
+            taken = passed[len(rule.conditions)][1]
+            taken = taken[waiting[taken]]
+            if len(taken) and isinstance(rule.outcome, Block):
+                ids[taken], values[taken] = yield self.read(rule.outcome, rows[taken])
+            elif len(taken):
+                ids[taken], values[taken] = rule.id, _scores(self.rules, rule)
+            waiting[taken] = False
+        return ids, values
+
+    def _holds(self, condition: Condition, rows: Integers) -> Flags:
+        holds: Any = condition.missing
+        for test in reversed(condition.tests) if isinstance(condition, Surrogates) else [condition]:
+            cells = self.columns[test.feature].values[rows]
+            if isinstance(test, Ranges):
+                even = (
+                    cells <= test.cuts[0]
+                    if len(test.cuts) == 1
+                    else np.searchsorted(test.cuts, cells) % 2 == 0
+                )
+                holds = np.where(np.isnan(cells), holds, even if test.starts else ~even)
+            elif cells.dtype.kind == "f":  # numbers in a column that is only tested for being missing
+                holds = np.where(np.isnan(cells), holds, test.excluded)
+            else:
+                codes = self.codes[test.feature]
+                listed = np.zeros(len(codes) + 1, bool)
+                listed[[codes[level] for level in test.values if level in codes]] = True
+                holds = np.where(cells < 0, holds, listed[cells] != test.excluded)
+        return holds
+
+
+def _scores(rules: RuleSet, rule: Rule) -> list[Any]:
+    classes = rules.target.classes
+    if rules.combine == "vote":
+        return [float(label == rule.outcome) for label in classes]
+    if rules.combine == "first" and classes:
+        counts = (rule.support and rule.support.counts) or [0.0] * len(classes)
+        return [count / (sum(counts) or 1) for count in counts]
+    return list(rule.outcome) if isinstance(rule.outcome, tuple) else [rule.outcome]

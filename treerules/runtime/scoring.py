@@ -1,0 +1,83 @@
+"""From a table's file to a file of predictions, in constant memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import PurePath
+
+import numpy as np
+import pyarrow as pa
+
+from treerules.compile.outputs import output_names
+from treerules.model.ruleset import RuleSet
+from treerules.model.table import Integers, Table
+from treerules.runtime.predict import BLENDED, Outputs
+from treerules.tables.arrow import from_numpy, from_strings
+from treerules.tables.files import Part, parts
+from treerules.tables.output import TextWriter, write_parquet
+from treerules.tables.reading import needed_features
+from treerules.util.errors import OptionError
+from treerules.util.files import replacing
+from treerules.util.table_file import TableFile
+
+_NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".gz", ".bz2", ".xz", ".zst", ".zip", ".feather"}
+_OUTPUT_CELLS_AT_ONCE = 1 << 21
+
+
+def predict_file(
+    rules: RuleSet,
+    data: TableFile,
+    output: str | None,
+    *,
+    keep: Sequence[str] = (),
+    probabilities: bool = False,
+    rule: bool = False,
+    verbatim: bool = False,
+) -> None:
+    """Write the kept columns, `prediction`, and on request `probability_<class>` and `rule`."""
+    extension = PurePath(output or "").suffix.lower()
+    if extension in _NOT_WRITTEN:
+        raise OptionError(
+            f"Predictions cannot be written as {extension}. Name the file .csv, .tsv or .parquet."
+        )
+    if probabilities:
+        rules.require_probabilities()
+    names = [*keep, *output_names(rules, probabilities, rule)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise OptionError(f"The output would have two columns named {name!r}. Drop one from --keep.")
+    step = max(1, _OUTPUT_CELLS_AT_ONCE // (len(names) + rules.score_count))
+
+    def tables(source: Iterator[Part]) -> Iterator[pa.Table]:
+        for columns, kept in source:
+            table = columns.with_features(rules.used_features)
+            for start in range(0, max(table.rows, 1), step):
+                answers = _answers(rules, table.take(slice(start, start + step)), probabilities, rule)
+                yield pa.Table.from_arrays([*(cells.slice(start, step) for cells in kept), *answers], names)
+
+    with (
+        replacing(output) as file,
+        closing(parts(data, needed_features(rules), list(rules.schema), keep)) as source,
+    ):
+        if extension in (".parquet", ".pq"):
+            write_parquet(file, tables(source))
+        else:
+            TextWriter(file, "\t" if extension == ".tsv" else ",", verbatim).write(tables(source))
+
+
+def _answers(rules: RuleSet, table: Table, probabilities: bool, rule: bool) -> list[pa.Array]:
+    outputs = Outputs(rules, table)
+    columns = [
+        _labels(rules, outputs.classes()) if rules.is_classifier else from_numpy(outputs.predictions())
+    ]
+    if probabilities:
+        columns += map(from_numpy, outputs.probabilities().T)
+    if rule:
+        columns += (from_numpy(ids, ids != BLENDED) for ids in outputs.rule_ids().T)
+    return columns
+
+
+def _labels(rules: RuleSet, positions: Integers) -> pa.Array:
+    text = [label for label in rules.classes if isinstance(label, str)]
+    classes = from_strings(text) if text else from_numpy(np.array(rules.classes))
+    return pa.DictionaryArray.from_arrays(from_numpy(positions), classes)

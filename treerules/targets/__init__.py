@@ -1,0 +1,1 @@
+"""The back ends, one folder each. They print what `compile` has decided."""

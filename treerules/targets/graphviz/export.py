@@ -1,0 +1,107 @@
+"""Pictures of a model, through Graphviz."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from treerules.model.ruleset import RuleSet
+from treerules.targets.graphviz.picture import Highlight, Picture
+from treerules.targets.text.writer import rules_hash
+from treerules.util.errors import ExportError, OptionError
+from treerules.util.progress import log
+
+MAX_BOXES = 4_000
+_PNG_DPI = 144
+
+Row = Mapping[str, Any] | int | None
+
+
+def to_dot(
+    model: RuleSet,
+    *,
+    max_depth: int | None = None,
+    tree: int | None = None,
+    data: Any = None,
+    row: Row = None,
+    font: str | None = None,
+    target: str | None = None,
+) -> str:
+    """Graphviz source for one tree or rule list.
+
+    `max_depth` limits the levels of a tree or the rules of a list; without it, a large model is folded to
+    fit a page. `tree` picks one of an ensemble, from 1. `row` highlights a path: it is a mapping of values,
+    or the number of a row of `data`, from 1. `data` without `row` replaces the stored figures with its own.
+    """
+    return _picture(model, max_depth, tree, data, row, target).dot(font)
+
+
+def to_svg(
+    model: RuleSet,
+    *,
+    max_depth: int | None = None,
+    tree: int | None = None,
+    data: Any = None,
+    row: Row = None,
+    font: str | None = None,
+    target: str | None = None,
+) -> str:
+    """The picture of `to_dot` as SVG. Needs the `dot` program."""
+    return drawn(_picture(model, max_depth, tree, data, row, target), "svg", font).decode()
+
+
+def to_png(
+    model: RuleSet,
+    *,
+    max_depth: int | None = None,
+    tree: int | None = None,
+    data: Any = None,
+    row: Row = None,
+    font: str | None = None,
+    target: str | None = None,
+) -> bytes:
+    """The picture of `to_dot` as PNG. Needs the `dot` program."""
+    return drawn(_picture(model, max_depth, tree, data, row, target), "png", font)
+
+
+def _picture(
+    model: RuleSet, max_depth: int | None, tree: int | None, data: Any, row: Row, target: str | None
+) -> Picture:
+    sha256 = rules_hash(model)  # before any recount, which makes other rules
+    if max_depth is not None and max_depth < 0:
+        raise OptionError(f"The depth cannot be {max_depth}: use 0 or more.")
+    if tree is not None and not 1 <= tree <= len(model.lists):
+        raise OptionError(f"There is no tree {tree}: choose from 1 to {len(model.lists):,}.")
+    place, highlight = (tree or 1) - 1, None
+    if row is not None:
+        from treerules.runtime.rows import one_row, rules_reached
+
+        table = one_row(model, data, row)
+        title = "the given row" if hasattr(row, "keys") else f"row {row:,}"
+        highlight = Highlight(title, table.row(0), list(rules_reached(model, table, place)))
+    elif data is not None:
+        from treerules.runtime.counting import counted_on
+
+        model = counted_on(model, data, target)
+    picture = Picture(model, place, max_depth, highlight, sha256)
+    if picture.folded and max_depth is None:
+        log.info(f"To fit a page, the picture folds {picture.folded:,} rules away. --max-depth changes that.")
+    return picture
+
+
+def drawn(picture: Picture, form: str, font: str | None = None) -> bytes:
+    import graphviz
+
+    if len(picture.boxes) > MAX_BOXES:
+        raise ExportError(
+            f"This picture has {len(picture.boxes):,} boxes, and the limit is {MAX_BOXES:,}. "
+            "Lower the depth, or export to dot and lay it out yourself."
+        )
+    source = picture.dot(font, _PNG_DPI if form == "png" else None)
+    try:
+        return graphviz.pipe("dot", form, source.encode(), quiet=True)
+    except graphviz.ExecutableNotFound:
+        raise ExportError(
+            f"{form.upper()} needs Graphviz's `dot` program, which is not on PATH. Install Graphviz "
+            "(apt install graphviz, brew install graphviz, winget install graphviz), or export to dot."
+        ) from None
+    except graphviz.CalledProcessError as error:
+        raise ExportError(f"Graphviz failed: {error.stderr.decode(errors='replace').strip()}") from None

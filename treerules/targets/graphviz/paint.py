@@ -1,0 +1,124 @@
+"""What a box says about its rules, and in which colours."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from treerules.compile.totals import Totals
+from treerules.language.display import amount, counted, figure, plain
+from treerules.language.literals import percent
+from treerules.model.links import Link
+from treerules.model.rules import Combine, Rule
+from treerules.model.ruleset import RuleSet
+
+# Okabe and Ito's palette, whose colours stay apart under the common kinds of colour blindness.
+PALETTE = ("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#333333")
+ORANGE, BLUE = PALETTE[:2]
+GREY, TRACK = "#8A929C", "#DDE1E6"
+
+Bar = list[tuple[str, float]]
+"""Colours and their shares of the width."""
+
+
+class Look(NamedTuple):
+    answer: str
+    figures: str
+    colour: str
+    bar: Bar
+
+
+def tint(colour: str, part: float) -> str:
+    """A colour moved part of the way to white."""
+    return (
+        "#" + bytes(round(value + (255 - value) * part) for value in bytes.fromhex(colour[1:])).hex().upper()
+    )
+
+
+def painter(rules: RuleSet, place: int, sizes: Sequence[Totals]) -> "Classes | Values":
+    averaged = rules.combine is Combine.MEAN and rules.link is Link.IDENTITY and not rules.tree_class
+    if rules.has_labels or (averaged and rules.score_count > 1):
+        return Classes(rules)
+    return Values(rules, place, [value for size in sizes for value in size.answer])
+
+
+class Classes:
+    """A bar of class shares. Past the palette, colours would mislead, so it shows the named class alone."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        self.few = len(rules.classes) <= len(PALETTE)
+
+    def legend(self) -> list[tuple[str, str]]:
+        if self.few:
+            return list(zip(PALETTE, map(plain, self.rules.classes), strict=False))
+        return [(BLUE, "the class named"), (TRACK, f"the other {len(self.rules.classes) - 1} classes")]
+
+    def look(self, size: Totals, leaf: Rule | None) -> Look:
+        shares, classes = size.answer, self.rules.classes
+        if leaf and not isinstance(leaf.outcome, tuple):
+            named = classes.index(leaf.outcome)  # type: ignore[arg-type]
+        elif shares:
+            named = max(self.rules.tie_order, key=shares.__getitem__)
+        else:
+            return Look("", _rows(size), GREY, [])
+        colour = PALETTE[named] if self.few else BLUE
+        if not shares or size.rows == 0:
+            return Look(plain(classes[named]), _rows(size), colour, [])
+        bar = zip(PALETTE, shares, strict=False) if self.few else _gauge(BLUE, shares[named])
+        of = "" if size.rows is None else f" of {amount(size.rows)}"
+        return Look(plain(classes[named]), percent(shares[named]) + of, colour, list(bar))
+
+    def in_passing(self, size: Totals) -> tuple[Bar, str]:
+        """The bar and the figures of a box that asks a question."""
+        return self.look(size, None).bar if self.few else [], _rows(size)
+
+
+class Values:
+    """A gauge from the lowest value to the highest, or for scores that add up, from zero."""
+
+    def __init__(self, rules: RuleSet, place: int, values: list[float]) -> None:
+        self.rules, self.place = rules, place
+        self.signed = rules.combine is Combine.SUM
+        self.low, self.high = min(values), max(values)
+
+    def legend(self) -> list[tuple[str, str]]:
+        rules = self.rules
+        if not self.signed:
+            return [(self._shade(0), f"lowest, {figure(self.low)}"), (BLUE, f"highest, {figure(self.high)}")]
+        if rules.tree_class:
+            name = plain(rules.classes[rules.tree_class[self.place]])
+            return [(ORANGE, f"against {name}"), (BLUE, f"towards {name}")]
+        if rules.is_classifier and rules.score_count == 1:
+            return [(PALETTE[i], f"towards {plain(label)}") for i, label in enumerate(rules.classes)]
+        return [(ORANGE, "lowers the score"), (BLUE, "raises the score")]
+
+    def look(self, size: Totals, leaf: Rule | None) -> Look:
+        if not size.answer:
+            return Look("", _rows(size), GREY, [])
+        value = max(size.answer)
+        text = figure(value, self.signed)
+        if len(size.answer) > 1:
+            text = f"{plain(self.rules.classes[size.answer.index(value)])} {text}"
+        if self.signed:
+            colour, part = BLUE if value > 0 else ORANGE, abs(value) / (max(-self.low, self.high) or 1)
+        else:
+            part = (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1)
+            colour = self._shade(part)
+        return Look(text, _rows(size), colour, _gauge(colour, max(part, 0.03)))
+
+    def in_passing(self, size: Totals) -> tuple[Bar, str]:
+        mean = f", mean {figure(size.answer[0])}" if size.rows and size.answer and not self.signed else ""
+        return [], _rows(size) + mean
+
+    @staticmethod
+    def _shade(part: float) -> str:
+        return tint(BLUE, 0.65 * (1 - min(max(part, 0), 1)))
+
+
+def _gauge(colour: str, part: float) -> Bar:
+    return [(colour, part), (TRACK, 1 - part)]
+
+
+def _rows(size: Totals) -> str:
+    if size.rows is None:
+        return f"weight {amount(size.mass)}" if size.mass and size.answer else ""
+    return counted(size.rows, "row")

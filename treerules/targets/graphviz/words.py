@@ -1,0 +1,94 @@
+"""Conditions in the few words that fit on an edge."""
+
+from typing import NamedTuple
+
+from rich.cells import cell_len, chop_cells
+
+from treerules.compile.comparisons import Between, Compare, Comparison, In, alternatives
+from treerules.language.display import cell, plain
+from treerules.language.literals import write_value
+from treerules.model.bounds import number_text
+from treerules.model.conditions import Condition, Levels, Ranges, Simple, Surrogates
+from treerules.model.schema import Feature
+
+_LINE_WIDTH = 22
+_MOST_LINES = 4
+_MOST_LISTED = 8
+_SIGNS = {"<=": "≤", ">=": "≥"}
+
+
+class Phrase(NamedTuple):
+    name: str
+    lines: list[str]
+    note: str = ""
+    """Where values go that no comparison can place: missing ones and unseen categories."""
+
+
+def phrases(condition: Condition, schema: dict[str, Feature], on_edge: bool) -> list[Phrase]:
+    """One phrase for a test, and one more for each of its surrogates."""
+    if not isinstance(condition, Surrogates):
+        return [_phrase(condition, schema[condition.feature], on_edge)]
+    first, *others = condition.tests
+    found = [_phrase(first, schema[first.feature], on_edge)]
+    for test in others:
+        phrase = _phrase(test, schema[test.feature], False)
+        found.append(Phrase("", [], f"if missing: {phrase.name} {' '.join(phrase.lines)}"))
+    return [*found, Phrase("", [], "or all missing")] if condition.missing else found
+
+
+def wrapped(text: str, width: int = _LINE_WIDTH) -> list[str]:
+    """A few short lines, broken at spaces where the script has them."""
+    lines = [""]
+    for word in text.split(" "):
+        if cell_len(lines[-1]) + cell_len(word) < width:
+            lines[-1] += f" {word}" if lines[-1] else word
+        else:
+            lines += chop_cells(word, width + width // 2)
+    lines = [line for line in lines if line]
+    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], lines[_MOST_LINES - 1] + "…"]
+
+
+def _phrase(test: Simple, feature: Feature, on_edge: bool) -> Phrase:
+    also = ["missing"] if test.missing else []
+    if test.on_present():
+        return Phrase(plain(feature.name), [], "anything" if also else "not missing")
+    if test.on_present() is False:
+        text = ""
+    elif isinstance(test, Ranges):
+        text = ", or ".join(map(_words, alternatives(test, feature.kind)))
+    else:
+        text, takes_unseen = _levels(test, feature, on_edge)
+        also += ["unseen"] if takes_unseen else []
+    note = f"{'or ' if text else ''}{', '.join(also)}" if also else "" if text else "never"
+    if note == "missing" and not on_edge:
+        note = "is missing"
+    width = _LINE_WIDTH if on_edge else 2 * _LINE_WIDTH
+    return Phrase(plain(feature.name), wrapped(text.removeprefix("= ") if on_edge else text, width), note)
+
+
+def _levels(test: Levels, feature: Feature, on_edge: bool) -> tuple[str, bool]:
+    """The words, and whether they leave unsaid that unseen categories pass."""
+    if test.excluded and on_edge and feature.levels is not None:
+        others = [level for level in feature.levels if level not in test.values]
+        if len(others) <= max(len(test.values), 3):
+            return _listed("=", list(map(_level, others))) if others else "", True
+    return _listed("≠" if test.excluded else "=", list(map(_level, sorted(test.values)))), False
+
+
+def _level(level: str) -> str:
+    return write_value(level) if "," in level else plain(level)
+
+
+def _listed(sign: str, values: list[str]) -> str:
+    if len(values) > _MOST_LISTED:
+        return f"{sign} {', '.join(values[: _MOST_LISTED - 2])} and {len(values) - _MOST_LISTED + 2:,} more"
+    return f"{sign} {', '.join(values)}"
+
+
+def _words(test: Comparison) -> str:
+    if isinstance(test, Between):
+        return " and ".join(map(_words, test))
+    if isinstance(test, Compare):
+        return f"{_SIGNS.get(test.operator, test.operator)} {number_text(test.value)}"
+    assert isinstance(test, In)
+    return _listed("≠" if test.negated else "=", list(map(cell, test.values)))

@@ -1,0 +1,173 @@
+"""A tree as nested CASE that stays within an engine's depth.
+
+A further WHEN costs no depth, so a long path runs along the arms of one CASE and only its side
+branches nest. If even that is too deep, the top levels are flattened into arms joined by AND.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from treerules.compile.totals import from_leaves, mass_of
+from treerules.model.conditions import Condition, Levels, Surrogates
+from treerules.model.rules import Rule
+from treerules.model.tree import Tree
+from treerules.targets.sql.predicates import Predicate, Predicates, joined
+
+_BLENDED = -1
+_READABLE_NODES = 127
+
+
+class Layout(NamedTuple):
+    depth: int
+    """How many CASEs may nest."""
+    one_line: bool = False
+    cite_rules: bool = False
+
+
+class _Branch(NamedTuple):
+    when: tuple[Predicate, ...]
+    node: int
+    present: frozenset[str]
+    """The features that cannot be missing here."""
+    levels: Levels | None = None
+    """The whole condition, if it is a plain list of categories."""
+
+
+def write_case(
+    tree: Tree, answer: Callable[[Rule], str], predicates: Predicates, layout: Layout, blended: str = "NULL"
+) -> str:
+    """The `answer` for the rule that a row reaches, or `blended` if it reaches several."""
+    return _CaseWriter(tree, answer, predicates, blended).write(layout)
+
+
+class _CaseWriter:
+    def __init__(self, tree: Tree, answer: Callable[[Rule], str], predicates: Predicates, blended: str):
+        self.tree, self.predicates = tree, predicates
+        self.masses: list[float] = from_leaves(
+            list(zip(tree.yes, tree.no, strict=True)), tree.leaves, mass_of, math.fsum
+        )
+        self.answers = {_BLENDED: blended}
+        """For each node below which all leaves agree."""
+        self.depths = dict.fromkeys(range(_BLENDED, len(tree)), 0)
+        """The fewest nested CASEs that each node can be written in."""
+        for node in reversed(range(len(tree))):
+            leaf, yes, no = tree.leaves[node], tree.yes[node], tree.no[node]
+            if leaf is not None:
+                self.answers[node] = answer(leaf)
+            elif (
+                yes in self.answers and self.answers[yes] == self.answers.get(no) and node not in tree.shares
+            ):
+                self.answers[node] = self.answers[yes]
+            else:
+                shallow, deep = sorted((self.depths[yes], self.depths[no]))
+                self.depths[node] = max(shallow + 1, deep)
+
+    def write(self, layout: Layout) -> str:
+        if 0 in self.answers:
+            return self.answers[0]
+        lines = ["CASE"]
+        open_cases = [self._arms(_Branch((), 0, frozenset()), layout.depth)]
+        while open_cases:
+            depth = len(open_cases)
+            margin = "" if layout.one_line else "  " * depth
+            arm = next(open_cases[-1], None)
+            if arm is None:
+                open_cases.pop()
+                lines.append(f"{margin[2:]}END")
+                continue
+            head = f"{margin}WHEN {joined('AND', arm.when).sql} THEN" if arm.when else f"{margin}ELSE"
+            if arm.node in self.answers:
+                citation = self._citation(arm.node) if layout.cite_rules and not layout.one_line else ""
+                lines.append(f"{head} {self.answers[arm.node]}{citation}")
+            else:
+                lines.append(f"{head} CASE")
+                open_cases.append(self._arms(arm._replace(when=()), layout.depth - depth))
+        return (" " if layout.one_line else "\n").join(lines)
+
+    def _arms(self, start: _Branch, depth: int) -> Iterator[_Branch]:
+        """The arms of one CASE; the last has no condition."""
+        arms, pending = [], [start]
+        while pending:
+            when, node, present, _ = branch = pending.pop()
+            if node in self.answers:
+                arms.append(branch)
+                continue
+            if node in self.tree.shares:
+                (test,) = self.tree.tests[node]
+                assert not isinstance(test, Surrogates)
+                if test.feature not in present:
+                    arms.append(_Branch((*when, self.predicates.missing(test.feature)), _BLENDED, present))
+                    present |= {test.feature}
+            first, rest = self._ordered(node, present, depth)
+            pending.append(_Branch(when, rest.node, rest.present))
+            if when:
+                first = _Branch((*when, *first.when), first.node, first.present)
+            (arms if self.depths[first.node] < depth else pending).append(first)
+        return self._busier_categories_first(arms)
+
+    def _ordered(self, node: int, present: frozenset[str], depth: int) -> tuple[_Branch, _Branch]:
+        """The side to test for, and the side that is left."""
+        tree, test = self.tree, self.tree.tests[node]
+        only = test[0] if len(test) == 1 else None
+        listed = only if isinstance(only, Levels) and not only.excluded and not only.missing else None
+        yes = _Branch(
+            (self.predicates.passing(test, present),), tree.yes[node], _known(present, test), listed
+        )
+        opposite = () if only is None else (only.negated(),)
+        no = _Branch((self.predicates.failing(test, present),), tree.no[node], _known(present, opposite))
+
+        def cost(side: _Branch) -> tuple[float, ...]:
+            nesting = self.depths[side.node]
+            return (
+                nesting if nesting >= depth else 0,
+                side is no and self._is_chain(node),
+                side.when[0].comparisons,
+                -self.masses[side.node],
+            )
+
+        return (yes, no) if cost(yes) <= cost(no) else (no, yes)
+
+    def _is_chain(self, node: int) -> bool:
+        """Whether the node is one of a run of alternatives, which read best and cost least in a row."""
+        tree, test, rest = self.tree, self.tree.tests[node], self.tree.no[node]
+        if len(test) > 1:
+            return True
+        if rest in self.answers:
+            return False
+        if tree.yes[node] in self.answers and len(tree) <= _READABLE_NODES:
+            return True
+        first, second = test[0], tree.tests[rest][0]
+        return isinstance(first, Levels) and isinstance(second, Levels) and first.feature == second.feature
+
+    def _busier_categories_first(self, arms: list[_Branch]) -> Iterator[_Branch]:
+        """Neighbouring arms that list different categories of one feature can be tried in any order."""
+        runs: list[list[_Branch]] = []
+        feature, taken = None, set[str]()
+        for arm in arms:
+            levels = arm.levels
+            if not (levels and levels.feature == feature and taken.isdisjoint(levels.values)):
+                runs.append([])
+                feature, taken = levels.feature if levels else None, set()
+            runs[-1].append(arm)
+            taken.update(levels.values if levels else ())
+        return (arm for run in runs for arm in sorted(run, key=lambda arm: -self.masses[arm.node]))
+
+    def _citation(self, node: int) -> str:
+        ids, pending = set(), [node]
+        while pending:
+            node = pending.pop()
+            if (leaf := self.tree.leaves[node]) is None:
+                pending += self.tree.yes[node], self.tree.no[node]
+            else:
+                ids.add(leaf.id or 0)
+        return f"  -- rule{'s' if len(ids) > 1 else ''} {', '.join(map(str, sorted(ids)))}"
+
+
+def _known(present: frozenset[str], passed: tuple[Condition, ...]) -> frozenset[str]:
+    more = [
+        t.feature
+        for t in passed
+        if not isinstance(t, Surrogates) and not t.missing and t.feature not in present
+    ]
+    return present.union(more) if more else present

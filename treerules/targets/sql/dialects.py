@@ -1,0 +1,330 @@
+"""What differs between engines. In a pattern, `{0}` stands for the operand."""
+
+import unicodedata
+from collections.abc import Callable
+from typing import NamedTuple
+
+from treerules.targets.sql import literals
+from treerules.targets.sql.single_precision import mysql_comparison, postgres_comparison
+from treerules.util.cell_conventions import FALSE_WORDS, TRUE_WORDS
+from treerules.util.errors import choose
+
+# Adding a tiny number to 1 would lose its digits.
+_LOG_ONE_PLUS = "CASE WHEN {0} < 1e-5 THEN {0} * (1 - {0} / 2) ELSE LN(1 + {0}) END"
+
+
+class Dialect(NamedTuple):
+    title: str
+
+    # Spelling
+    text: Callable[[str], str]
+    number: Callable[[float], str] = literals.exponent_number
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
+    quotes: str = '""'
+    names_take_escapes: bool = False
+    names_ignore_case: bool = True
+    names_ignore_width: bool = False
+    name_bytes: int | None = None
+    name_characters: int | None = None
+    fits_names: Callable[[str], bool] = lambda character: True
+    names_end_in_spaces: bool = True
+    upper_case_tables: bool = False
+    substituted_name: str | None = None
+    """How to name a column through a string, where the engine would replace `${x}` in a plain name."""
+    greatest: str = "GREATEST"
+    least: str = "LEAST"
+    log_one_plus: str = _LOG_ONE_PLUS
+
+    # Comparing
+    holds_nan: bool = True
+    holds_infinity: bool = True
+    holds_subnormals: bool = True
+    column: str = "{0}"
+    """A numeric column as it is compared, which is the value that a client reads from it."""
+    flag_column: str = "{0}"
+    compare: Callable[[str, str, float], str | None] | None = None
+    """Spells `column operator value` where the plain comparison would not be the client's."""
+    column_for_many_trees: str | None = None
+    """Replaces `compare`, in a fenced first step: dear for each row, but it keeps the trees short."""
+    fences_inputs: bool = False
+    threshold: str = "{0}"
+    as_double: str = "CAST({0} AS DOUBLE)"
+    is_nan: str | None = None
+    not_nan: str | None = None
+    """Set where NaN passes `x > t`."""
+    any_is_nan: str | None = None
+    """For a column whose type is not known."""
+    exact_text: str = "{0}"
+    category: Callable[[str], str] | None = None
+    """What `exact_text` is compared with, if that is not plain `text`."""
+    flags: tuple[str, str] = ("NOT {0}", "{0}")
+
+    # Shape, chosen by measuring
+    prepares_inputs: bool = False
+    """Whether a first step applies `column` and `exact_text`, so that the comparisons need not."""
+    array: str | None = None
+    """Element `{1}`, counted from 1, of the list `{0}`. Without it, values are found by binary search."""
+    fence: str = ""
+    """Ends a step, so that the engine does not copy its expressions into each place that uses them.
+    A filter on a kept column still passes it. `{0}` is a NULL for each of the step's columns."""
+    past_fence: str = "{0}"
+    """An output such that a filter on it stays outside the fence, where it would copy the walks."""
+    lateral: str | None = None
+    """Joins a step to each row as a VALUES list. Without it, steps are the parts of a WITH."""
+    joins_inputs: bool = False
+    """Whether an ensemble prepares its inputs in such a step, so that not every tree does."""
+    uncompiled: str | None = None
+    """A last item that keeps such a list whole, and away from the engine's compiler."""
+    binding: str | None = None
+    """The bare expression `{0}` with the named inputs `{1}`, where an expression can name values."""
+
+    at_least_in_ensembles: str | None = None
+    """`{0} >= {1}` and not NaN, in one test. It is faster, but turns `> 2.5` into many digits."""
+    row_by_row: bool = False
+    """Whether looking a value up costs about as much as walking a tree."""
+    pinned: str = "{0}"
+    """Reads a value so that it stays in its own step, where the engine would merge steps until too deep."""
+    quick_sum_terms: int | None = None
+    """Set where planning a sum takes time quadratic in its terms."""
+    zero_when_large: str | None = None
+    """Added in each step of a large ensemble."""
+    threshold_when_large: str | None = None
+    slow_to_compile: bool = False
+    """Whether a large model must stand wholly in lists that end in `uncompiled`."""
+
+    # Limits, with room left for what surrounds an expression
+    case_depth: int = 100
+    sum_terms: int = 200
+    columns: int = 10_000
+    steps: int = 200
+    max_bytes: int | None = None
+    max_bytes_setting: str = "query length"
+    view_characters: int | None = None
+    list_operands: int | None = None
+    """The most names and constants in one select list."""
+
+
+def _flag_from_words(value: str) -> str:
+    """For engines without a boolean type, where an imported file leaves words and empty strings."""
+    true, false = (f"LOWER({value}) IN {words}" for words in (TRUE_WORDS, FALSE_WORDS))
+    return f"CASE WHEN {{0}} + 0 <> 0 THEN 1 WHEN {false} THEN 0 WHEN {true} THEN 1 END"
+
+
+def _is_basic_plane(character: str) -> bool:
+    return ord(character) <= 0xFFFF
+
+
+def _fits_bigquery_names(character: str) -> bool:
+    return (
+        unicodedata.category(character).startswith(("L", "M", "N", "Pc", "Pd")) or character in " &%=+:'<>#|"
+    )
+
+
+_sqlserver_text = literals.joined_text("NCHAR({0})", " + ", "N")
+
+DIALECTS = {
+    "duckdb": Dialect(
+        "DuckDB",
+        literals.joined_text("chr({0})"),
+        # Parquet's statistics leave NaN out, and the optimiser trusts them unless TRY hides them.
+        column="TRY({0})::DOUBLE",
+        as_double="{0}::DOUBLE",
+        is_nan="isnan({0})",
+        not_nan="NOT isnan({0})",
+        any_is_nan="(typeof({0}) IN ('FLOAT', 'DOUBLE') AND {0}::VARCHAR IN ('nan', '-nan'))",
+        exact_text='{0}::VARCHAR COLLATE "C"',
+        prepares_inputs=True,
+        array="[{0}][{1}]",
+        quick_sum_terms=100,
+        sum_terms=600,
+    ),
+    "sqlite": Dialect(
+        "SQLite",
+        literals.joined_text("char({0})"),
+        literals.sqlite_number,
+        booleans=("0", "1"),
+        quotes="``",  # an unknown name in double quotes would be read as a string
+        greatest="MAX",
+        least="MIN",
+        holds_nan=False,
+        # The cast makes a TEXT column compare as numbers. What is no number sorts last, like a NaN.
+        threshold="CAST({0} AS REAL)",
+        as_double="(CASE WHEN {0} <= CAST(9e999 AS REAL) THEN CAST({0} AS REAL) END)",
+        is_nan="{0} > CAST(9e999 AS REAL)",
+        not_nan="{0} <= CAST(9e999 AS REAL)",
+        exact_text="{0} COLLATE BINARY",
+        flag_column=_flag_from_words("{0}"),
+        fence="UNION ALL SELECT {0} WHERE 0",
+        past_fence="IFNULL({0}, random() + NULL)",
+        at_least_in_ensembles="{0} BETWEEN {1} AND CAST(9e999 AS REAL)",
+        row_by_row=True,
+        # SQLite compares each constant with all earlier ones, unless it is inside a function call.
+        threshold_when_large="CAST(likely({0}) AS REAL)",
+        case_depth=10,
+        steps=300,
+        sum_terms=400,
+        columns=2000,
+    ),
+    "postgres": Dialect(
+        "PostgreSQL",
+        literals.postgres_text,
+        literals.postgres_number,
+        names_ignore_case=False,
+        name_bytes=63,
+        as_double="{0}::float8",
+        is_nan="{0} = 'NaN'::float8",
+        not_nan="{0} <> 'NaN'::float8",
+        any_is_nan="(pg_typeof({0})::text IN ('real', 'double precision', 'numeric') AND {0}::text = 'NaN')",
+        compare=postgres_comparison,
+        # A cast to text would drop the padding of char(n), which a client reads.
+        exact_text='textin(bpcharout({0}::bpchar)) COLLATE "C"',
+        prepares_inputs=True,
+        array="(ARRAY[{0}])[{1}]",
+        row_by_row=True,
+        joins_inputs=True,
+        lateral="CROSS JOIN LATERAL",
+        # JIT can take minutes over a large model, and cannot be interrupted. It leaves alone a VALUES list
+        # that holds a subquery, and the planner leaves alone one that is volatile. This is never run.
+        uncompiled="now() IS NULL AND clock_timestamp() IN (VALUES (now()))",
+        slow_to_compile=True,
+        sum_terms=1500,
+        columns=1664,
+    ),
+    "mysql": Dialect(
+        "MySQL and MariaDB",
+        literals.mysql_text,
+        holds_nan=False,
+        holds_infinity=False,
+        quotes="``",
+        name_characters=64,
+        fits_names=_is_basic_plane,
+        names_end_in_spaces=False,
+        compare=mysql_comparison,
+        # Small whole numbers print as they are, and a BIT would print as bytes.
+        column_for_many_trees="IF({0} BETWEEN 0 AND 999999 AND {0} = FLOOR({0}), "
+        "{0} + 0e0, CONCAT({0}) + 0e0)",
+        flag_column=_flag_from_words("COALESCE({0})"),  # COALESCE makes a BIT a number
+        exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
+        prepares_inputs=True,
+        fence="HAVING TRUE",
+        row_by_row=True,
+        past_fence="IF(EXISTS (SELECT 1), {0}, NULL)",
+        sum_terms=400,
+        columns=1000,
+        steps=60,
+        max_bytes=16 << 20,
+        max_bytes_setting="max_allowed_packet",
+    ),
+    "clickhouse": Dialect(
+        "ClickHouse",
+        literals.byte_escaped_text,
+        quotes="``",
+        names_take_escapes=True,
+        names_ignore_case=False,
+        log_one_plus="log1p({0})",
+        # toFloat64 misrounds a long Decimal, and the JSON parser does not. The test is made once.
+        column="if(toTypeName({0}) LIKE '%Decimal%', JSONExtract(toString({0}), 'Nullable(Float64)'), "
+        "toFloat64({0}))",
+        as_double="{0}",
+        # toString alone would drop the padding of a FixedString, which a client reads.
+        exact_text="concat({0}, '')",
+        prepares_inputs=True,
+        binding="({0}, {1}).1",
+        is_nan="isNaN({0})",
+        any_is_nan="(toTypeName({0}) LIKE '%Float%' AND toString({0}) IN ('nan', '-nan'))",
+        array="[{0}][{1}]",
+        case_depth=40,
+        steps=90,
+        max_bytes=256 << 10,
+        max_bytes_setting="max_query_size",
+    ),
+    "spark": Dialect(
+        "Spark SQL",
+        literals.escaped_text,
+        quotes="``",
+        substituted_name="IDENTIFIER({0})",
+        log_one_plus="LOG1P({0})",
+        is_nan="isnan({0})",
+        not_nan="NOT isnan({0})",
+        any_is_nan="(typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN')",
+        # Bytes have no collation, whatever a view's default. Spark 3 has no COLLATE.
+        exact_text="BINARY(STRING({0}))",
+        category=lambda text: f"BINARY({literals.escaped_text(text)})",
+        array="element_at(array({0}), {1})",
+        pinned="GREATEST({0}, {0})",
+        # Spark would compile all the trees as one Java method, and run out of memory. It has no
+        # generated code for this function, so it compiles a step that holds it in small pieces.
+        zero_when_large="size(map_filter(map(0, 0), (k, v) -> k > v))",
+        case_depth=30,
+        sum_terms=100,
+    ),
+    "bigquery": Dialect(
+        "BigQuery",
+        literals.escaped_text,
+        quotes="``",
+        names_take_escapes=True,
+        name_characters=300,
+        fits_names=_fits_bigquery_names,
+        as_double="CAST({0} AS FLOAT64)",
+        is_nan="IS_NAN({0})",
+        any_is_nan="FORMAT('%T', {0}) = 'CAST(\"nan\" AS FLOAT64)'",
+        exact_text="CAST(CAST({0} AS STRING) AS BYTES)",
+        category=lambda text: f"b{literals.byte_escaped_text(text)}",
+        prepares_inputs=True,
+        array="[{0}][ORDINAL({1})]",
+        case_depth=30,
+        max_bytes=1_024_000,
+        view_characters=256_000,
+    ),
+    "snowflake": Dialect(
+        "Snowflake",
+        literals.escaped_text,
+        literals.snowflake_number,
+        names_ignore_case=False,
+        name_characters=255,
+        upper_case_tables=True,
+        as_double="{0}::DOUBLE",
+        is_nan="{0} = 'NaN'::DOUBLE",
+        not_nan="{0} <> 'NaN'::DOUBLE",
+        any_is_nan="(TYPEOF({0}::VARIANT) = 'DOUBLE' AND {0}::VARCHAR = 'NaN')",
+        exact_text="COLLATE({0}, 'utf8')",
+        case_depth=30,
+    ),
+    "sqlserver": Dialect(
+        "SQL Server",
+        _sqlserver_text,
+        literals.sqlserver_number,
+        booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),
+        quotes="[]",
+        names_ignore_width=True,
+        name_characters=128,
+        fits_names=_is_basic_plane,  # the usual collations ignore other characters
+        names_end_in_spaces=False,
+        holds_subnormals=False,
+        holds_nan=False,
+        holds_infinity=False,
+        log_one_plus=_LOG_ONE_PLUS.replace("LN", "LOG"),
+        as_double="CAST({0} AS FLOAT)",
+        exact_text="(CAST({0} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",
+        category=lambda text: _sqlserver_text(f"{text}|"),  # or trailing spaces would be ignored
+        lateral="CROSS APPLY",  # a WITH cannot stand in a subquery
+        prepares_inputs=True,
+        flags=("{0} = 0", "{0} = 1"),
+        case_depth=8,
+        columns=4096,
+        list_operands=60_000,
+    ),
+}
+_OTHER_NAMES = {
+    "postgresql": "postgres",
+    "mariadb": "mysql",
+    "chdb": "clickhouse",
+    "pyspark": "spark",
+    "mssql": "sqlserver",
+    "tsql": "sqlserver",
+}
+
+
+def dialect_name(name: str) -> str:
+    """The key in DIALECTS for an engine's name."""
+    return choose("dialect", _OTHER_NAMES.get(name.lower(), name.lower()), DIALECTS)

@@ -1,0 +1,52 @@
+"""The value that belongs to a leaf, found from the leaf's number without walking the tree again."""
+
+import math
+from collections.abc import Sequence
+
+from treerules.targets.sql.dialects import Dialect
+
+_LONGEST_LISTING = 8
+_LONGEST_TEXT_ARRAY = 64
+_LINE_WIDTH = 90
+
+
+def lookup(key: str, values: Sequence[str], dialect: Dialect) -> str:
+    """`values[key - 1]`."""
+    runs = [
+        (place, value) for place, value in enumerate(values, 1) if [value] != list(values[place : place + 1])
+    ]
+    if len(runs) == 1:
+        return values[0]
+    if len(values) <= _LONGEST_LISTING:
+        arms = [f"WHEN {place} THEN {value}" for place, value in enumerate(values, 1) if value != values[-1]]
+        arms.append(f"ELSE {values[-1]}")
+        if sum(map(len, arms)) <= _LINE_WIDTH // 2:
+            return f"CASE {key} {' '.join(arms)} END"
+        return "\n  ".join([f"CASE {key}", *arms]) + "\nEND"
+    if dialect.array:
+        count = max(1, _LINE_WIDTH // (2 + max(map(len, values))))
+        lines = [", ".join(values[start : start + count]) for start in range(0, len(values), count)]
+        return dialect.array.format("\n  " + ",\n  ".join(lines) + "\n" if lines[1:] else lines[0], key)
+    return _search(key, runs, max(2, math.ceil(len(runs) ** (1 / dialect.case_depth))), "\n")
+
+
+def label_lookup(key: str, labels: Sequence[str], dialect: Dialect) -> str:
+    """As `lookup`, for text: an array of numbers is shorter, and PostgreSQL indexes it in constant time."""
+    if not dialect.array or len(labels) <= _LONGEST_TEXT_ARRAY:
+        return lookup(key, labels, dialect)
+    places = {label: str(place) for place, label in enumerate(dict.fromkeys(labels), 1)}
+    return lookup(lookup(key, [places[label] for label in labels], dialect), list(places), dialect)
+
+
+def _search(key: str, runs: Sequence[tuple[int, str]], ways: int, newline: str = "") -> str:
+    """Binary search over runs of equal values, each given with its last key. Its depth is logarithmic."""
+    arms = []
+    while len(runs) > 1:
+        size = max(1, len(runs) // ways)
+        arms.append(f"WHEN {key} <= {runs[size - 1][0]} THEN {_search(key, runs[:size], ways)}")
+        runs = runs[size:]
+    if not arms:
+        return runs[0][1]
+    return (
+        f"{newline and newline + ' '} ".join(["CASE", *arms, f"ELSE {runs[0][1]}"]) + f"{newline or ' '}END"
+    )

@@ -1,0 +1,146 @@
+"""Conditions as SQL that is true when they hold, and false or NULL when they do not.
+
+NOT is never put around a comparison: the opposite of a condition is spelt afresh, so that three-valued
+logic cannot leak in.
+"""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from treerules.compile.comparisons import And, Between, Compare, Comparison, In, IsMissing, Or, comparison
+from treerules.model.conditions import Condition, simple_parts
+from treerules.model.schema import Feature, Kind
+from treerules.targets.sql.dialects import Dialect
+
+_LONGEST_RUN = 100  # of AND or OR; engines limit the height of an expression
+_EXACT_INTEGERS = 2.0**53
+# SQL has no portable literal for infinity, and the largest finite number serves as well.
+_WITHOUT_INFINITY = {
+    ("<=", -math.inf): ("<", -sys.float_info.max),
+    (">", -math.inf): (">=", -sys.float_info.max),
+    ("<", math.inf): ("<=", sys.float_info.max),
+    (">=", math.inf): (">", sys.float_info.max),
+}
+
+
+class Predicate(NamedTuple):
+    sql: str
+    operator: str = ""
+    """The outermost AND or OR, if there is one."""
+    comparisons: int = 1
+
+
+def joined(operator: str, predicates: Iterable[Predicate]) -> Predicate:
+    parts = list(predicates)
+    if len(parts) == 1:
+        return parts[0]
+    texts = [f"({part.sql})" if part.operator not in ("", operator) else part.sql for part in parts]
+    between = f" {operator} "
+    while len(texts) > _LONGEST_RUN:
+        texts = [f"({between.join(texts[i : i + _LONGEST_RUN])})" for i in range(0, len(texts), _LONGEST_RUN)]
+    return Predicate(between.join(texts), operator, sum(part.comparisons for part in parts))
+
+
+class Predicates:
+    def __init__(self, dialect: Dialect, schema: Mapping[str, Feature], operands: Mapping[str, str]):
+        """`operands` has the SQL for each feature's value, as `inputs.reading` gives it."""
+        self.dialect, self.schema, self.operands = dialect, schema, operands
+        self._spelt = cache(self._spell)
+
+    def passing(self, test: Sequence[Condition], present: frozenset[str] = frozenset()) -> Predicate:
+        """All the conditions hold, for rows in which the `present` features are not missing."""
+        return joined("AND", (self._condition(condition, present) for condition in test))
+
+    def failing(self, test: Sequence[Condition], present: frozenset[str] = frozenset()) -> Predicate:
+        return joined("OR", (self._condition(condition.negated(), present) for condition in test))
+
+    def missing(self, feature: str) -> Predicate:
+        return joined("OR", self._missing(feature))
+
+    def _condition(self, condition: Condition, present: frozenset[str]) -> Predicate:
+        return self._spelt(
+            condition, present.intersection(test.feature for test in simple_parts([condition]))
+        )
+
+    def _spell(self, condition: Condition, present: frozenset[str]) -> Predicate:
+        return self._predicate(comparison(condition, self.schema, list_numbers=False), present)
+
+    def _predicate(self, test: Comparison, present: frozenset[str], nan_may_pass: bool = False) -> Predicate:
+        dialect = self.dialect
+        match test:
+            case IsMissing(feature, negated) if feature in present:
+                return Predicate(f"1 = {int(negated)}")
+            case IsMissing(feature, negated):
+                return self._present(feature) if negated else self.missing(feature)
+            case In(feature, (bool() as flag,)):
+                return Predicate(dialect.flags[flag].format(self.operands[feature]))
+            case In(feature, values, negated):
+                return Predicate(membership(self.operands[feature], values, dialect, negated))
+            case Between(low, high) if low.value == high.value and math.isfinite(low.value):
+                return self._compare(self.operands[low.feature], "=", low.value)
+            case Between():
+                return joined("AND", (self._predicate(side, present, True) for side in test))
+            case Compare(feature, operator, value):
+                operator, value = _WITHOUT_INFINITY.get((operator, value), (operator, value))
+                if operator[0] == ">" and dialect.not_nan and not nan_may_pass and feature not in present:
+                    return self._without_nan(self.operands[feature], operator, value)
+                return self._compare(self.operands[feature], operator, value)
+            case Or((*others, IsMissing(feature, False))) if all(
+                isinstance(other, Compare | Between | In) for other in others
+            ):
+                # Where NaN passes the last comparison as if it were large, it needs no test of its own.
+                passes = (
+                    dialect.not_nan and isinstance(last := others[-1], Compare) and last.operator[0] == ">"
+                )
+                missing = [] if feature in present else self._missing(feature)[: 1 if passes else 2]
+                return joined("OR", [*(self._predicate(other, present, True) for other in others), *missing])
+        parts = [self._predicate(part, present) for part in test.parts]
+        holds_if_empty = isinstance(test, And)
+        return joined("AND" if holds_if_empty else "OR", parts or [Predicate(f"1 = {int(holds_if_empty)}")])
+
+    def _compare(self, operand: str, operator: str, value: float) -> Predicate:
+        dialect = self.dialect
+        if dialect.compare and (special := dialect.compare(operand, operator, value)):
+            return Predicate(special)
+        if abs(value) >= _EXACT_INTEGERS:  # some engines compare a BIGINT without rounding it
+            operand = dialect.as_double.format(operand)
+        return Predicate(f"{operand} {operator} {dialect.threshold.format(dialect.number(value))}")
+
+    def _missing(self, name: str) -> list[Predicate]:
+        """The test for NULL, and then the one for NaN if the column can hold it."""
+        nan = self._is_nan(name)
+        return [Predicate(f"{self.operands[name]} IS NULL"), *([Predicate(nan)] if nan else [])]
+
+    def _present(self, name: str) -> Predicate:
+        not_null, nan = Predicate(f"{self.operands[name]} IS NOT NULL"), self._is_nan(name)
+        return joined("AND", [not_null, Predicate(f"NOT ({nan})")]) if nan else not_null
+
+    def _is_nan(self, name: str) -> str | None:
+        dialect, operand, kind = self.dialect, self.operands[name], self.schema[name].kind
+        if kind is Kind.ANY and dialect.any_is_nan:
+            return dialect.any_is_nan.format(operand)
+        if kind.is_number and dialect.is_nan:
+            return dialect.is_nan.format(operand)
+        return None
+
+    def _without_nan(self, operand: str, operator: str, value: float) -> Predicate:
+        dialect = self.dialect
+        if dialect.at_least_in_ensembles and abs(value) < _EXACT_INTEGERS:
+            least = dialect.number(math.nextafter(value, math.inf) if operator == ">" else value)
+            return Predicate(
+                dialect.at_least_in_ensembles.format(operand, dialect.threshold.format(least)), "AND", 2
+            )
+        assert dialect.not_nan
+        return joined(
+            "AND", [self._compare(operand, operator, value), Predicate(dialect.not_nan.format(operand))]
+        )
+
+
+def membership(operand: str, categories: Sequence[str], dialect: Dialect, negated: bool = False) -> str:
+    values = list(map(dialect.category or dialect.text, categories))
+    if len(values) == 1:
+        return f"{operand} {'<>' if negated else '='} {values[0]}"
+    return f"{operand} {'NOT IN' if negated else 'IN'} ({', '.join(values)})"

@@ -1,0 +1,147 @@
+"""The whole statement or expression, checked against the engine's limits."""
+
+from collections.abc import Mapping, Sequence
+
+from treerules.compile.outputs import output_names, rule_names
+from treerules.model.rules import Combine
+from treerules.model.ruleset import RuleSet
+from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.formulas import enclosed
+from treerules.targets.sql.inputs import bound_inputs, input_steps
+from treerules.targets.sql.layout import operand_count, write_chain
+from treerules.targets.sql.names import KEPT_NEWLINE, first_clash, probability_columns, quoted
+from treerules.targets.sql.outputs import Outputs
+from treerules.targets.sql.predicates import Predicates
+from treerules.targets.sql.steps import Step, Steps
+from treerules.targets.text.writer import rules_hash
+from treerules.util.errors import ExportError, OptionError, choose, suggestion
+from treerules.util.templates import render
+
+_RULES_THAT_SLOW_COMPILING = 200
+_CONDITIONS_THAT_SLOW_COMPILING = 2000
+_RULES_THAT_SLOW_PARSING = 5000
+_OPERANDS_PER_RULE = 10
+_TREES_THAT_REPAY_AN_INPUT = 4
+
+
+def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
+    """The dialect's facts for a model of this size, and for the user's server."""
+    size = rules.size
+    if size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
+        dialect = dialect._replace(threshold=dialect.threshold_when_large)
+    if len(rules.lists) == 1:
+        dialect = dialect._replace(at_least_in_ensembles=None, zero_when_large=None, joins_inputs=False)
+    if size.rules <= _RULES_THAT_SLOW_COMPILING and size.conditions <= _CONDITIONS_THAT_SLOW_COMPILING:
+        dialect = dialect._replace(slow_to_compile=False, zero_when_large=None)
+    if dialect.list_operands:
+        trees = dialect.list_operands * len(rules.lists) // (_OPERANDS_PER_RULE * size.rules)
+        dialect = dialect._replace(quick_sum_terms=max(1, trees))
+    return dialect._replace(max_bytes=max_bytes or dialect.max_bytes)
+
+
+def feature_columns(rules: RuleSet, renames: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
+    """The column that each used feature is read from."""
+    for name in renames.keys() - rules.schema.keys():
+        raise OptionError(f"The rules have no feature {name!r} to rename.{suggestion(name, rules.schema)}")
+    columns = {feature.name: renames.get(feature.name, feature.name) for feature in rules.used_features}
+    if clash := first_clash(columns.values(), dialect):
+        raise ExportError(
+            f"{dialect.title} cannot tell the columns {clash[0]!r} and {clash[1]!r} apart. "
+            "Give one another name with --column."
+        )
+    return columns
+
+
+def write_expression(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], output: str) -> str:
+    names = output_names(rules, rules.has_probabilities, True)
+    spelt = {column: name for name, column in probability_columns(rules, dialect).items()}
+    place = names.index(output if output in names else choose("expression", spelt.get(output, output), names))
+    operands, bound = bound_inputs(rules, dialect, columns)
+    outputs = Outputs(rules, Predicates(dialect, rules.schema, operands), Steps(dialect, (), inline=True))
+    if output in rule_names(rules):
+        sql = outputs.rule_id(rule_names(rules).index(output))
+    else:
+        sql = outputs.columns(probabilities=place > 0, rule=False)[place]
+    one_case = rules.combine is Combine.FIRST and sql.startswith("CASE") and sql.endswith("END")
+    sql = sql if one_case else enclosed(sql)
+    operand_count(sql, dialect)
+    if dialect.binding and bound:
+        sql = dialect.binding.format(sql, ", ".join(bound))
+    if dialect.slow_to_compile:
+        sql = f"(SELECT tr_value FROM (VALUES ({sql}, {dialect.uncompiled})) AS tr_step (tr_value))"
+    return _finished(f"/* Rules: sha256 {rules_hash(rules)} */\n{sql}\n", dialect)
+
+
+def write_select(
+    rules: RuleSet,
+    dialect: Dialect,
+    columns: Mapping[str, str],
+    source: str,
+    keep: Sequence[str],
+    probabilities: bool,
+    rule: bool,
+    view: str | None,
+) -> str:
+    spelt = probability_columns(rules, dialect)
+    names = [spelt.get(name, name) for name in output_names(rules, probabilities, rule)]
+    if clash := first_clash([*keep, *names], dialect):
+        raise ExportError(
+            f"The result would have the columns {clash[0]!r} and {clash[1]!r}, which {dialect.title} cannot "
+            "tell apart. Leave one out, or rename it in a source subquery."
+        )
+    if dialect.column_for_many_trees and len(rules.lists) > _TREES_THAT_REPAY_AN_INPUT * len(columns):
+        dialect = dialect._replace(column=dialect.column_for_many_trees, compare=None, fences_inputs=True)
+    steps = Steps(dialect, [source, *keep, *columns.values()], inline=False)
+    operands, read, first = input_steps(rules, dialect, columns, steps.prefix, keep, names)
+    results = Outputs(rules, Predicates(dialect, rules.schema, operands), steps).columns(probabilities, rule)
+    if dialect.slow_to_compile or (
+        dialect.list_operands and sum(operand_count(sql, dialect) for sql in results) > dialect.list_operands
+    ):
+        results = [
+            sql if sql.isidentifier() else steps.define(f"output_{index}", sql)
+            for index, sql in enumerate(results, 1)
+        ]
+    kept = [quoted(column, dialect) for column in keep]
+    chain = [*first, *steps.arranged(results, kept, read)]
+    if any(step.fenced for step in chain):
+        results = list(map(dialect.past_fence.format, results))
+    chain.append(
+        Step("", kept, [(sql, quoted(name, dialect)) for sql, name in zip(results, names, strict=True)])
+    )
+    if dialect.lateral and len(chain) == 2 and not chain[0].computed:
+        del chain[0]  # nothing is joined to it
+    _check_shape(chain, dialect)
+    select = write_chain(chain, source.replace("\n", KEPT_NEWLINE), dialect)
+    if view and dialect.view_characters and len(select) > dialect.view_characters:
+        raise ExportError(
+            f"The view takes {len(select):,} characters, past the limit of {dialect.view_characters:,} for "
+            f"{dialect.title}. Export a SELECT and fill a table with it, or use a smaller model."
+        )
+    header = {"title": dialect.title, "rules": rules.size.rules, "trees": len(rules.lists)}
+    return _finished(render("sql.j2", **header, hash=rules_hash(rules), view=view, select=select), dialect)
+
+
+def _check_shape(chain: Sequence[Step], dialect: Dialect) -> None:
+    widest = max(len(step.carried) + len(step.computed) for step in chain) + bool(dialect.uncompiled)
+    if widest > dialect.columns:
+        raise ExportError(
+            f"This needs {widest:,} columns in one SELECT, past the limit of {dialect.columns:,} for "
+            f"{dialect.title}. Ask for fewer outputs: --rule adds a column for each tree."
+        )
+    if len(chain) > dialect.steps:
+        raise ExportError(
+            f"This needs {len(chain):,} nested queries, past the limit of {dialect.steps:,} for "
+            f"{dialect.title}. Use a smaller model, or export Python."
+        )
+
+
+def _finished(sql: str, dialect: Dialect) -> str:
+    sql = sql.replace(KEPT_NEWLINE, "\n")
+    size = len(sql.encode())
+    if dialect.max_bytes and size > dialect.max_bytes:
+        raise ExportError(
+            f"The SQL takes {size:,} bytes, past the limit of {dialect.max_bytes:,} for {dialect.title} "
+            f"({dialect.max_bytes_setting}). Use a smaller model, or if your server takes more, "
+            "say how much with --max-bytes."
+        )
+    return sql

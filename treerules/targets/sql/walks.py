@@ -1,0 +1,149 @@
+"""Each tree walked once per row, and the scores summed from the walks in file order."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from treerules.compile.formulas import Compound
+from treerules.compile.lower import lower
+from treerules.compile.outputs import OutputPlan
+from treerules.model.rules import Block, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.tree import Tree
+from treerules.targets.sql.blending import write_blend
+from treerules.targets.sql.cases import Layout, write_case
+from treerules.targets.sql.lookups import lookup
+from treerules.targets.sql.predicates import Predicates
+from treerules.targets.sql.steps import Steps
+
+_MOST_NODES_INDENTED = 2000  # past this, where size matters, each tree takes one line
+_LONGEST_PLAIN_LIST = 12
+_BLENDED = "0"
+
+
+class Walk:
+    """One tree. If several values hang on it, it is walked to a leaf's number and they are looked up."""
+
+    def __init__(
+        self, model: "Walks", place: int, shared: bool, step: int = 0, opens_step: bool = False
+    ) -> None:
+        self.model, self.place, self.step, self.opens_step = model, place, step, opens_step
+        self.tree, self.dialect = model.trees[place], model.predicates.dialect
+        self.shared = shared and not model.steps.inline
+
+    def value(self, answer: Callable[[Rule], str], find: Callable[..., str] = lookup) -> str:
+        """The answer of the rule that fires."""
+        if self.shared:
+            return find(self._number, [answer(leaf) for leaf in self._leaves.values()], self.dialect)
+        return write_case(self.tree, answer, self.model.predicates, self.model.layout)
+
+    def score(self, column: int) -> str:
+        model, number = self.model, self.dialect.number
+
+        def score(leaf: Rule) -> float:
+            return model.rules.scores_of(leaf)[column]
+
+        def set_aside(node: int, sql: str) -> str:
+            model.steps.refuse_inline(f"blending would nest more than {self.dialect.case_depth} CASEs")
+            name = f"blend_{self.place + 1}_{column + 1}_{node}"
+            return model.steps.set_aside(name, f"CASE WHEN {self._number} = {_BLENDED} THEN {sql} END")
+
+        if not self.tree.shares:
+            return self.value(lambda leaf: number(score(leaf)))
+        blend = write_blend(self.tree, score, model.predicates, set_aside)
+        if not self.shared:
+            return blend
+        found = self.value(lambda leaf: number(score(leaf)))
+        return f"CASE\n  WHEN {self._number} <> {_BLENDED} THEN {found}\n  ELSE {blend}\nEND"
+
+    def rule_id(self) -> str:
+        if not self.shared:
+            return self.value(lambda leaf: str(leaf.id))
+        numbered = list(self._leaves) == list(range(1, len(self._leaves) + 1))
+        found = self._number if numbered else self.value(lambda leaf: str(leaf.id))
+        return f"CASE WHEN {self._number} <> {_BLENDED} THEN {found} END" if self.tree.shares else found
+
+    def _key(self, leaf: Rule) -> Any:
+        """Leaves of one key need not be told apart."""
+        return leaf.id if self.model.by_rule else self.model.rules.scores_of(leaf)
+
+    @cached_property
+    def _leaves(self) -> dict[Any, Rule]:
+        leaves = {self._key(leaf): leaf for leaf in self.tree.leaves if leaf is not None}
+        return {key: leaves[key] for key in sorted(leaves)}
+
+    @cached_property
+    def _number(self) -> str:
+        model = self.model
+        numbers = {key: str(place) for place, key in enumerate(self._leaves, 1)}
+        layout = model.layout._replace(cite_rules=False)
+        sql = write_case(self.tree, lambda leaf: numbers[self._key(leaf)], model.predicates, layout, _BLENDED)
+        name = "leaf" if len(model.trees) == 1 else f"leaf_{self.place + 1}"
+        return model.steps.define(name, model.added([sql]) if self.opens_step else sql, self.step)
+
+
+class Walks:
+    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps, by_rule: bool) -> None:
+        self.rules, self.predicates, self.steps, self.by_rule = rules, predicates, steps, by_rule
+        self.trees = _as_written(rules) or lower(rules)
+        terse = len(self.trees) > 1 or predicates.dialect.max_bytes is not None
+        one_line = terse and sum(map(len, self.trees)) > _MOST_NODES_INDENTED
+        self.layout = Layout(predicates.dialect.case_depth, one_line, cite_rules=len(self.trees) == 1)
+        self.rule_ids: list[str] = []
+
+    def sums(self, plan: OutputPlan) -> list[str]:
+        """The SQL of each of the plan's sums. With `by_rule`, this also fills `rule_ids`."""
+        dialect, width = self.predicates.dialect, plan.width
+        sums = [[dialect.number(base)] if base else [] for base in plan.base]
+        # A sum that is too long for the engine goes on in the next step, from its running total.
+        longest, room = dialect.sum_terms, len(self.trees)
+        if not self.steps.inline:
+            shortest = 2 * len(self.trees) * width // len(sums) // dialect.steps
+            longest = min(longest, max(shortest, dialect.quick_sum_terms or longest))
+            room = max(1, (dialect.columns - len(self.predicates.operands)) // 2)
+        step, walked = 0, 0
+        for place, (tree, fed) in enumerate(zip(self.trees, plan.offsets, strict=True)):
+            if walked == room or len(sums[fed]) > longest:
+                self.steps.refuse_inline(f"a sum can have {dialect.sum_terms:,} terms")
+                sums = [
+                    [self.steps.set_aside(f"sum_{column + 1}_to_{place}", self.added(terms), step)]
+                    if terms
+                    else []
+                    for column, terms in enumerate(sums)
+                ]
+                step, walked = step + 1, 0
+            walk = Walk(self, place, width > 1 or self.by_rule or bool(tree.shares), step, walked == 0)
+            walked += 1
+            for column in range(width):
+                sums[fed + column].append(walk.score(column))
+            if self.by_rule:
+                self.rule_ids.append(walk.rule_id())
+        return [Compound(self.added(terms or [dialect.number(0.0)])) for terms in sums]
+
+    def lone_sum(self, column: int) -> str:
+        """One sum straight from walks of its own, for lists that all add to every sum."""
+        return Compound(
+            self.added([Walk(self, place, False).score(column) for place in range(len(self.trees))])
+        )
+
+    def added(self, terms: Sequence[str]) -> str:
+        zero = self.predicates.dialect.zero_when_large
+        return "\n+ ".join([*terms, zero] if zero else terms)
+
+
+def _as_written(rules: RuleSet) -> list[Tree]:
+    """A short list of overlapping rules as one WHEN each: lowering would repeat some, which reads badly."""
+    listed = rules.lists[0].rules
+    plain = all(rule.conditions and not isinstance(rule.outcome, Block) for rule in listed[:-1])
+    if not plain or rules.blend or not len(listed) == rules.size.rules <= _LONGEST_PLAIN_LIST:
+        return []
+    if sum(leaf is not None for leaf in lower(rules)[0].leaves) <= len(listed):
+        return []
+    tree = Tree()
+    node = tree.add()
+    for rule in listed[:-1]:
+        tree.tests[node] = rule.conditions
+        tree.set_leaf(tree.add(node, True), rule)
+        node = tree.add(node, False)
+    tree.set_leaf(node, listed[-1])
+    return [tree]

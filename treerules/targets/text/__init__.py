@@ -1,0 +1,1 @@
+"""RuleSet to a rule file."""

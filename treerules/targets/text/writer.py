@@ -1,0 +1,164 @@
+"""RuleSet to the text of a rule file."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any
+
+from rich.cells import cell_len
+
+from treerules.language.literals import write_entries, write_name, write_support, write_value
+from treerules.language.phrases import write_conditions
+from treerules.model.bounds import number_text
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature
+from treerules.util.allocation import bulk_allocation
+from treerules.util.templates import render
+
+_CONDITIONS_WIDTH = 72
+_DEEPEST_INDENT = 40  # so that a file's size stays linear in its depth
+
+
+def write_text(rules: RuleSet) -> str:
+    with bulk_allocation():
+        return _Writer(rules).text()
+
+
+def rules_hash(rules: RuleSet) -> str:
+    """The SHA-256 of the rule file as it was read, or else as it would be saved."""
+
+    def make() -> str:
+        text = rules.source.text if rules.source else write_text(rules)
+        return sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+    return rules.derived("hash", make)
+
+
+class _Writer:
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        self.labels = [write_value(label) for label in rules.classes]
+        self.positions: dict[Any, int] = {label: place for place, label in enumerate(rules.classes)}
+
+    def text(self) -> str:
+        rules, labels = self.rules, self.labels
+        as_trees = len(rules.lists) > 1 or bool(rules.tree_class)
+        scored = rules.combine is not Combine.FIRST
+        return render(
+            "rules.j2",
+            version=rules.format_version,
+            notes=map(write_value, rules.notes),
+            target=None if rules.target.name is None else write_name(rules.target.name),
+            classes=labels,
+            features=map(_declaration, rules.features),
+            combine=rules.combine if scored else None,
+            base=self._scores(rules.base) if rules.base else None,
+            link=rules.link if rules.link is not Link.IDENTITY or rules.scale != 1 else None,
+            scale=number_text(rules.scale) if rules.scale != 1 else None,
+            ties=[labels[place] for place in rules.tie_order] if scored else [],
+            blend=rules.blend,
+            as_trees=as_trees,
+            lists=[
+                (
+                    labels[rules.tree_class[place]] if rules.tree_class else None,
+                    "\n".join(self._lines(block, as_trees)),
+                )
+                for place, block in enumerate(rules.lists)
+            ],
+        )
+
+    def _lines(self, block: Block, indented: bool) -> Iterator[str]:
+        flat = not indented and block.is_flat
+        return self._aligned(block) if flat else self._nested(block, int(indented))
+
+    def _aligned(self, block: Block) -> Iterator[str]:
+        """A flat list, with its outcomes and its figures each in a column."""
+        id_width = max(len(str(rule.id)) for rule in block.rules)
+        heads = [self._wrapped(rule) for rule in block.rules]
+        outcomes = [self._outcome(rule) for rule in block.rules]
+        head_width = max(
+            (width for head in heads if (width := _width(head[-1])) <= _CONDITIONS_WIDTH), default=0
+        )
+        outcome_width = max(map(_width, outcomes))
+        for rule, head, outcome in zip(block.rules, heads, outcomes, strict=True):
+            verb = "then" if rule.conditions else "    "
+            head[-1] = f"{_padded(head[-1], head_width)}  {verb} {_padded(outcome, outcome_width)}"
+            if len(block.rules) == 1:
+                head[-1] = f"else{self._share(rule)} {outcome}"
+            head[-1] = f"{head[-1]}  {self._support(rule)}".rstrip()
+            yield f"{rule.id:>{id_width}}: {head[0]}"
+            yield from (f"{'':{id_width}}  {line}" for line in head[1:])
+
+    def _wrapped(self, rule: Rule) -> list[str]:
+        parts = write_conditions(rule.conditions, self.rules.schema)
+        lines = [f"if {parts[0]}" if parts else "else"]
+        for part in parts[1:]:
+            if _width(lines[-1]) + _width(part) + len(" and ") <= _CONDITIONS_WIDTH:
+                lines[-1] += f" and {part}"
+            else:
+                lines.append(f"   and {part}")
+        lines[-1] += self._share(rule)
+        return lines
+
+    def _nested(self, block: Block, margin: int) -> Iterator[str]:
+        def indent(depth: int) -> str:
+            return "  " * min(margin + depth, _DEEPEST_INDENT)
+
+        open_blocks = 0
+        for depth, rule in block.walk():
+            while open_blocks > depth:
+                open_blocks -= 1
+                yield indent(open_blocks) + "}"
+            if rule.conditions:
+                head = f"if {' and '.join(write_conditions(rule.conditions, self.rules.schema))}"
+                head = f"{head}{self._share(rule)} then"
+            else:
+                head = f"else{self._share(rule)}"
+            if isinstance(rule.outcome, Block):
+                open_blocks += 1
+                yield f"{indent(depth)}{head} {{"
+            else:
+                answer = f"{self._outcome(rule)}  {self._support(rule)}".rstrip()
+                yield f"{indent(depth)}{rule.id}: {head} {answer}"
+        for depth in reversed(range(open_blocks)):
+            yield indent(depth) + "}"
+
+    def _share(self, rule: Rule) -> str:
+        return "" if rule.share is None else f" share {number_text(rule.share)}"
+
+    def _outcome(self, rule: Rule) -> str:
+        assert not isinstance(rule.outcome, Block)
+        return self._scores(rule.outcome) if isinstance(rule.outcome, tuple) else write_value(rule.outcome)
+
+    def _scores(self, scores: tuple[float, ...]) -> str:
+        if len(scores) == len(self.labels):
+            return f"({write_entries(self.labels, scores)})"
+        return write_value(scores[0])
+
+    def _support(self, rule: Rule) -> str:
+        if rule.support is None:
+            return ""
+        return write_support(
+            rule.support, self.labels, self.positions[rule.outcome] if self.rules.has_labels else None
+        )
+
+
+def _declaration(feature: Feature) -> str:
+    text = f"{write_name(feature.name)}: {feature.kind}"
+    if feature.levels is not None:
+        text += f" {{{', '.join(map(write_value, feature.levels))}}}"
+    pairs = feature.spellings.items()
+    spellings = (
+        f"{write_value(cell)} as {'missing' if meant is None else write_value(meant)}"
+        for cell, meant in pairs
+    )
+    return f"{text} reading {', '.join(spellings)}" if pairs else text
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
