@@ -1,6 +1,7 @@
 """The evaluator: what a RuleSet answers on a table whose columns fit its features."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ class Inputs(NamedTuple):
     rows: int
     arrays: Any
     """What the addresses point into, kept alive."""
+    scratch: tuple[Any, ...] = ()
+    """Space for the walk, if one thread has these rows to itself."""
 
 
 class Outputs:
@@ -75,9 +78,7 @@ class Outputs:
         if self._leaves is None:
             model = self.model
             leaves = np.empty((self._inputs.rows, len(model.offsets)), np.int32)
-            _in_parts(
-                model, len(leaves), lambda start, end: _walk(model, self._inputs, start, end, leaves=leaves)
-            )
+            _in_parts(model, len(leaves), partial(_walk, model, self._inputs, leaves=leaves))
             self._leaves = leaves
         return self._leaves
 
@@ -136,18 +137,15 @@ def table_inputs(rules: RuleSet, table: Table) -> Inputs:
 
 
 def _sums(model: Program, inputs: Inputs) -> Floats:
-    sums, values = model.base.repeat(inputs.rows, axis=0), model.leaf_scores
-    sweep = None
+    sums, values, sweep = model.base.repeat(inputs.rows, axis=0), model.leaf_scores, None
     if inputs.rows >= _ROWS_WORTH_A_SWEEP and len(model.offsets) > 1:
         sweep = model.rules.derived("sweep", lambda: sweep_for(model))
-    if sweep:
-        _in_parts(
-            model,
-            inputs.rows,
-            lambda start, end: run_sweep(sweep, inputs.addresses, start, end, values, sums),
-        )
+    if inputs.rows == 1:
+        _walk(model, inputs, 0, 1, values, sums)
+    elif sweep:
+        _in_parts(model, inputs.rows, partial(run_sweep, sweep, inputs.addresses, values=values, sums=sums))
     else:
-        _in_parts(model, inputs.rows, lambda start, end: _walk(model, inputs, start, end, values, sums))
+        _in_parts(model, inputs.rows, partial(_walk, model, inputs, values=values, sums=sums))
     return sums
 
 
@@ -171,10 +169,12 @@ def _walk(
     leaves: NDArray[np.int32] = _NO_LEAVES,
     mixed: Floats = _NO_NUMBERS,
 ) -> int:
+    block, lanes, trail = inputs.scratch or scratch_space(model, end - start)
     steps, columns = model.steps, inputs.addresses
-    block = np.zeros((2 * len(columns) + 1) * min(BLOCK_ROWS, 1 << (end - start - 1).bit_length()))
-    lanes, trail = (
-        np.empty((3, BLOCK_ROWS), np.uint32),
-        np.empty((len(steps.forks) // 2 + 1, 2 + values.shape[1])),
-    )
     return walk(steps, columns, start, end, values, model.offsets, sums, leaves, mixed, block, lanes, trail)
+
+
+def scratch_space(model: Program, rows: int) -> tuple[Any, ...]:
+    slots, depths = 2 * len(model.rules.used_features) + 1, len(model.steps.forks) // 2 + 1
+    block = np.zeros(slots * min(BLOCK_ROWS, 1 << (rows - 1).bit_length()))
+    return block, np.empty((3, BLOCK_ROWS), np.uint32), np.empty((depths, 2 + model.plan.width))

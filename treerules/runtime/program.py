@@ -31,14 +31,14 @@ STOP = 0
 _SEVERAL_STEPS = -1
 _LONGEST_RUN = 6  # of tests on one feature, before one search takes their place
 
+STEP = np.dtype([("threshold", "f8"), ("slot", "u4"), ("children", "u4", 2), ("stop", "i4")], align=True)
+"""One record, so that a step costs one cache miss. `children` are where to go on failing and on passing.
+A stop leads to itself, and `stop` is the index of its leaf, or for a fork -1 minus the index of the fork."""
+
 
 class Steps(NamedTuple):
-    slots: NDArray[np.uint32]
-    thresholds: Floats
-    children: NDArray[np.uint32]
-    """Two per step: where to go on failing, then on passing. A stop leads to itself."""
-    stops: NDArray[np.int32]
-    """At a stop, the index of its leaf, or for a fork -1 minus the index of the fork."""
+    table: NDArray[Any]
+    """Of `STEP` records."""
     roots: NDArray[np.uint32]
     forks: NDArray[np.uint32]
     """For each blending node, the first steps of `yes` and `no`."""
@@ -125,7 +125,7 @@ class _Builder:
         }
         self.entries = np.arange(len(self.tests))
         """The first step of each node."""
-        self.added: list[tuple[int, float, int, int, int]] = []
+        self.added: list[tuple[float, int, tuple[int, int], int]] = []
         self.nodes: list[int] = []
         self.forks: list[int] = []
         self.fork_weights: list[float] = []
@@ -151,12 +151,11 @@ class _Builder:
             self.nodes += [node] * (len(self.added) - len(self.nodes))
         sides = np.where(yes_passes, [self.no, self.yes], [self.yes, self.no])
         children = np.where(slots > STOP, self.entries[sides], np.arange(len(slots))).T
-        added = np.array(self.added).reshape(-1, 5)
+        found = np.empty(len(slots), STEP)
+        found["threshold"], found["slot"] = thresholds, slots.clip(STOP)
+        found["children"], found["stop"] = children, self.stops
         return Steps(
-            np.append(slots.clip(STOP), added[:, 0]).astype(np.uint32),
-            np.append(thresholds, added[:, 1]),
-            np.append(children, added[:, 2:4]).astype(np.uint32),
-            np.append(self.stops, added[:, 4]).astype(np.int32),
+            np.append(found, np.array(self.added, STEP)),
             self.entries[self.first_nodes[:-1]].astype(np.uint32),
             np.array(self.forks, np.uint32),
             np.array(self.fork_weights, np.float64),
@@ -262,7 +261,7 @@ class _Builder:
         return self._add(self.slot_of[feature], -math.inf, missing, present)
 
     def _add(self, slot: int, threshold: float, failed: int, passed: int, stop: int = 0) -> int:
-        self.added.append((slot, threshold, failed, passed, stop))
+        self.added.append((threshold, slot, (failed, passed), stop))
         return len(self.tests) + len(self.added) - 1
 
 

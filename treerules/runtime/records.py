@@ -12,7 +12,7 @@ import numpy as np
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.runtime.loading import addresses
-from treerules.runtime.predict import Inputs
+from treerules.runtime.predict import Inputs, scratch_space
 from treerules.runtime.program import program
 
 _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}
@@ -31,7 +31,7 @@ class RecordReader(threading.local):
         self.flags = [index for index, f in enumerate(features) if f.kind is Kind.BOOLEAN]
         row = np.empty((len(features) + 1, 1))
         self.store = partial(struct.Struct(f"{len(row)}d").pack_into, row.data, 0)
-        self.inputs = Inputs(addresses(list(row[:-1]), 1), 1, row)
+        self.inputs = Inputs(addresses(list(row[:-1]), 1), 1, row, scratch_space(program(rules), 1))
 
     def read(self, record: dict[Any, Any]) -> Inputs | None:
         """None unless every value is plainly of its feature's type; the table reader deals with the rest."""

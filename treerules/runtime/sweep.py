@@ -40,15 +40,15 @@ class Sweep(NamedTuple):
 
 def sweep_for(model: Program) -> Sweep | None:
     """None if the model cannot be swept, or if walking it would be faster."""
-    steps, leaf_counts = model.steps, np.diff(model.first_leaves)
-    live = np.flatnonzero(steps.slots)
+    steps, table, leaf_counts = model.steps, model.steps.table, np.diff(model.first_leaves)
+    live = np.flatnonzero(table["slot"])
     walking = _WALK_STEP * np.log2(leaf_counts).sum()
     if len(steps.forks) or leaf_counts.max() > _BYTE or not 0 < _SWEEP_STEP * len(live) < walking:
         return None
     tree_of = np.searchsorted(model.first_nodes, model.nodes, "right") - 1
     live = live[np.lexsort((-model.nodes[live], tree_of[live]))]
-    features, negated = np.divmod(steps.slots[live].astype(np.int64) - 1, 2)
-    limits = np.where(negated, np.nextafter(-steps.thresholds[live], np.inf), steps.thresholds[live])
+    features, negated = np.divmod(table["slot"][live].astype(np.int64) - 1, 2)
+    limits = np.where(negated, np.nextafter(-table["threshold"][live], np.inf), table["threshold"][live])
     tables, ranks = [], np.empty(len(live), np.int64)
     ends = np.bincount(features, minlength=len(model.rules.used_features)).cumsum()
     for own in np.split(np.argsort(features, kind="stable"), ends[:-1]):
@@ -63,9 +63,9 @@ def sweep_for(model: Program) -> Sweep | None:
         return None
     first_ranks = np.searchsorted(keys >> 32, np.arange(len(tables) + 1))
     first_steps = np.searchsorted(tree_of[live], np.arange(len(steps.roots) + 1))
-    rows = steps.stops - model.first_leaves[tree_of]
+    rows = table["stop"] - model.first_leaves[tree_of]
     rows[live] = _BYTE + len(keys) + np.arange(len(live)) - first_steps[tree_of[live]]
-    above, below = (rows[steps.children[2 * live + side]] for side in (1 - negated, negated))
+    above, below = (rows[table["children"][live, side]] for side in (1 - negated, negated))
     return Sweep(
         np.concatenate(tables),
         np.column_stack([sizes.cumsum() - sizes, depths, first_ranks[:-1], first_ranks[1:]]),

@@ -13,8 +13,8 @@ _TWO = np.uint64(2)
 
 @step
 def _advance(steps: Steps, block: Any, stride: Any, row: Any, at: Any) -> Any:
-    passed = block[steps.slots[at] * stride + row] >= steps.thresholds[at]
-    return steps.children[_TWO * at + np.uint64(passed)]
+    test = steps.table[at]
+    return test.children[np.uint64(block[test.slot * stride + row] >= test.threshold)]
 
 
 @step
@@ -35,7 +35,7 @@ def _descend(steps: Steps, block: Any, stride: Any, roots: Any, count: int, scra
             row = pairs[lane] & row_bits
             at = _advance(steps, block, stride, row, _advance(steps, block, stride, row, places[lane]))
             places[lane] = at
-            moving += np.uint64(steps.slots[at] != STOP)
+            moving += np.uint64(steps.table[at].slot != STOP)
         if 4 * moving < 3 * walking:
             for lane in range(walking):
                 reached[pairs[lane]] = places[lane]
@@ -43,7 +43,7 @@ def _descend(steps: Steps, block: Any, stride: Any, roots: Any, count: int, scra
             for lane in range(walking if moving else moving):
                 at = places[lane]
                 pairs[kept], places[kept] = pairs[lane], at
-                kept += np.uint64(steps.slots[at] != STOP)
+                kept += np.uint64(steps.table[at].slot != STOP)
             walking = kept
 
 
@@ -59,9 +59,9 @@ def _blend(
     depth, width = 0, values.shape[1]
     trail[0, 1] = 1.0
     while True:
-        while steps.slots[at] != STOP:
+        while steps.table[at].slot != STOP:
             at = _advance(steps, block, stride, row, at)
-        stop = steps.stops[at]
+        stop = steps.table[at].stop
         if stop < 0:
             side = 2 * (-1 - stop)
         else:
@@ -125,9 +125,9 @@ def walk(
             reached, totals = lanes[0, within * span :], sums[start:, offsets[tree] :]
             if len(leaves):
                 for index in range(count):
-                    leaves[start + index, tree] = max(steps.stops[reached[index]], -1)
+                    leaves[start + index, tree] = max(steps.table[reached[index]].stop, -1)
             for row in range(np.uint64(count if len(sums) or len(mixed) else 0)):
-                stop = steps.stops[reached[row]]
+                stop = steps.table[reached[row]].stop
                 if stop < 0:
                     before = used
                     used = _blend(steps, block, stride, row, reached[row], values, trail, mixed, used)

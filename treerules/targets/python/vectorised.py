@@ -18,6 +18,10 @@ def write_vectorised(rules: RuleSet) -> str:
     model = program(rules)
     steps, codes = model.steps, model.codes
     arrays = {**steps._asdict(), "ids": model.leaf_ids, "scores": model.leaf_scores, "feeds": model.offsets}
+    table = arrays.pop("table")
+    arrays.update(
+        slots=table["slot"], thresholds=table["threshold"], children=table["children"], stops=table["stop"]
+    )
     if model.plan.prediction is None:
         arrays["labels"] = model.leaf_classes
     return render_module(
@@ -38,8 +42,8 @@ def write_vectorised(rules: RuleSet) -> str:
 def _stride(steps: Steps) -> int:
     """The steps of the longest walk, up to a limit, and at least one."""
     stride, reached = 0, steps.roots
-    while stride < _LONGEST_STRIDE and steps.slots[reached].any():
-        stride, reached = stride + 1, np.unique(steps.children.reshape(-1, 2)[reached])
+    while stride < _LONGEST_STRIDE and steps.table["slot"][reached].any():
+        stride, reached = stride + 1, np.unique(steps.table["children"][reached])
     return max(stride, 1)
 
 
