@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 from treerules.util.arguments import checked
 
 
-class Target(NamedTuple):
+class ExportTarget(NamedTuple):
     module: str
     """It has a function `to_<name>` of a RuleSet, which becomes `treerules.to_<name>` and `--to <name>`."""
     extensions: tuple[str, ...]
 
 
 TARGETS = {
-    "text": Target("targets.text.export", (".rules", ".txt")),
-    "sql": Target("targets.sql.export", (".sql",)),
-    "python": Target("targets.python.export", (".py",)),
-    "dot": Target("targets.graphviz.export", (".dot", ".gv")),
-    "svg": Target("targets.graphviz.export", (".svg",)),
-    "png": Target("targets.graphviz.export", (".png",)),
-    "markdown": Target("audit.report.export", (".md",)),
-    "html": Target("audit.report.export", (".html", ".htm")),
+    "text": ExportTarget("targets.text.export", (".rules", ".txt")),
+    "sql": ExportTarget("targets.sql.export", (".sql",)),
+    "python": ExportTarget("targets.python.export", (".py",)),
+    "dot": ExportTarget("targets.graphviz.export", (".dot", ".gv")),
+    "svg": ExportTarget("targets.graphviz.export", (".svg",)),
+    "png": ExportTarget("targets.graphviz.export", (".png",)),
+    "markdown": ExportTarget("audit.report.export", (".md",)),
+    "html": ExportTarget("audit.report.export", (".html", ".htm")),
 }
 _TAKING_MODELS = {
     **{f"to_{name}": target.module for name, target in TARGETS.items()},

@@ -70,10 +70,12 @@ class Outline(NamedTuple):
         return list(dict.fromkeys(next(simple_parts([test])).feature for test in conditions))
 
 
-def outline(rules: RuleSet, place: int = 0) -> Outline:
+def outline(rules: RuleSet, tree_index: int = 0) -> Outline:
     """The outline of one of the lists."""
     with bulk_allocation():
-        return rules.derived(f"outline {place}", lambda: _outline(rules.lists[place], len(rules.lists) > 1))
+        return rules.derived(
+            f"outline {tree_index}", lambda: _outline(rules.lists[tree_index], len(rules.lists) > 1)
+        )
 
 
 def _outline(block: Block, in_ensemble: bool) -> Outline:
@@ -100,8 +102,8 @@ def _outline(block: Block, in_ensemble: bool) -> Outline:
         rules = opener.outcome.rules
         total = sum(rule.share or 0 for rule in rules)
         rest: tuple[Condition, ...] = ()  # what the parent's branches so far have left
-        for place, run in enumerate(_runs(rules[:-1], is_list)):
-            node = branch(node, rest, None) if place else node
+        for index, run in enumerate(_runs(rules[:-1], is_list)):
+            node = branch(node, rest, None) if index else node
             taken = [run[0].conditions]
             rest = (taken[0][0].negated(),) if len(taken[0]) == 1 and not is_list else ()
             if len(run) > 1:

@@ -93,16 +93,16 @@ def read_amount(text: str) -> float:
 
 
 def class_position(text: str, positions: Mapping[str, int]) -> int:
-    """The place of a label among the classes, which `positions` holds in their written form."""
-    place = positions.get(text)
-    if place is None:
-        place = positions.get(write_value(read_value(text)))
-    if place is None:
+    """The index of a label among the classes, which `positions` holds in their written form."""
+    index = positions.get(text)
+    if index is None:
+        index = positions.get(write_value(read_value(text)))
+    if index is None:
         raise RuleError(
             f"{text} is not one of the classes. Correct it, or add it to the `target` line."
             + suggestion(text, positions)
         )
-    return place
+    return index
 
 
 def read_entries(text: str, positions: Mapping[str, int]) -> tuple[float, ...]:
@@ -113,11 +113,11 @@ def read_entries(text: str, positions: Mapping[str, int]) -> tuple[float, ...]:
         entry = _ENTRY.match(text, start)
         if entry is None:
             raise RuleError('Write a figure for each class like this: "yes"=3, "no"=1.')
-        place = class_position(entry[1], positions)
-        if place in seen:
+        index = class_position(entry[1], positions)
+        if index in seen:
             raise RuleError(f"{entry[1]} has two figures here: keep one.")
-        seen.add(place)
-        numbers[place] = read_finite(entry[2])
+        seen.add(index)
+        numbers[index] = read_finite(entry[2])
         start = entry.end()
     return tuple(numbers)
 

@@ -101,7 +101,7 @@ class BoxSpace(Space):
             if atom <= len(named):
                 return named[atom - 1]
             others = (*(feature.levels or ()), _UNSEEN, _UNSEEN + "." * max(map(len, named), default=0))
-            return next(level for level in others if level not in self._places[name])
+            return next(level for level in others if level not in self._indices[name])
         low, high = self.stretch(name, atom)
         if feature.kind is Kind.BOOLEAN:
             return not low <= 0 <= high

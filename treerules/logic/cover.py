@@ -72,10 +72,10 @@ class Cover:
             self.boxes += space.impossible(name)
             self._impossible[name] = (1 << len(self.boxes)) - (1 << first)
         masks: dict[str, dict[int, int]] = {}
-        for place, box in enumerate(self.boxes):
+        for index, box in enumerate(self.boxes):
             for name, mask in box.items():
                 known = masks.setdefault(name, {})
-                known[mask] = known.get(mask, 0) | 1 << place
+                known[mask] = known.get(mask, 0) | 1 << index
         everything = (1 << len(self.boxes)) - 1
         self.axes = {name: _Axis(known, everything) for name, known in masks.items()}
 
@@ -119,7 +119,7 @@ class Cover:
             for name, open_here in sorted(open_sides.items()):
                 if slices := open_here & ~twice:
                     self.work -= slices.bit_count() // _SLICES_PER_STEP
-                    taken = reduce(or_, [boxes[place][name] for place in atoms(slices)])
+                    taken = reduce(or_, [boxes[index][name] for index in atoms(slices)])
                     region[name] = region.get(name, full[name]) & ~taken
                     if not region[name]:
                         return None
@@ -171,10 +171,10 @@ class Cover:
             found = self.tightened(region, avoid)
             if found is None:
                 return
-            region, place = found[0], first.bit_length() - 1
-            part = overlap(region, self.boxes[place])
+            region, index = found[0], first.bit_length() - 1
+            part = overlap(region, self.boxes[index])
             if all(part.values()):
-                yield place, part, avoid
+                yield index, part, avoid
             wanted ^= first
 
     def find_first_match(self, region: Box, avoid: int, listed: int, wanted: int) -> Box | None:

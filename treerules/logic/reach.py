@@ -44,7 +44,7 @@ class Reach:
         self.boxes = [self.space.box(rule.conditions) for _, rule in self.walk]
         self.certain = True
         """False once a rule has been taken as reached for lack of a proof either way."""
-        self._wide = [place for place, box in enumerate(self.boxes) if len(box) > 1 and all(box.values())]
+        self._wide = [index for index, box in enumerate(self.boxes) if len(box) > 1 and all(box.values())]
         self._searches = search and len(self.space.surrogates) <= RULES_AT_ONCE
         self._work = _WORK_IN_RESERVE
         self._cover: Cover | None = None
@@ -88,7 +88,7 @@ class Reach:
             return True
         if self._cover is None:
             wide = self._wide[self._first : self._first + RULES_AT_ONCE]
-            self._cover = Cover(self.space, [self.boxes[place] for place in wide])
+            self._cover = Cover(self.space, [self.boxes[index] for index in wide])
         self._work += _WORK_PER_RULE
         granted = self._cover.work = min(self._work, _WORK_FOR_ONE_RULE)
         try:

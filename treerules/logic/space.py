@@ -28,20 +28,20 @@ class Space:
         self.cuts = {name: sorted(cuts[name]) for name in sorted(cuts)}
         self.levels = {name: sorted(levels[name]) for name in sorted(levels)}
         marked: dict[str, Sequence[float | str]] = {**self.cuts, **self.levels}
-        self._places = {name: {mark: i for i, mark in enumerate(marks)} for name, marks in marked.items()}
-        self.full: Box = {name: (4 << len(marks)) - 1 for name, marks in self._places.items()}
+        self._indices = {name: {mark: i for i, mark in enumerate(marks)} for name, marks in marked.items()}
+        self.full: Box = {name: (4 << len(marks)) - 1 for name, marks in self._indices.items()}
         self._masks: dict[Simple, int] = {}
 
     def mask(self, test: Simple) -> int:
         mask = self._masks.get(test)
         if mask is None:
-            places, present = self._places[test.feature], self.full[test.feature] & ~MISSING
+            indices, present = self._indices[test.feature], self.full[test.feature] & ~MISSING
             if isinstance(test, Ranges):
                 mask = present if test.starts else 0
                 for cut in test.cuts:
-                    mask ^= present & -(4 << places[cut])
+                    mask ^= present & -(4 << indices[cut])
             else:
-                mask = sum(2 << places[value] for value in test.values) ^ (present if test.excluded else 0)
+                mask = sum(2 << indices[value] for value in test.values) ^ (present if test.excluded else 0)
             mask = self._masks[test] = mask | test.missing
         return mask
 

@@ -183,10 +183,10 @@ def is_always(condition: Condition) -> bool:
 def narrowed(conditions: tuple[Condition, ...], extra: Condition) -> tuple[Condition, ...] | None:
     """A conjunction with one more condition, merged with the one on its feature; None if nothing passes."""
     if not isinstance(extra, Surrogates):
-        for place, known in enumerate(conditions):
+        for index, known in enumerate(conditions):
             if not isinstance(known, Surrogates) and known.feature == extra.feature:
                 merged = both(known, extra)
-                return None if is_never(merged) else (*conditions[:place], merged, *conditions[place + 1 :])
+                return None if is_never(merged) else (*conditions[:index], merged, *conditions[index + 1 :])
     if is_never(extra):
         return None
     return conditions if is_always(extra) else (*conditions, extra)

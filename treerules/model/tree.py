@@ -116,7 +116,7 @@ def flat_rules(tree: Tree) -> Block:
         for condition in test:
             path = None if path is None else narrowed(path, condition)
         pending.append((tree.yes[node], path))
-    last = next((place for place, rule in enumerate(rules) if not rule.conditions), len(rules) - 1)
+    last = next((index for index, rule in enumerate(rules) if not rule.conditions), len(rules) - 1)
     return Block([*rules[:last], rules[last]._replace(conditions=())])
 
 

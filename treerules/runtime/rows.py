@@ -16,9 +16,9 @@ from treerules.tables.reading import chunks_for, read_for
 from treerules.util.errors import OptionError
 
 
-def rules_reached(rules: RuleSet, row: Table, place: int) -> list[int | None]:
+def rules_reached(rules: RuleSet, row: Table, tree_index: int) -> list[int | None]:
     """The ids of the rules that one row reaches in a list."""
-    found = next(found for found in visits(rules, row) if found.tree == place)
+    found = next(found for found in visits(rules, row) if found.tree == tree_index)
     return program(rules).leaf_ids[found.leaves].tolist()
 
 

@@ -23,26 +23,26 @@ def _descend(steps: Steps, block: Any, stride: Any, roots: Any, count: int, scra
 
     Lanes that have stopped step in place until enough of them have to make sifting them out pay.
     """
-    reached, pairs, places = scratch[0], scratch[1], scratch[2]
+    reached, pairs, current = scratch[0], scratch[1], scratch[2]
     walking, row_bits = np.uint64(0), stride - np.uint64(1)
     for tree in range(np.uint64(len(roots))):
         for row in range(np.uint64(count)):
-            pairs[walking + row], places[walking + row] = tree * stride + row, roots[tree]
+            pairs[walking + row], current[walking + row] = tree * stride + row, roots[tree]
         walking += np.uint64(count)
     while walking:
         moving = np.uint64(0)
         for lane in range(walking):
             row = pairs[lane] & row_bits
-            at = _advance(steps, block, stride, row, _advance(steps, block, stride, row, places[lane]))
-            places[lane] = at
+            at = _advance(steps, block, stride, row, _advance(steps, block, stride, row, current[lane]))
+            current[lane] = at
             moving += np.uint64(steps.table[at].slot != STOP)
         if 4 * moving < 3 * walking:
             for lane in range(walking):
-                reached[pairs[lane]] = places[lane]
+                reached[pairs[lane]] = current[lane]
             kept = np.uint64(0)
             for lane in range(walking if moving else moving):
-                at = places[lane]
-                pairs[kept], places[kept] = pairs[lane], at
+                at = current[lane]
+                pairs[kept], current[kept] = pairs[lane], at
                 kept += np.uint64(steps.table[at].slot != STOP)
             walking = kept
 

@@ -70,18 +70,18 @@ def _picture(
         raise OptionError(f"The depth cannot be {max_depth}: use 0 or more.")
     if tree is not None and not 1 <= tree <= len(model.lists):
         raise OptionError(f"There is no tree {tree}: choose from 1 to {len(model.lists):,}.")
-    place, highlight = (tree or 1) - 1, None
+    tree_index, highlight = (tree or 1) - 1, None
     if row is not None:
         from treerules.runtime.rows import one_row, rules_reached
 
         table = one_row(model, data, row)
         title = "the given row" if hasattr(row, "keys") else f"row {row:,}"
-        highlight = Highlight(title, table.row(0), list(rules_reached(model, table, place)))
+        highlight = Highlight(title, table.row(0), list(rules_reached(model, table, tree_index)))
     elif data is not None:
         from treerules.runtime.counting import counted_on
 
         model = counted_on(model, data, target)
-    picture = Picture(model, place, max_depth, highlight, sha256)
+    picture = Picture(model, tree_index, max_depth, highlight, sha256)
     if picture.folded and max_depth is None:
         log.info(f"To fit a page, the picture folds {picture.folded:,} rules away. --max-depth changes that.")
     return picture

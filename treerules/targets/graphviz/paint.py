@@ -33,11 +33,11 @@ def tint(colour: str, part: float) -> str:
     )
 
 
-def painter(rules: RuleSet, place: int, sizes: Sequence[Totals]) -> "Classes | Values":
+def painter(rules: RuleSet, tree_index: int, sizes: Sequence[Totals]) -> "Classes | Values":
     averaged = rules.combine is Combine.MEAN and rules.link is Link.IDENTITY and not rules.tree_class
     if rules.has_labels or (averaged and rules.score_count > 1):
         return Classes(rules)
-    return Values(rules, place, [value for size in sizes for value in size.answer])
+    return Values(rules, tree_index, [value for size in sizes for value in size.answer])
 
 
 class Classes:
@@ -75,8 +75,8 @@ class Classes:
 class Values:
     """A gauge from the lowest value to the highest, or for scores that add up, from zero."""
 
-    def __init__(self, rules: RuleSet, place: int, values: list[float]) -> None:
-        self.rules, self.place = rules, place
+    def __init__(self, rules: RuleSet, tree_index: int, values: list[float]) -> None:
+        self.rules, self.tree_index = rules, tree_index
         self.signed = rules.combine is Combine.SUM
         self.low, self.high = min(values), max(values)
 
@@ -85,7 +85,7 @@ class Values:
         if not self.signed:
             return [(self._shade(0), f"lowest, {figure(self.low)}"), (BLUE, f"highest, {figure(self.high)}")]
         if rules.tree_class:
-            name = plain(rules.classes[rules.tree_class[self.place]])
+            name = plain(rules.classes[rules.tree_class[self.tree_index]])
             return [(ORANGE, f"against {name}"), (BLUE, f"towards {name}")]
         if rules.is_classifier and rules.score_count == 1:
             return [(PALETTE[i], f"towards {plain(label)}") for i, label in enumerate(rules.classes)]

@@ -70,12 +70,12 @@ class Edge(NamedTuple):
 
 class Picture:
     def __init__(
-        self, rules: RuleSet, place: int, max_depth: int | None, row: Highlight | None, sha256: str = ""
+        self, rules: RuleSet, tree_index: int, max_depth: int | None, row: Highlight | None, sha256: str = ""
     ) -> None:
-        self.rules, self.place, self.row, self.sha256 = rules, place, row, sha256
-        self.shape = shape = outline(rules, place)
+        self.rules, self.tree_index, self.row, self.sha256 = rules, tree_index, row, sha256
+        self.shape = shape = outline(rules, tree_index)
         self.sizes = node_totals(shape, partial(shown_answer, rules), unknown_mass=0.0)
-        self.paint = painter(rules, place, self.sizes)
+        self.paint = painter(rules, tree_index, self.sizes)
         self.path = {
             node for rule in (row.rule_ids if row else ()) for node in shape.trail(shape.by_id[rule])
         }
@@ -116,7 +116,7 @@ class Picture:
     def _captions(self) -> list[str]:
         trees, count = len(self.rules.lists), counted(self.sizes[0].rules, "rule")
         facts = [
-            f"tree {self.place + 1:,} of {trees:,}" if trees > 1 else "",
+            f"tree {self.tree_index + 1:,} of {trees:,}" if trees > 1 else "",
             f"{count}, {self.folded:,} of them folded" if self.folded else count,
             "the first that holds decides" if self.shape.is_list else "",
             "" if self.sizes[0].rows is None else counted(self.sizes[0].rows, "row"),
@@ -125,7 +125,7 @@ class Picture:
         captions = [" · ".join(filter(None, facts))]
         if self.shape.is_list:
             captions.append("A missing value fails a condition, unless that says “or missing”.")
-        if self.rules.lists[self.place].blends:
+        if self.rules.lists[self.tree_index].blends:
             captions.append("A missing value follows every branch, in the shares shown.")
         return captions
 

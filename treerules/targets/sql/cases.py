@@ -18,7 +18,7 @@ _BLENDED = -1
 _READABLE_NODES = 127
 
 
-class Layout(NamedTuple):
+class CaseLayout(NamedTuple):
     depth: int
     """How many CASEs may nest."""
     one_line: bool = False
@@ -35,7 +35,11 @@ class _Branch(NamedTuple):
 
 
 def write_case(
-    tree: Tree, answer: Callable[[Rule], str], predicates: Predicates, layout: Layout, blended: str = "NULL"
+    tree: Tree,
+    answer: Callable[[Rule], str],
+    predicates: Predicates,
+    layout: CaseLayout,
+    blended: str = "NULL",
 ) -> str:
     """The `answer` for the rule that a row reaches, or `blended` if it reaches several."""
     return _CaseWriter(tree, answer, predicates, blended).write(layout)
@@ -63,7 +67,7 @@ class _CaseWriter:
                 shallow, deep = sorted((self.depths[yes], self.depths[no]))
                 self.depths[node] = max(shallow + 1, deep)
 
-    def write(self, layout: Layout) -> str:
+    def write(self, layout: CaseLayout) -> str:
         if 0 in self.answers:
             return self.answers[0]
         lines = ["CASE"]

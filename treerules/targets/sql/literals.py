@@ -86,8 +86,8 @@ def _marked(text: str) -> list[tuple[bool, str]]:
     """Each character, and whether an editor, a client or a templating tool might change it."""
     braces = {match.start() for match in TEMPLATE_BRACE.finditer(text)}
     return [
-        (place in braces or (not letter.isprintable() and ord(letter) <= 0xFFFF), letter)
-        for place, letter in enumerate(text)
+        (index in braces or (not letter.isprintable() and ord(letter) <= 0xFFFF), letter)
+        for index, letter in enumerate(text)
     ]
 
 

@@ -13,12 +13,16 @@ _LINE_WIDTH = 90
 def lookup(key: str, values: Sequence[str], dialect: Dialect) -> str:
     """`values[key - 1]`."""
     runs = [
-        (place, value) for place, value in enumerate(values, 1) if [value] != list(values[place : place + 1])
+        (number, value)
+        for number, value in enumerate(values, 1)
+        if [value] != list(values[number : number + 1])
     ]
     if len(runs) == 1:
         return values[0]
     if len(values) <= _LONGEST_LISTING:
-        arms = [f"WHEN {place} THEN {value}" for place, value in enumerate(values, 1) if value != values[-1]]
+        arms = [
+            f"WHEN {number} THEN {value}" for number, value in enumerate(values, 1) if value != values[-1]
+        ]
         arms.append(f"ELSE {values[-1]}")
         if sum(map(len, arms)) <= _LINE_WIDTH // 2:
             return f"CASE {key} {' '.join(arms)} END"
@@ -34,8 +38,8 @@ def label_lookup(key: str, labels: Sequence[str], dialect: Dialect) -> str:
     """As `lookup`, for text: an array of numbers is shorter, and PostgreSQL indexes it in constant time."""
     if not dialect.array or len(labels) <= _LONGEST_TEXT_ARRAY:
         return lookup(key, labels, dialect)
-    places = {label: str(place) for place, label in enumerate(dict.fromkeys(labels), 1)}
-    return lookup(lookup(key, [places[label] for label in labels], dialect), list(places), dialect)
+    numbers = {label: str(number) for number, label in enumerate(dict.fromkeys(labels), 1)}
+    return lookup(lookup(key, [numbers[label] for label in labels], dialect), list(numbers), dialect)
 
 
 def _search(key: str, runs: Sequence[tuple[int, str]], ways: int, newline: str = "") -> str:

@@ -11,14 +11,14 @@ from treerules.targets.sql.dialects import Dialect
 from treerules.targets.sql.formulas import SqlPrinter
 from treerules.targets.sql.lookups import label_lookup
 from treerules.targets.sql.predicates import Predicates
-from treerules.targets.sql.steps import Steps
+from treerules.targets.sql.steps import SelectChain
 from treerules.targets.sql.walks import Walk, Walks
 
 _LONGEST_REPEATED_TOTAL = 8  # terms
 
 
-class Outputs:
-    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps) -> None:
+class OutputColumns:
+    def __init__(self, rules: RuleSet, predicates: Predicates, steps: SelectChain) -> None:
         self.rules, self.predicates, self.steps = rules, predicates, steps
         self.dialect = predicates.dialect
         self.labels = {label: _label(label, self.dialect) for label in rules.classes}
@@ -49,9 +49,9 @@ class Outputs:
         )
         return [*chain.from_iterable(printer.print(wanted)), *walks.rule_ids]
 
-    def rule_id(self, place: int) -> str:
+    def rule_id(self, tree_index: int) -> str:
         """The rule that fires in one list, on its own."""
-        return Walk(Walks(self.rules, self.predicates, self.steps, True), place, False).rule_id()
+        return Walk(Walks(self.rules, self.predicates, self.steps, True), tree_index, False).rule_id()
 
     def _of_one_list(self, probabilities: bool, rule: bool) -> list[str]:
         rules = self.rules

@@ -10,9 +10,9 @@ from treerules.targets.sql.formulas import enclosed
 from treerules.targets.sql.inputs import bound_inputs, input_steps
 from treerules.targets.sql.layout import operand_count, write_chain
 from treerules.targets.sql.names import KEPT_NEWLINE, first_clash, probability_columns, quoted
-from treerules.targets.sql.outputs import Outputs
+from treerules.targets.sql.outputs import OutputColumns
 from treerules.targets.sql.predicates import Predicates
-from treerules.targets.sql.steps import Step, Steps
+from treerules.targets.sql.steps import SelectChain, Step
 from treerules.targets.text.writer import rules_hash
 from treerules.util.errors import ExportError, OptionError, choose, suggestion
 from treerules.util.templates import render
@@ -55,13 +55,15 @@ def feature_columns(rules: RuleSet, renames: Mapping[str, str], dialect: Dialect
 def write_expression(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], output: str) -> str:
     names = output_names(rules, rules.has_probabilities, True)
     spelt = {column: name for name, column in probability_columns(rules, dialect).items()}
-    place = names.index(output if output in names else choose("expression", spelt.get(output, output), names))
+    index = names.index(output if output in names else choose("expression", spelt.get(output, output), names))
     operands, bound = bound_inputs(rules, dialect, columns)
-    outputs = Outputs(rules, Predicates(dialect, rules.schema, operands), Steps(dialect, (), inline=True))
+    outputs = OutputColumns(
+        rules, Predicates(dialect, rules.schema, operands), SelectChain(dialect, (), inline=True)
+    )
     if output in rule_names(rules):
         sql = outputs.rule_id(rule_names(rules).index(output))
     else:
-        sql = outputs.columns(probabilities=place > 0, rule=False)[place]
+        sql = outputs.columns(probabilities=index > 0, rule=False)[index]
     one_case = rules.combine is Combine.FIRST and sql.startswith("CASE") and sql.endswith("END")
     sql = sql if one_case else enclosed(sql)
     operand_count(sql, dialect)
@@ -91,9 +93,11 @@ def write_select(
         )
     if dialect.column_for_many_trees and len(rules.lists) > _TREES_THAT_REPAY_AN_INPUT * len(columns):
         dialect = dialect._replace(column=dialect.column_for_many_trees, compare=None, fences_inputs=True)
-    steps = Steps(dialect, [source, *keep, *columns.values()], inline=False)
+    steps = SelectChain(dialect, [source, *keep, *columns.values()], inline=False)
     operands, read, first = input_steps(rules, dialect, columns, steps.prefix, keep, names)
-    results = Outputs(rules, Predicates(dialect, rules.schema, operands), steps).columns(probabilities, rule)
+    results = OutputColumns(rules, Predicates(dialect, rules.schema, operands), steps).columns(
+        probabilities, rule
+    )
     if dialect.slow_to_compile or (
         dialect.list_operands and sum(operand_count(sql, dialect) for sql in results) > dialect.list_operands
     ):

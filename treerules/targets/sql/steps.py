@@ -18,7 +18,7 @@ class Step(NamedTuple):
     fenced: bool = False
 
 
-class Steps:
+class SelectChain:
     """With `inline`, as in a bare expression, nothing can be named, and a value is its own SQL."""
 
     def __init__(self, dialect: Dialect, taken: Iterable[str], inline: bool) -> None:

@@ -11,10 +11,10 @@ from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.tree import Tree
 from treerules.targets.sql.blending import write_blend
-from treerules.targets.sql.cases import Layout, write_case
+from treerules.targets.sql.cases import CaseLayout, write_case
 from treerules.targets.sql.lookups import lookup
 from treerules.targets.sql.predicates import Predicates
-from treerules.targets.sql.steps import Steps
+from treerules.targets.sql.steps import SelectChain
 
 _MOST_NODES_INDENTED = 2000  # past this, where size matters, each tree takes one line
 _LONGEST_PLAIN_LIST = 12
@@ -25,10 +25,10 @@ class Walk:
     """One tree. If several values hang on it, it is walked to a leaf's number and they are looked up."""
 
     def __init__(
-        self, model: "Walks", place: int, shared: bool, step: int = 0, opens_step: bool = False
+        self, model: "Walks", tree_index: int, shared: bool, step: int = 0, opens_step: bool = False
     ) -> None:
-        self.model, self.place, self.step, self.opens_step = model, place, step, opens_step
-        self.tree, self.dialect = model.trees[place], model.predicates.dialect
+        self.model, self.tree_index, self.step, self.opens_step = model, tree_index, step, opens_step
+        self.tree, self.dialect = model.trees[tree_index], model.predicates.dialect
         self.shared = shared and not model.steps.inline
 
     def value(self, answer: Callable[[Rule], str], find: Callable[..., str] = lookup) -> str:
@@ -45,7 +45,7 @@ class Walk:
 
         def set_aside(node: int, sql: str) -> str:
             model.steps.refuse_inline(f"blending would nest more than {self.dialect.case_depth} CASEs")
-            name = f"blend_{self.place + 1}_{column + 1}_{node}"
+            name = f"blend_{self.tree_index + 1}_{column + 1}_{node}"
             return model.steps.set_aside(name, f"CASE WHEN {self._number} = {_BLENDED} THEN {sql} END")
 
         if not self.tree.shares:
@@ -75,20 +75,20 @@ class Walk:
     @cached_property
     def _number(self) -> str:
         model = self.model
-        numbers = {key: str(place) for place, key in enumerate(self._leaves, 1)}
+        numbers = {key: str(number) for number, key in enumerate(self._leaves, 1)}
         layout = model.layout._replace(cite_rules=False)
         sql = write_case(self.tree, lambda leaf: numbers[self._key(leaf)], model.predicates, layout, _BLENDED)
-        name = "leaf" if len(model.trees) == 1 else f"leaf_{self.place + 1}"
+        name = "leaf" if len(model.trees) == 1 else f"leaf_{self.tree_index + 1}"
         return model.steps.define(name, model.added([sql]) if self.opens_step else sql, self.step)
 
 
 class Walks:
-    def __init__(self, rules: RuleSet, predicates: Predicates, steps: Steps, by_rule: bool) -> None:
+    def __init__(self, rules: RuleSet, predicates: Predicates, steps: SelectChain, by_rule: bool) -> None:
         self.rules, self.predicates, self.steps, self.by_rule = rules, predicates, steps, by_rule
         self.trees = _as_written(rules) or lower(rules)
         terse = len(self.trees) > 1 or predicates.dialect.max_bytes is not None
         one_line = terse and sum(map(len, self.trees)) > _MOST_NODES_INDENTED
-        self.layout = Layout(predicates.dialect.case_depth, one_line, cite_rules=len(self.trees) == 1)
+        self.layout = CaseLayout(predicates.dialect.case_depth, one_line, cite_rules=len(self.trees) == 1)
         self.rule_ids: list[str] = []
 
     def sums(self, plan: OutputPlan) -> list[str]:
@@ -102,17 +102,17 @@ class Walks:
             longest = min(longest, max(shortest, dialect.quick_sum_terms or longest))
             room = max(1, (dialect.columns - len(self.predicates.operands)) // 2)
         step, walked = 0, 0
-        for place, (tree, fed) in enumerate(zip(self.trees, plan.offsets, strict=True)):
+        for tree_index, (tree, fed) in enumerate(zip(self.trees, plan.offsets, strict=True)):
             if walked == room or len(sums[fed]) > longest:
                 self.steps.refuse_inline(f"a sum can have {dialect.sum_terms:,} terms")
                 sums = [
-                    [self.steps.set_aside(f"sum_{column + 1}_to_{place}", self.added(terms), step)]
+                    [self.steps.set_aside(f"sum_{column + 1}_to_{tree_index}", self.added(terms), step)]
                     if terms
                     else []
                     for column, terms in enumerate(sums)
                 ]
                 step, walked = step + 1, 0
-            walk = Walk(self, place, width > 1 or self.by_rule or bool(tree.shares), step, walked == 0)
+            walk = Walk(self, tree_index, width > 1 or self.by_rule or bool(tree.shares), step, walked == 0)
             walked += 1
             for column in range(width):
                 sums[fed + column].append(walk.score(column))
@@ -123,7 +123,7 @@ class Walks:
     def lone_sum(self, column: int) -> str:
         """One sum straight from walks of its own, for lists that all add to every sum."""
         return Compound(
-            self.added([Walk(self, place, False).score(column) for place in range(len(self.trees))])
+            self.added([Walk(self, tree_index, False).score(column) for tree_index in range(len(self.trees))])
         )
 
     def added(self, terms: Sequence[str]) -> str:

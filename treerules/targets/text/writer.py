@@ -39,7 +39,7 @@ class _Writer:
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
         self.labels = [write_value(label) for label in rules.classes]
-        self.positions: dict[Any, int] = {label: place for place, label in enumerate(rules.classes)}
+        self.positions: dict[Any, int] = {label: index for index, label in enumerate(rules.classes)}
 
     def text(self) -> str:
         rules, labels = self.rules, self.labels
@@ -56,15 +56,15 @@ class _Writer:
             base=self._scores(rules.base) if rules.base else None,
             link=rules.link if rules.link is not Link.IDENTITY or rules.scale != 1 else None,
             scale=number_text(rules.scale) if rules.scale != 1 else None,
-            ties=[labels[place] for place in rules.tie_order] if scored else [],
+            ties=[labels[index] for index in rules.tie_order] if scored else [],
             blend=rules.blend,
             as_trees=as_trees,
             lists=[
                 (
-                    labels[rules.tree_class[place]] if rules.tree_class else None,
+                    labels[rules.tree_class[index]] if rules.tree_class else None,
                     "\n".join(self._lines(block, as_trees)),
                 )
-                for place, block in enumerate(rules.lists)
+                for index, block in enumerate(rules.lists)
             ],
         )
 
