@@ -18,11 +18,13 @@ from treerules.model.conditions import (
     one_of,
     simple_parts,
 )
+from treerules.model.cutoff import with_threshold
 from treerules.model.extract import extract
 from treerules.model.links import Link
 from treerules.model.rules import Block, Combine, Rule, Support
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Target
+from treerules.model.scorecard import term_lists
 from treerules.model.tree import Tree
 
 FEATURES = (
@@ -138,6 +140,34 @@ def boosted(rng, features=FEATURES):
     )
 
 
+def scorecard(rng, features=FEATURES):
+    classes = rng.choice([("bad", "good"), (0, 1), (False, True), ()])
+    terms = [
+        _answer(rng, ())._replace(
+            conditions=tuple(condition(rng, feature) for feature in rng.sample(features, rng.randint(1, 2)))
+        )
+        for _ in range(rng.choice([1, 3, 8]))
+    ]
+    two_class = {"link": Link.LOGISTIC, "score_class": rng.randrange(2), "threshold": rng.choice([None, 0.2])}
+    base = (rng.uniform(-1, 1),)
+    return RuleSet(
+        Target("y", classes),
+        features,
+        term_lists(terms, [40.0] * len(terms)),
+        Combine.SUM,
+        base=base,
+        **two_class if classes else {},
+    )
+
+
+def with_cutoff(rng, features=FEATURES):
+    """A two-class model of any other kind, with a threshold for either class."""
+    while True:
+        rules = MAKERS[rng.choice(["tree", "blend", "vote", "mean", "boosted"])](rng, features)
+        if len(rules.classes) == 2:
+            return with_threshold(rules, rng.choice([0.25, 0.3, 0.5, 0.8]), rng.choice(rules.classes))
+
+
 MAKERS = {
     "tree": single_tree,
     "nested": lambda rng, features=FEATURES: single_tree(rng, features, flat=False),
@@ -147,6 +177,8 @@ MAKERS = {
     "vote": voting_forest,
     "mean": lambda rng, features=FEATURES: _mean(rng, features, 3, blend=False),
     "boosted": boosted,
+    "scorecard": scorecard,
+    "cutoff": with_cutoff,
 }
 
 

@@ -60,11 +60,19 @@ def predict(rules, row):
         return fire(rules, rules.lists[0], row)[0].outcome
     if not rules.is_classifier:
         return linked(rules, row)[0]
+    if rules.threshold is not None:
+        positive = rules.classes.index(rules.positive)
+        return rules.classes[
+            positive if predict_proba(rules, row)[positive] >= rules.threshold else 1 - positive
+        ]
     totals = scores(rules, row)
-    totals = [0.0, *totals] if len(totals) < len(rules.classes) else totals
+    if len(totals) < len(rules.classes):
+        totals.insert(1 - rules.score_class, 0.0)
     return rules.classes[max(rules.tie_order, key=totals.__getitem__)]
 
 
 def predict_proba(rules, row):
     shares = linked(rules, row)
-    return [1 - shares[0], shares[0]] if len(shares) < len(rules.classes) else shares
+    if len(shares) < len(rules.classes):
+        shares.insert(1 - rules.score_class, 1 - shares[0])
+    return shares

@@ -153,7 +153,7 @@ def test_every_model_has_reports_and_a_frame(kind):
     data = generate.frame(generate.rows(rules, 30))
     data["y"] = rules.predict(data)
     frame = tr.to_frame(rules)
-    assert len(frame) == rules.size.rules
+    assert len(frame) == rules.leaf_count
     assert frame.rows.tolist() == [rule.support.rows for block in rules.lists for rule in block.leaves()]
     for text in (tr.to_html(rules, data=data), tr.to_markdown(rules), rules._repr_html_()):
         assert str(rules.size) in text

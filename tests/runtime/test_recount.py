@@ -21,7 +21,7 @@ def test_figures_match_a_count_made_row_by_row(kind):
         for old, new in zip(rules.lists, counted.lists, strict=True):
             assert sum(rule.support.rows for rule in new.leaves()) == pytest.approx(60)
             assert [(r.id, r.outcome) for r in old.leaves()] == [(r.id, r.outcome) for r in new.leaves()]
-            if kind == "blend":
+            if rules.blend:
                 continue
             fired = [reference.fire(rules, old, row)[0].id for row in rows]
             tally = Counter(zip(fired, outcomes, strict=True))

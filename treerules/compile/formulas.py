@@ -1,8 +1,7 @@
 """Expressions as source code, in any language that has infix arithmetic and function calls."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from treerules.compile.outputs import SUMS, OutputPlan
 from treerules.model.expressions import Expression, interpret
 
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -87,21 +86,3 @@ class NumpyPrinter(FormulaPrinter):
 
     def select(self, elements: list[str], indices: Sequence[int]) -> list[str]:
         return [f"{elements[0]}.take({list(indices)}, axis=1)"]
-
-
-def numpy_functions(plan: OutputPlan, prefix: str = "") -> Iterator[str]:
-    """The source of a function from the sums to each output that the plan has, as rows by values."""
-    outputs: dict[str, Sequence[Expression | None]] = {
-        "scores": [plan.scores],
-        "prediction": [plan.prediction],
-        "probabilities": plan.probabilities,
-    }
-    for name, given in outputs.items():
-        if expressions := [expression for expression in given if expression]:
-            printer = NumpyPrinter({SUMS.detail: ["sums"]})
-            values = [code for (code,) in printer.print(expressions)]
-            result = values[0] if len(values) == 1 else f"np.concatenate([{', '.join(values)}], axis=1)"
-            quiet = '@np.errstate(over="ignore")\n' * any(
-                expression.uses("exp") for expression in expressions
-            )
-            yield "\n    ".join([f"{quiet}def {prefix}{name}(sums):", *printer.lines, f"return {result}"])

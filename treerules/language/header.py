@@ -26,12 +26,13 @@ class Header:
     combine: Combine = Combine.FIRST
     link: Link = Link.IDENTITY
     scale: float = 1.0
+    threshold: float | None = None
     notes: list[str] = field(default_factory=list)
     class_positions: dict[str, int] = field(default_factory=dict)
     """By written label, which tells 1 from true."""
     keywords: dict[str, Token] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
-    """Those of `base` and `ties`, which wait until the classes are known."""
+    """Those of the declarations that name classes, which wait until the classes are known."""
 
     def read_version(self, keyword: Token, number: Token) -> None:
         self._once(keyword)
@@ -100,11 +101,16 @@ class Header:
             if self.scale <= 0:
                 raise RuleError("The scale must be above zero.")
 
-    def read_base(self, keyword: Token, argument: Token | list[Token]) -> None:
+    def read_base(self, keyword: Token, argument: Token | list[Token] | None) -> None:
         self._once(keyword)
         self.arguments[keyword.type] = argument
 
-    read_ties = read_base
+    read_ties = read_score = read_base
+
+    def read_threshold(self, keyword: Token, number: Token, label: Token | None) -> None:
+        self.read_base(keyword, label)
+        with at(number):
+            self.threshold = literals.read_finite(number)
 
     def read_blend(self, keyword: Token, word: Token) -> None:
         self._once(keyword)
@@ -118,6 +124,12 @@ class Header:
     @property
     def blend(self) -> bool:
         return "MISSING" in self.keywords
+
+    def class_named_by(self, keyword: str) -> int | None:
+        if (token := self.arguments.get(keyword)) is None:
+            return None
+        with at(token):
+            return literals.class_position(token, self.class_positions)
 
     def ties(self) -> tuple[int, ...]:
         first = []

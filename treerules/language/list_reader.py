@@ -15,8 +15,9 @@ from treerules.language.written_trees import WrittenTreeReader, written_places
 from treerules.model.conditions import Condition
 from treerules.model.rules import Block, Combine, Rule, Support
 from treerules.model.ruleset import Place, RuleSet
-from treerules.model.schema import Feature
-from treerules.model.validation import InvalidRules, check_shares
+from treerules.model.schema import Feature, Target
+from treerules.model.scorecard import term_lists
+from treerules.model.validation import NO_LONE_SCORE, InvalidRules, check_shares
 from treerules.util.errors import RuleError
 from treerules.util.limits import MAX_NESTING, MAX_RULE_ID
 
@@ -24,6 +25,11 @@ from treerules.util.limits import MAX_NESTING, MAX_RULE_ID
 class _List(NamedTuple):
     block: Block
     depth: int
+
+
+class _Term(NamedTuple):
+    rule: Rule
+    total: float | None
 
 
 class _Tree(NamedTuple):
@@ -82,6 +88,33 @@ class ListReader:
     def read_default(self, number: Token | None, keyword: Token, *rest: Any) -> tuple[Rule, Token, int]:
         return self.read_rule(number, keyword, (), *rest)
 
+    def read_term(
+        self,
+        number: Token | None,
+        keyword: Token,
+        conditions: tuple[Condition, ...],
+        verb: Token,
+        weight: Token,
+        support: Token | None,
+    ) -> _Term:
+        header = self.header
+        if "COMBINE" in header.keywords and header.combine is not Combine.SUM:
+            raise Misplaced(header.keywords["COMBINE"], "Rules that say `add` are summed: remove this line.")
+        if header.target is None and (named := header.arguments.get("SCORE")):
+            raise Misplaced(named, 'List both classes above, as in `target status: "bad", "good"`.')
+        if number and not number.strip("0:"):
+            raise Misplaced(number, "In a scorecard, the id 0 stands for no rule. Count from 1.")
+        header.combine, header.target = Combine.SUM, header.target or Target(None)
+        rule = self.read_rule(number, keyword, conditions, None, weight, None)[0]
+        self._places.pop()
+        for _ in range(2):  # its unwritten default stands there too
+            self._note_place(keyword, weight, support)
+        with at(support or weight):
+            counted, total = (
+                literals.read_term_support(support, header.class_positions) if support else (None, None)
+            )
+        return _Term(rule._replace(support=counted), total)
+
     def read_list(self, *parts: tuple[Rule, Token, int]) -> _List:
         rules, keywords, depths = zip(*parts, strict=True)
         block, depth = Block(rules), max(depths) + 1
@@ -119,15 +152,19 @@ class ListReader:
     def ruleset(self, parts: list[Any], features: tuple[Feature, ...]) -> RuleSet:
         header = self.header
         assert header.target is not None
+        written = [part for part in parts if isinstance(part, _Term)]
+        terms = term_lists([term.rule for term in written], [term.total for term in written])
         trees = [part for part in parts if isinstance(part, _Tree)] or [
-            self.read_tree(None, None, None, parts[-1])
+            _Tree(None, None, term) for term in terms
         ]
+        trees = trees or [self.read_tree(None, None, None, parts[-1])]
+        scored, positive = map(header.class_named_by, ("SCORE", "THRESHOLD"))
         tied, indices = [tree.tree_class for tree in trees if tree.tree_class is not None], []
         for token in tied:
             with at(token):
                 indices.append(literals.class_position(token, header.class_positions))
         try:
-            return RuleSet(
+            rules = RuleSet(
                 target=header.target,
                 features=features,
                 lists=tuple(tree.block for tree in trees),
@@ -139,7 +176,13 @@ class ListReader:
                 ties=header.ties(),
                 blend=header.blend,
                 notes=tuple(header.notes),
+                score_class=1 if scored is None else scored,
+                threshold=header.threshold,
+                positive=None if positive is None else header.target.classes[positive],
             )
+            if scored is not None and rules.score_count > 1:
+                raise InvalidRules(NO_LONE_SCORE, "score")
+            return rules
         except InvalidRules as error:
             subjects = {
                 **header.keywords,

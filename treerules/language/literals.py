@@ -17,6 +17,7 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _ENTRY = re.compile(rf'\s*("(?:[^"\\]|\\.)*"|[-+\w]+)\s*=\s*({_NUMBER})\s*(?:,|$)')
+_ROWS_OF = re.compile(rf"\[\s*({_NUMBER}) of ({_NUMBER}) rows?\s*\]")
 _SUPPORT = re.compile(
     rf"\[\s*(?:[0-9.]+% of )?(?:({_NUMBER}) rows?)?(?:,? ?weight ({_NUMBER}))?\s*(?::(.*)|(\S.*))?\]",
     re.DOTALL,
@@ -131,6 +132,22 @@ def read_support(text: str, positions: Mapping[str, int]) -> Support:
     if counts and (min(counts) < 0 or sum(counts) == math.inf):
         raise RuleError("Class counts are zero or more, and have a finite sum.")
     return Support(read_amount(rows) if rows else None, counts, read_amount(weight) if weight else None)
+
+
+def write_term_support(support: Support, total: float | None, labels: Sequence[str]) -> str:
+    """The figures of a scorecard's rule. `total` is the number of rows that it was counted on."""
+    if total is None:
+        return write_support(support, labels)
+    return f"[{number_text(support.rows or 0)} of {number_text(total)} rows]"
+
+
+def read_term_support(text: str, positions: Mapping[str, int]) -> tuple[Support, float | None]:
+    if not (parts := _ROWS_OF.fullmatch(text)):
+        return read_support(text, positions), None
+    rows, total = map(read_amount, parts.groups())
+    if rows > total or rows % 1 or total % 1:
+        raise RuleError("Write whole numbers, the smaller first, as in [412 of 5000 rows].")
+    return Support(rows), total
 
 
 def _quoted(text: str, quote: str) -> str:

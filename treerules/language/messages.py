@@ -33,6 +33,7 @@ _OPTIONAL = {
     "SUPPORT",
     "TEXT_SET",
     "WRITTEN_TREE",
+    "ADD",
     "_SHARE",
     "_READING",
     "_SCALE",
@@ -44,6 +45,8 @@ _DECLARATIONS = {
     "TARGET",
     "FEATURE",
     "COMBINE",
+    "SCORE",
+    "THRESHOLD",
     "BASE",
     "LINK",
     "TIES",
@@ -52,8 +55,10 @@ _DECLARATIONS = {
     "TREE",
 }
 
-# What stands at the caret, a token that the parser wanted there, and the cure.
+# What stands at the caret, the tokens that the parser wanted there, and the cure.
 _HINTS = (
+    (r"add\b", "STRING", "In a scorecard every rule says `add`, and in a list none does."),
+    (r"else\b", "$END IF", "A scorecard has no `else`: its score starts at `base`."),
     (r"\Z", "ELSE", 'Every list ends in a default, such as: else "other"'),
     (r"\}", "ELSE", 'Every block ends in a default, such as: else "other"'),
     (r"(if|else)\b|\d+:", "$END", "The default comes last: move `else` below the other rules."),
@@ -114,7 +119,9 @@ def syntax_error(name: str, text: str, error: UnexpectedInput) -> RuleError:
     wanted = set(error.interactive_parser.accepts())
     problem = f"Expected {_listed(wanted)}."
     for found, token, hint in _HINTS:
-        if token in wanted and re.match(found, "" if ended else text[offset : offset + 40], re.IGNORECASE):
+        if wanted.issuperset(token.split()) and re.match(
+            found, "" if ended else text[offset : offset + 40], re.IGNORECASE
+        ):
             problem += "" if token == "MISSING" and "IF" in wanted else f" {hint}"
             break
     return located(name, text, offset, problem)

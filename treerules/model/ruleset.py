@@ -13,6 +13,7 @@ from treerules.model.conditions import Condition, Ranges, Simple, Surrogates
 from treerules.model.links import Link
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.schema import Feature, Label, Target
+from treerules.model.scorecard import terms_of
 from treerules.model.validation import validate
 from treerules.util.errors import OptionError
 
@@ -57,8 +58,8 @@ class Size(NamedTuple):
 class RuleSet:
     """A schema, one or more first-match lists, and how the lists combine.
 
-    With one score and two classes, the score is that of the second class, which wins above zero.
-    With a score per class, the highest wins. `ties` settles the rest.
+    With one score and two classes, the score is that of `score_class`, which wins above zero.
+    With a score per class, the highest wins. `ties` settles the rest. A `threshold` overrides all three.
     """
 
     target: Target
@@ -76,6 +77,11 @@ class RuleSet:
     blend: bool = False
     """Whether a list with shares mixes all its branches when its feature is missing. Needs `MEAN`."""
     notes: tuple[str, ...] = ()
+    score_class: int = 1
+    """The index of the class that a lone score speaks for."""
+    threshold: float | None = None
+    """The probability from which `positive` is predicted. A single list's labels are written to suit it."""
+    positive: Label | None = None
     source: Source | None = field(default=None, init=False, compare=False)
     _derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
@@ -83,6 +89,10 @@ class RuleSet:
         # One form for each meaning, so that a file reads back equal.
         if self.ties == tuple(range(len(self.classes))) or self.combine is Combine.FIRST:
             object.__setattr__(self, "ties", ())
+        if self.threshold is None:
+            object.__setattr__(self, "positive", None)
+        elif self.positive is None and len(self.classes) == 2:
+            object.__setattr__(self, "positive", self.classes[self.score_class])
         if not any(self.base):
             object.__setattr__(self, "base", ())
         validate(self)
@@ -99,7 +109,13 @@ class RuleSet:
     @property
     def format_version(self) -> int:
         """The oldest format that can hold these rules, which is the one that they are written in."""
-        return 2 if any(feature.expression for feature in self.features) else 1
+        is_new = self.terms or self.threshold is not None or self.score_class != 1
+        return 2 if is_new or any(feature.expression for feature in self.features) else 1
+
+    @cached_property
+    def terms(self) -> tuple[Rule, ...]:
+        """The rules of a scorecard, one from each list; empty for any other model."""
+        return terms_of(self.lists) if self.combine is Combine.SUM and not self.tree_class else ()
 
     @property
     def has_labels(self) -> bool:
@@ -181,10 +197,14 @@ class RuleSet:
         return chain.from_iterable(block.conditions for block in self.lists)
 
     @cached_property
+    def leaf_count(self) -> int:
+        return sum(len(block.answers.ids) for block in self.lists)
+
+    @cached_property
     def size(self) -> Size:
-        """Rules that give an answer, defaults included, and comparisons: `1 < x <= 3` is two."""
+        """Written rules that give an answer, defaults included, and comparisons: `1 < x <= 3` is two."""
         return Size(
-            sum(len(block.answers.ids) for block in self.lists),
+            len(self.terms) or self.leaf_count,
             sum(
                 uses * (comparisons(test, self.schema[test.feature].kind) if isinstance(test, Ranges) else 1)
                 for test, uses in self.tests.items()
@@ -213,6 +233,7 @@ class RuleSet:
 
     def __repr__(self) -> str:
         trees = f"{len(self.lists):,} trees, " if len(self.lists) > 1 else ""
+        trees = "a scorecard of " if self.terms else trees
         return f"<RuleSet for {self.target.name or 'a target'}: {trees}{self.size}>"
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -15,6 +15,8 @@ from treerules.util.errors import RuleError
 if TYPE_CHECKING:
     from treerules.model.ruleset import RuleSet
 
+NO_LONE_SCORE = '`score for` suits a lone score. To name the class of a cut-off: `threshold 0.2 for "bad"`.'
+
 
 class InvalidRules(RuleError):
     """A fault in the structure of a RuleSet. With its `subject`, the parser can show the line."""
@@ -31,6 +33,7 @@ def validate(rules: "RuleSet") -> None:
         if not isinstance(block, TreeBlock):
             _check_lists(block, rules.blend)
     _check_combination(rules)
+    _check_threshold(rules)
     for block in rules.lists:
         _check_answers(rules, block.answers)
 
@@ -110,6 +113,11 @@ def _check_combination(rules: "RuleSet") -> None:
             "outcome",
         )
     _require(
+        rules.score_class == 1 or (rules.score_class == 0 and is_margin),
+        NO_LONE_SCORE,
+        "score",
+    )
+    _require(
         not rules.blend or combine is Combine.MEAN, "Blending mixes scores: add `combine mean`.", "missing"
     )
     _require(
@@ -130,6 +138,14 @@ def _check_combination(rules: "RuleSet") -> None:
     _require(
         sorted(rules.tie_order) == list(range(classes)), "The order of ties names each class once.", "ties"
     )
+
+
+def _check_threshold(rules: "RuleSet") -> None:
+    if rules.threshold is None:
+        return
+    _require(len(rules.classes) == 2, "A threshold needs a target of two classes.", "threshold")
+    _require(rules.positive in rules.classes, "The threshold's class is not one of the classes.", "threshold")
+    _require(0 < rules.threshold <= 1, "A threshold is a probability: above 0, and at most 1.", "threshold")
 
 
 def _check_answers(rules: "RuleSet", answers: Answers) -> None:

@@ -42,7 +42,7 @@ class Recount:
 
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
-        self.tallies = np.zeros((rules.size.rules, 1 + (len(rules.classes) or 1)))
+        self.tallies = np.zeros((rules.leaf_count, 1 + (len(rules.classes) or 1)))
         """For each leaf: its rows, then the weight of each class."""
 
     def add(self, table: Table, outcomes: Floats, weights: Floats | None = None) -> None:
@@ -60,7 +60,7 @@ class Recount:
             own[:, 1:] += counts.reshape(-1, width)
 
     def result(self, rows_only: bool = False) -> RuleSet:
-        tallies = iter(self.tallies.tolist())
+        tallies, rows_only = iter(self.tallies.tolist()), rows_only or bool(self.rules.terms)
 
         def counted(rule: Rule) -> Rule:
             if isinstance(rule.outcome, Block):

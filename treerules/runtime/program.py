@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.compile.formulas import numpy_functions
 from treerules.compile.lower import lower_list
-from treerules.compile.outputs import output_plan
+from treerules.compile.outputs import numpy_functions, output_plan
 from treerules.model.conditions import Condition, Ranges, Simple, Surrogates, simple_parts
 from treerules.model.rules import Block, Combine
 from treerules.model.ruleset import RuleSet

@@ -52,8 +52,13 @@ def expected_answers(rules: RuleSet, table: Table) -> Expected:
     contest = scores
     if scores.shape[1] < len(classes):
         contest, linked = np.hstack([np.zeros_like(scores), scores]), np.hstack([1 - linked, linked])
+        if rules.score_class == 0:
+            contest, linked = contest[:, ::-1], linked[:, ::-1]
     order = list(rules.ties or range(len(classes)))
     winners = np.array(order)[contest[:, order].argmax(axis=1)]
+    if rules.threshold is not None:
+        positive = classes.index(rules.positive)  # type: ignore[arg-type]
+        winners = np.where(linked[:, positive] >= rules.threshold, positive, 1 - positive)
     known = True
     if rules.combine == "first":
         leaves = list(rules.lists[0].leaves())

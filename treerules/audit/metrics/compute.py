@@ -17,7 +17,7 @@ from treerules.runtime.counting import Recount
 from treerules.runtime.predict import Outputs, visits
 from treerules.tables.reading import labelled_chunks
 from treerules.tables.targets import target_feature
-from treerules.targets.text.recounted import with_figures
+from treerules.targets.text.writer import with_figures
 from treerules.util.errors import DataError, OptionError
 
 _UNSEEN_EXAMPLES = 5

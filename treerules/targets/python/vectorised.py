@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from treerules.compile.formulas import numpy_functions
+from treerules.compile.outputs import numpy_functions
 from treerules.model.ruleset import RuleSet
 from treerules.runtime.program import Steps, program
 from treerules.targets.python.expressions import literal

@@ -71,7 +71,7 @@ class OutputColumns:
         """For a two-class forest, the narrow range outside which the second sum alone gives the label."""
         rules, dialect = self.rules, self.dialect
         plain = rules.score_count == 2 and not (
-            rules.tree_class or rules.base or rules.blend or self.steps.inline
+            rules.tree_class or rules.base or rules.blend or rules.threshold or self.steps.inline
         )
         if not (plain and dialect.row_by_row and len(rules.lists) <= dialect.sum_terms):
             return None

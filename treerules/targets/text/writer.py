@@ -6,13 +6,20 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from treerules.language.literals import write_entries, write_name, write_support, write_value
+from treerules.language.literals import (
+    write_entries,
+    write_name,
+    write_support,
+    write_term_support,
+    write_value,
+)
 from treerules.language.phrases import write_conditions
 from treerules.model.bounds import number_text
 from treerules.model.links import Link
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature
+from treerules.model.scorecard import NO_RULE, counted_rows
 from treerules.util.allocation import bulk_allocation
 from treerules.util.templates import render
 
@@ -23,6 +30,20 @@ _DEEPEST_INDENT = 40  # so that a file's size stays linear in its depth
 def write_text(rules: RuleSet) -> str:
     with bulk_allocation():
         return _Writer(rules).text()
+
+
+def with_figures(rules: RuleSet, counted: RuleSet) -> str:
+    """The text that `rules` were read from, with the figures of `counted`, and all else as it was."""
+    if rules.source is None:
+        return write_text(counted)
+    text, writer, copied = rules.source.text, _Writer(counted), 0
+    parts: list[str] = []
+    for (_, rule), place in zip(counted.walk(), rules.source.places, strict=True):
+        if figures := writer.support(rule):
+            gap = "  " if place.support_start == place.support_end else ""
+            parts += text[copied : place.support_start], gap, figures
+            copied = place.support_end
+    return "".join([*parts, text[copied:]])
 
 
 def rules_hash(rules: RuleSet) -> str:
@@ -40,11 +61,16 @@ class _Writer:
         self.rules = rules
         self.labels = [write_value(label) for label in rules.classes]
         self.positions: dict[Any, int] = {label: index for index, label in enumerate(rules.classes)}
+        self.totals = {block.rules[0].id: counted_rows(block) for block in rules.lists if rules.terms}
 
     def text(self) -> str:
         rules, labels = self.rules, self.labels
-        as_trees = len(rules.lists) > 1 or bool(rules.tree_class)
+        as_trees = (len(rules.lists) > 1 and not rules.terms) or bool(rules.tree_class)
         scored = rules.combine is not Combine.FIRST
+        names_score = rules.is_classifier and (rules.terms or rules.score_class != 1)
+        threshold = None if rules.threshold is None else number_text(rules.threshold)
+        if threshold and not (names_score and rules.positive == rules.classes[rules.score_class]):
+            threshold += f" for {labels[self.positions[rules.positive]]}"
         return render(
             "rules.j2",
             version=rules.format_version,
@@ -52,11 +78,15 @@ class _Writer:
             target=None if rules.target.name is None else write_name(rules.target.name),
             classes=labels,
             features=map(_declaration, rules.features),
-            combine=rules.combine if scored else None,
+            combine=rules.combine if scored and not rules.terms else None,
+            score=labels[rules.score_class] if names_score else None,
+            threshold=threshold,
             base=self._scores(rules.base) if rules.base else None,
             link=rules.link if rules.link is not Link.IDENTITY or rules.scale != 1 else None,
             scale=number_text(rules.scale) if rules.scale != 1 else None,
-            ties=[labels[index] for index in rules.tie_order] if scored else [],
+            ties=[labels[index] for index in rules.tie_order]
+            if rules.ties or (scored and not (rules.terms or threshold))
+            else [],
             blend=rules.blend,
             as_trees=as_trees,
             lists=[
@@ -64,7 +94,7 @@ class _Writer:
                     labels[rules.tree_class[index]] if rules.tree_class else None,
                     "\n".join(self._lines(block, as_trees)),
                 )
-                for index, block in enumerate(rules.lists)
+                for index, block in enumerate([Block(rules.terms)] if rules.terms else rules.lists)
             ],
         )
 
@@ -76,7 +106,7 @@ class _Writer:
         """A flat list, with its outcomes and its figures each in a column."""
         id_width = max(len(str(rule.id)) for rule in block.rules)
         heads = [self._wrapped(rule) for rule in block.rules]
-        outcomes = [self._outcome(rule) for rule in block.rules]
+        outcomes = ["add " * bool(self.rules.terms) + self._outcome(rule) for rule in block.rules]
         head_width = max(
             (width for head in heads if (width := _width(head[-1])) <= _CONDITIONS_WIDTH), default=0
         )
@@ -84,9 +114,9 @@ class _Writer:
         for rule, head, outcome in zip(block.rules, heads, outcomes, strict=True):
             verb = "then" if rule.conditions else "    "
             head[-1] = f"{_padded(head[-1], head_width)}  {verb} {_padded(outcome, outcome_width)}"
-            if len(block.rules) == 1:
+            if len(block.rules) == 1 and not rule.conditions:
                 head[-1] = f"else{self._share(rule)} {outcome}"
-            head[-1] = f"{head[-1]}  {self._support(rule)}".rstrip()
+            head[-1] = f"{head[-1]}  {self.support(rule)}".rstrip()
             yield f"{rule.id:>{id_width}}: {head[0]}"
             yield from (f"{'':{id_width}}  {line}" for line in head[1:])
 
@@ -119,7 +149,7 @@ class _Writer:
                 open_blocks += 1
                 yield f"{indent(depth)}{head} {{"
             else:
-                answer = f"{self._outcome(rule)}  {self._support(rule)}".rstrip()
+                answer = f"{self._outcome(rule)}  {self.support(rule)}".rstrip()
                 yield f"{indent(depth)}{rule.id}: {head} {answer}"
         for depth in reversed(range(open_blocks)):
             yield indent(depth) + "}"
@@ -136,12 +166,14 @@ class _Writer:
             return f"({write_entries(self.labels, scores)})"
         return write_value(scores[0])
 
-    def _support(self, rule: Rule) -> str:
-        if rule.support is None:
+    def support(self, rule: Rule) -> str:
+        """The figures in brackets. A scorecard's default is not written, and has none."""
+        if rule.support is None or (self.totals and rule.id == NO_RULE):
             return ""
-        return write_support(
-            rule.support, self.labels, self.positions[rule.outcome] if self.rules.has_labels else None
-        )
+        if self.totals:
+            return write_term_support(rule.support, self.totals[rule.id], self.labels)
+        predicted = self.positions[rule.outcome] if self.rules.has_labels else None
+        return write_support(rule.support, self.labels, predicted)
 
 
 def _declaration(feature: Feature) -> str:
