@@ -5,8 +5,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 from treerules.learn.options import Options
+from treerules.learn.requirements import with_cutoff
 from treerules.learn.training import Training, prepare
 from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Label
 from treerules.util.arguments import checked
 from treerules.util.errors import OptionError, suggestion
 
@@ -35,6 +37,10 @@ def fit(
     sample_weight: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
     drop_incomplete: bool = False,
+    positive: Label | None = None,
+    threshold: float | None = None,
+    flag_at_most: float | None = None,
+    monotone: Mapping[str, int] | None = None,
     compact: bool = False,
     max_rules: int | None = None,
     max_conditions: int | None = None,
@@ -45,6 +51,8 @@ def fit(
 
     `data` is a path, frame or array, and `target` a column's name or one value per row. `algorithm`
     is "cart", "id3", "c45" or "forest". With `compact=True` the result is one short first-match list.
+    With two classes, `positive` is predicted from the probability `threshold`, or from the lowest one that
+    flags at most the share `flag_at_most` of the rows. `monotone` gives 1 or -1 for some columns.
     The other options are the fields of `treerules.learn.options.Options`; docs/learning.md explains each.
     """
     known = [part.name for part in fields(Options)]
@@ -67,7 +75,7 @@ def fit(
         sample_weight=sample_weight,
         class_weight=class_weight,
         drop_incomplete=drop_incomplete,
-    )
+    ).requiring(positive, threshold, flag_at_most, monotone)
     resolved = chosen.resolved(bool(training.target.classes))
     if not compact:
         return _learnt(training, resolved)
@@ -88,4 +96,8 @@ def fit(
 def _learnt(training: Training, options: Options) -> RuleSet:
     from treerules.learn.learners import learn
 
-    return learn(training, options)[0]
+    rules, wanted = learn(training, options)[0], training.wanted
+    if wanted.positive is None or (wanted.threshold, wanted.flag_at_most) == (None, None):
+        return rules
+    probabilities = rules.predict_proba(training.table)[:, wanted.positive]
+    return with_cutoff(rules, wanted, probabilities, training.sample_weights)

@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from treerules.learn.requirements import Requirements, usual_positive
 from treerules.model.schema import Feature, Kind, Label, Target
 from treerules.model.table import Column, Flags, Floats, Table
 from treerules.tables.columns import to_column
 from treerules.tables.names import positions as column_positions
 from treerules.tables.reading import read
 from treerules.util.arguments import checked
-from treerules.util.errors import DataError, OptionError, choose, suggestion
+from treerules.util.errors import DataError, OptionError, choose
 from treerules.util.limits import MAX_CATEGORIES, MAX_CLASSES
 from treerules.util.progress import log, warn
 
@@ -52,6 +53,39 @@ class Training:
     notes: tuple[str, ...] = ()
     class_factors: Floats | None = None
     """The class weights alone, for rows from another table."""
+    wanted: Requirements = field(default_factory=Requirements)
+
+    @property
+    def sample_weights(self) -> Floats | None:
+        """The weights without the class weights: what each row stands for."""
+        if self.weights is None or self.class_factors is None:
+            return self.weights
+        return self.weights / self.class_factors[self.outcomes.astype(np.intp)]
+
+    def requiring(
+        self,
+        positive: Label | None = None,
+        threshold: float | None = None,
+        flag_at_most: float | None = None,
+        monotone: Mapping[str, int] | None = None,
+    ) -> "Training":
+        """With the user's requirements, checked against the target and the columns."""
+        classes, event = self.target.classes, None
+        if len(classes) == 2:
+            event = (
+                usual_positive(classes, self.outcomes) if positive is None else self.target.index_of(positive)
+            )
+        elif positive is not None or (classes and monotone):
+            raise OptionError(
+                f"{'monotone' if positive is None else 'positive'} needs a target of two classes."
+            )
+        directions = {_column_name(self.table, name): sign for name, sign in (monotone or {}).items() if sign}
+        for name in directions:
+            if not self.table.columns[name].kind.has_cuts:
+                raise OptionError(f"Column {name!r} holds text, which has no order to be monotone in.")
+        if positive is None and event is not None and (threshold or flag_at_most or directions):
+            log.info(f"The positive class is {classes[event]} (inferred; --positive overrides).")
+        return replace(self, wanted=Requirements(event, threshold, flag_at_most, directions))
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -129,19 +163,12 @@ def class_factors(
         totals = np.bincount(positions, weights, len(factors))
         factors = totals.sum() / (len(totals) * np.where(totals > 0, totals, 1))
     else:
-        # The command line knows labels only as text.
-        places: dict[Any, int] = {str(label).lower(): i for i, label in enumerate(target.classes)}
-        places |= {label: i for i, label in enumerate(target.classes)}
         for label, factor in class_weight.items():
-            if label not in places:
-                raise OptionError(
-                    f"There is no class {label!r} to weight.{suggestion(label, target.classes)}"
-                )
             if not _LEAST_MAGNITUDE <= factor <= _LARGEST_MAGNITUDE:
                 raise OptionError(
                     f"The weight of class {label!r} must be a number above zero, from 1e-60 to 1e60."
                 )
-            factors[places[label]] = factor
+            factors[target.index_of(label)] = factor
         if factors.max() > _WIDEST_CLASS_RATIO * factors.min():
             raise OptionError(
                 "One class would count for nothing beside another. Keep the weights within a factor of 1e9."

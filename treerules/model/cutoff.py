@@ -8,7 +8,7 @@ from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
 
 
-def with_threshold(rules: RuleSet, threshold: float, positive: Label) -> RuleSet:
+def with_threshold(rules: RuleSet, threshold: float, positive: Label | None) -> RuleSet:
     """In a single list the written labels decide, so they are written anew from each rule's counts."""
     rules.require_probabilities()
     cut = replace(rules, threshold=float(threshold), positive=positive)

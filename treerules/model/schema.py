@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from treerules.model.expressions import Expression, call, input_named
+from treerules.util.errors import OptionError, suggestion
 
 Label = str | int | bool
 
@@ -95,6 +96,15 @@ class Target:
     def __eq__(self, other: object) -> bool:
         # Python holds True equal to 1, but they are different labels in every export.
         return isinstance(other, Target) and self._key() == other._key()
+
+    def index_of(self, label: object) -> int:
+        """The index of a class that a user names. The command line knows labels only as text."""
+        indices: dict[object, int] = {str(own).lower(): index for index, own in enumerate(self.classes)}
+        indices |= {own: index for index, own in enumerate(self.classes)}
+        index = indices.get(label, indices.get(str(label).lower()))
+        if index is None:
+            raise OptionError(f"There is no class {label!r}.{suggestion(label, self.classes)}")
+        return index
 
     def _key(self) -> tuple[object, ...]:
         return self.name, self.classes, [isinstance(label, bool) for label in self.classes]
