@@ -10,7 +10,7 @@ import treerules as tr
 from tests import generate, reference
 from treerules.audit.explain import lines as explanation_lines
 from treerules.audit.explain.lines import explanation_bytes
-from treerules.audit.grid import json_text
+from treerules.audit.serialise import json_text
 
 LOANS = tr.parse(
     """

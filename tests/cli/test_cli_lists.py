@@ -7,7 +7,7 @@ import typer
 
 import treerules as tr
 from tests.commands import COMMANDS, run
-from treerules.cli import lists
+from treerules.cli.arguments import prepared
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def test_entries_are_lines_of_csv(entries, values):
         seen.append(names)
 
     seen = []
-    lists.with_lists(command)(names=entries)
+    prepared(command)(names=entries)
     assert seen == [values]
 
 

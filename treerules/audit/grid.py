@@ -1,6 +1,5 @@
 """Tables of text, built once and laid out for the terminal, Markdown or HTML."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -47,12 +46,3 @@ def grid(title: str, items: Sequence[Any], columns: Iterable[Column]) -> Grid:
 
 def optional(spell: Callable[[T], str], value: T | None) -> str:
     return "" if value is None else spell(value)
-
-
-def json_text(data: Any, indent: int | None = None) -> str:
-    """Strict JSON, in which infinities and NaN are the strings "inf", "-inf" and "nan"."""
-    try:
-        return json.dumps(data, ensure_ascii=False, allow_nan=False, indent=indent)
-    except ValueError:
-        named = json.loads(json.dumps(data), parse_constant=lambda word: str(float(word)))
-        return json_text(named, indent)

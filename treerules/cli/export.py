@@ -1,112 +1,60 @@
 """The command that writes rules in another form."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 import treerules
+from treerules.cli import shared
 from treerules.cli.lists import among
-from treerules.cli.shared import (
-    Flat,
-    Format,
-    Output,
-    RulesPath,
-    output_format,
-    write_rules,
-)
-from treerules.cli.table_options import TableAt
+from treerules.cli.shared import Count, Names, Table, Text, flag, option, table_option
 from treerules.util.errors import OptionError
 
-
-def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, **settings)
-
-
-SqlDialect = Annotated[
-    str | None,
-    _option(
-        "ENGINE",
-        "SQL: duckdb (the default), sqlite, postgres, mysql, clickhouse, spark, bigquery, snowflake "
-        "or sqlserver.",
-    ),
-]
-SqlTable = Annotated[
-    str | None,
-    _option("NAME", "SQL: the table to read, as NAME or SCHEMA.NAME. By default, data.", "--table"),
-]
 Renames = Annotated[
-    list[str] | None,
-    _option("FEATURE=COLUMN,...", "SQL: read features from columns of other names.", "--column"),
+    Names, option("SQL: read features from columns of other names.", "FEATURE=COLUMN,...", "--column")
 ]
 MaxBytes = Annotated[
-    int | None, _option("N", "SQL: the longest statement your server takes, if not the default.", min=1)
+    Count, option("SQL: the longest statement your server takes, if not the default.", "N", min=1)
 ]
 
 
 def export(
-    rules: RulesPath,
-    to: Format = None,
-    output: Output = None,
-    flat: Flat = None,
-    dialect: SqlDialect = None,
-    table: SqlTable = None,
+    rules: shared.RulesPath,
+    to: shared.Format = None,
+    output: shared.Output = None,
+    flat: shared.Flat = None,
+    dialect: shared.Dialect = None,
+    table: shared.TableName = None,
     source: Annotated[
-        str | None, _option("SQL", "SQL: read this subquery or dbt ref(), written as given, not a table.")
+        Text, option("SQL: read this subquery or dbt ref(), written as given, not a table.", "SQL")
     ] = None,
     columns: Renames = None,
-    keep: Annotated[list[str] | None, _option("A,B,...", "SQL: columns to pass through.")] = None,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="SQL: add a probability for each class.")
-    ] = False,
-    rule: Annotated[bool, typer.Option("--rule", help="SQL: add the id of the rule that fired.")] = False,
-    view: Annotated[str | None, _option("NAME", "SQL: create a view of this name.")] = None,
+    keep: Annotated[Names, option("SQL: columns to pass through.", "A,B,...")] = None,
+    probabilities: Annotated[bool, flag("--probabilities", "SQL: add a probability for each class.")] = False,
+    rule: Annotated[bool, flag("--rule", "SQL: add the id of the rule that fired.")] = False,
+    view: Annotated[Text, option("SQL: create a view of this name.", "NAME")] = None,
     expression: Annotated[
-        str | None,
-        _option("OUTPUT", "SQL: write one bare expression: prediction, probability_CLASS or rule."),
+        Text,
+        option("SQL: write one bare expression: prediction, probability_CLASS or rule.", "OUTPUT"),
     ] = None,
     max_bytes: MaxBytes = None,
-    numpy: Annotated[bool, typer.Option("--numpy", help="Python: score whole batches with NumPy.")] = False,
-    max_depth: Annotated[int | None, _option("N", "Pictures: draw this many levels.")] = None,
-    tree: Annotated[int | None, _option("N", "Pictures: which tree of an ensemble to draw.")] = None,
-    row: Annotated[int | None, _option("N", "Pictures: mark the path of this row of --data, from 1.")] = None,
-    font: Annotated[str | None, _option("NAME", "Pictures: the font.")] = None,
+    numpy: Annotated[bool, flag("--numpy", "Python: score whole batches with NumPy.")] = False,
+    max_depth: Annotated[Count, option("Pictures: draw this many levels.", "N")] = None,
+    tree: Annotated[Count, option("Pictures: which tree of an ensemble to draw.", "N")] = None,
+    row: Annotated[Count, option("Pictures: mark the path of this row of --data, from 1.", "N")] = None,
+    font: Annotated[Text, option("Pictures: the font.", "NAME")] = None,
     data: Annotated[
-        str | None, _option("FILE", "Pictures and reports: a table to show the rules on.")
+        Table, table_option("Pictures and reports: a table to show the rules on.", "FILE")
     ] = None,
-    target: Annotated[str | None, _option("COLUMN", "Reports: the true answers in --data.")] = None,
-    forbidden: Annotated[
-        list[str] | None, _option("A,B,...", "Reports: columns that no rule may use.")
-    ] = None,
-    *,
-    table_at: TableAt,
+    target: Annotated[Text, option("Reports: the true answers in --data.", "COLUMN")] = None,
+    forbidden: Annotated[Names, option("Reports: columns that no rule may use.", "A,B,...")] = None,
 ) -> None:
     """Write rules as SQL, Python, a picture, a report or text."""
-    to = output_format(to, output)
-    loaded = treerules.load(rules)
-    write_rules(
-        loaded,
-        to,
-        output,
-        flat=flat,
-        dialect=dialect,
-        table=table,
-        source=source,
-        columns=renamed_columns(columns, list(loaded.schema)),
-        keep=among(keep, loaded.schema) or None,
-        probabilities=probabilities or None,
-        rule=rule or None,
-        view=view,
-        expression=expression,
-        max_bytes=max_bytes,
-        numpy=numpy or None,
-        max_depth=max_depth,
-        tree=tree,
-        row=row,
-        font=font,
-        data=None if data is None else table_at(data),
-        target=target,
-        forbidden=among(forbidden, loaded.schema) or None,
-    )
+    options = dict(locals())
+    options["to"] = shared.output_format(to, output)
+    loaded = treerules.load(options.pop("rules"))
+    options["columns"] = renamed_columns(columns, list(loaded.schema))
+    options |= {name: among(options[name], loaded.schema) or None for name in ("keep", "forbidden")}
+    options |= {name: options[name] or None for name in ("probabilities", "rule", "numpy")}
+    shared.exporter(**options)(loaded)
 
 
 def renamed_columns(pairs: list[str] | None, features: list[str]) -> dict[str, str] | None:
@@ -119,6 +67,3 @@ def renamed_columns(pairs: list[str] | None, features: list[str]) -> dict[str, s
         feature = max(fitting, key=len, default=pair.partition("=")[0])
         renames[feature] = pair[len(feature) + 1 :]
     return renames or None
-
-
-COMMANDS = [export]

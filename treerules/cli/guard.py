@@ -4,46 +4,32 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from functools import wraps
-from inspect import signature
-from typing import Any, get_args
-
-from typer.models import ArgumentInfo
+from typing import Any
 
 from treerules.cli.shared import output_format
 from treerules.util.errors import DataError, ExportError, OptionError
 from treerules.util.files import STANDARD_STREAM, display_name, read_text
+from treerules.util.table_file import TableFile
 
-_FILE_METAVARS = {"FILE", "TABLE", "DATA", "RULES", "MODEL"}
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`'
 _REWRITERS = {"export", "simplify"}  # they change no decision, so they may rewrite a rule file in place
 
 
-def with_file_guard(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, refusing to write to any of its inputs.
-
-    Its result goes to its `output`, or else to standard output. Its inputs are all its arguments, and
-    the options whose metavar names a file.
-    """
-    readers = [
-        name
-        for name, parameter in signature(command).parameters.items()
-        for detail in get_args(parameter.annotation)[1:]
-        if name != "output" and (isinstance(detail, ArgumentInfo) or _names_a_file(detail))
-    ]
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        inputs = [path for name in readers for path in _paths(arguments[name])]
-        output = arguments.get("output")
-        _check_inputs(inputs)
-        if command.__name__ in _REWRITERS and _is_rewrite(arguments["rules"], output, arguments["to"]):
-            inputs.remove(arguments["rules"])
-        _check_output(STANDARD_STREAM if output is None else output, inputs)
-        command(**arguments)
-
-    return run
+def check_files(command: str, arguments: dict[str, Any], input_names: list[str]) -> None:
+    """Refuse to write to any input. The result goes to `output`, or else to standard output."""
+    inputs: list[str] = []
+    output = arguments.get("output")
+    for value in (arguments[name] for name in input_names if arguments[name] is not None):
+        inputs += (
+            value if isinstance(value, list) else [value.path if isinstance(value, TableFile) else value]
+        )
+    if inputs.count(STANDARD_STREAM) > 1:
+        raise OptionError("Only one input can come from standard input. Give the others as files.")
+    if STANDARD_STREAM in inputs and sys.stdin is None:
+        raise DataError("Standard input is closed. Give a file's name in place of -.")
+    if command in _REWRITERS and _is_rewrite(arguments["rules"], output, arguments["to"]):
+        inputs.remove(arguments["rules"])
+    _check_output(STANDARD_STREAM if output is None else output, inputs)
 
 
 def _is_rewrite(rules: str, output: str | None, to: str | None) -> bool:
@@ -53,21 +39,6 @@ def _is_rewrite(rules: str, output: str | None, to: str | None) -> bool:
     if "#" in re.sub(_QUOTED, "", read_text(rules)):
         raise OptionError(f"Rewriting {rules} would lose its comments. Choose another output file.")
     return True
-
-
-def _names_a_file(detail: object) -> bool:
-    return getattr(detail, "metavar", None) in _FILE_METAVARS
-
-
-def _paths(value: object) -> Iterator[str]:
-    return (path for path in (value if isinstance(value, list) else [value]) if isinstance(path, str))
-
-
-def _check_inputs(inputs: list[str]) -> None:
-    if inputs.count(STANDARD_STREAM) > 1:
-        raise OptionError("Only one input can come from standard input. Give the others as files.")
-    if STANDARD_STREAM in inputs and sys.stdin is None:
-        raise DataError("Standard input is closed. Give a file's name in place of -.")
 
 
 def _check_output(output: str, inputs: list[str]) -> None:

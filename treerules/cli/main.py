@@ -9,12 +9,16 @@ import sys
 
 import typer
 
-from treerules.cli import compact, convert, evaluate, export, learn, predict, review, simplify, verify
-from treerules.cli.guard import with_file_guard
-from treerules.cli.lists import with_lists
+from treerules.cli.arguments import prepared
+from treerules.cli.convert import convert
+from treerules.cli.evaluate import evaluate, explain, importances
+from treerules.cli.export import export
+from treerules.cli.learn import fit, splits
+from treerules.cli.predict import predict
+from treerules.cli.review import check, diff, verify
 from treerules.cli.shared import show_progress
+from treerules.cli.shorten import compact, simplify
 from treerules.cli.signals import ending_on_signals
-from treerules.cli.table_options import with_table_options
 from treerules.util.errors import TreeRulesError, hide_passwords
 from treerules.util.progress import display, log, log_warnings
 
@@ -26,9 +30,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (learn, convert, export, predict, simplify, compact, evaluate, review, verify):
-    for command in module.COMMANDS:
-        app.command()(with_table_options(with_file_guard(with_lists(command))))
+_MAKING = fit, splits, convert, export, predict, simplify, compact
+_AUDITING = evaluate, explain, importances, check, diff, verify
+for command in (*_MAKING, *_AUDITING):
+    app.command()(prepared(command))
 
 
 class _Remarks(logging.Handler):
@@ -71,13 +76,14 @@ def main() -> None:
         with ending_on_signals():
             app(_without_passwords(sys.argv[1:]))
     except TreeRulesError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        message = str(error)
     except MemoryError:
-        print("Error: out of memory. Use a sample of the rows, or a smaller model.", file=sys.stderr)
-        sys.exit(2)
+        message = "out of memory. Use a sample of the rows, or a smaller model."
     except OSError as error:
         # Python flushes standard output once more on the way out, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        print(f"Error: {error.filename or 'standard output'}: {error.strerror}.", file=sys.stderr)
-        sys.exit(2)
+        message = f"{error.filename or 'standard output'}: {error.strerror}."
+    else:
+        return
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,4 +1,4 @@
-"""The commands that review rule files. Both exit with 1 if they find something."""
+"""The commands that review a model: check, diff and verify. Each exits with 1 if it finds something."""
 
 from collections import Counter
 from typing import Annotated
@@ -6,29 +6,30 @@ from typing import Annotated
 import typer
 
 import treerules
+from treerules.audit.serialise import as_data
 from treerules.cli import shared
+from treerules.cli.export import MaxBytes, Renames, renamed_columns
 from treerules.cli.lists import among
-from treerules.cli.table_options import TableAt
-from treerules.util.files import display_name, write
+from treerules.cli.shared import Count, Names, Table, Text, argument, option, table_option
+from treerules.util.errors import OptionError
+from treerules.util.files import display_name
 
 _SHOWN = 20
+_ANY_MODEL = "A rule file or model file, or - for rules on standard input."
 
 
 def check(
     rules: shared.RulesPath,
     forbidden: Annotated[
-        list[str] | None,
-        typer.Option("--forbidden", "--forbid", metavar="A,B,...", help="No rule may read these columns."),
+        Names, option("No rule may read these columns.", "A,B,...", "--forbidden", "--forbid")
     ] = None,
     min_rows: Annotated[
-        float | None,
-        typer.Option(min=0, help="A rule of fewer training rows is thin. 0 turns this off."),
+        float | None, option("A rule of fewer training rows is thin. 0 turns this off.", min=0)
     ] = None,
-    limit: Annotated[int, typer.Option(min=0, help="Show this many findings of each kind.")] = _SHOWN,
+    limit: Annotated[int, option("Show this many findings of each kind.", min=0)] = _SHOWN,
     as_json: shared.AsJson = False,
 ) -> None:
     """Find rules that never fire, needless conditions and other faults."""
-    from treerules.audit.grid import json_text
     from treerules.language.display import counted
 
     model = treerules.load(rules)
@@ -41,30 +42,62 @@ def check(
     hidden = " Raise --limit to see them all." if len(lines) < len(findings) else ""
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in seen.items())
     lines.append(f"{counted(len(findings), 'finding')}: {kinds}.{hidden}" if findings else "No findings.")
-    write(None, (json_text([f._asdict() for f in findings], 2) if as_json else "\n".join(lines)) + "\n")
+    shared.show(as_data(findings) if as_json else "\n".join(lines), as_json)
     raise typer.Exit(1 if findings else 0)
 
 
 def diff(
-    old: Annotated[
-        str,
-        typer.Argument(metavar="OLD", help="A rule file or model file, or - for rules on standard input."),
-    ],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="Its next version.")],
-    data: Annotated[str | None, typer.Option(metavar="TABLE", help="Count the rows that flip.")] = None,
-    limit: Annotated[int, typer.Option(min=0, help="Show this many regions.")] = _SHOWN,
+    old: Annotated[str, argument(_ANY_MODEL, "OLD")],
+    new: Annotated[str, argument("Its next version.", "NEW")],
+    data: Annotated[Table, table_option("Count the rows that flip.")] = None,
+    limit: Annotated[int, option("Show this many regions.", min=0)] = _SHOWN,
     allow_pickle: shared.AllowPickle = False,
     as_json: shared.AsJson = False,
-    *,
-    table_at: TableAt,
 ) -> None:
     """Prove that two models decide alike, or show where they differ."""
-    from treerules.audit.grid import json_text
-
-    table = None if data is None else table_at(data)
-    found = treerules.diff(old, new, table, allow_pickle=allow_pickle)
-    write(None, (json_text(found.to_dict(), 2) if as_json else found.text(limit)) + "\n")
+    found = treerules.diff(old, new, data, allow_pickle=allow_pickle)
+    shared.show(found if as_json else found.text(limit), as_json)
     raise typer.Exit(0 if found.same else 1)
 
 
-COMMANDS = [check, diff]
+def verify(
+    rules: Annotated[str, argument(_ANY_MODEL, "MODEL")],
+    files: Annotated[
+        Names, argument("Run these exported .sql, .py or .rules files, not fresh exports.", "[FILE]...")
+    ] = None,
+    data: Annotated[Table, table_option("Also run on the rows of this table.", "FILE")] = None,
+    database: Annotated[
+        Text,
+        option(
+            "Check this engine: postgresql://, mysql://, sqlite://, duckdb:// or chdb://.",
+            "URL",
+            envvar="TREERULES_DATABASE",
+        ),
+    ] = None,
+    dialect: Annotated[
+        Text, option("The engine that a .sql file is for, if it does not say.", "ENGINE")
+    ] = None,
+    columns: Renames = None,
+    expression: Annotated[
+        str, option("What a .sql file gives, if it is a bare expression.", "OUTPUT")
+    ] = "prediction",
+    max_rows: Annotated[Count, option("Make at most this many rows.", "N", min=1)] = None,
+    max_bytes: MaxBytes = None,
+    allow_pickle: shared.AllowPickle = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Run the exports on rows made to break them, and report any that disagree.
+
+    By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("rules", "as_json")}
+    from treerules.api.models import open_models
+
+    if any("://" in str(value) for value in (rules, data and data.path, dialect, *(files or ()))):
+        # Any other message would repeat the URL, password and all.
+        raise OptionError("A database URL goes after --database.")
+    (model,), options["data"] = open_models([rules], data, allow_pickle)
+    options["columns"] = renamed_columns(columns, list(model.rules.schema))
+    result = treerules.verify(model, **options)
+    shared.show(result, as_json)
+    raise typer.Exit(0 if result.ok else 1)

@@ -1,48 +1,68 @@
 """Arguments and output that several commands share. Commands import the library inside their bodies."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import signature
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import treerules
 from treerules.api.names import TARGETS
+from treerules.audit.serialise import json_text
 from treerules.util.errors import OptionError, choose
 from treerules.util.files import write
 from treerules.util.progress import Advance
+from treerules.util.table_file import TableFile
 
-if TYPE_CHECKING:
-    from treerules.model.ruleset import RuleSet
 
-RulesPath = Annotated[str, typer.Argument(metavar="RULES", help="A rule file, or - for standard input.")]
+def option(text: str, metavar: str | None = None, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, **settings)
+
+
+def flag(name: str, text: str) -> Any:
+    return option(text, None, name)
+
+
+def table_option(text: str, metavar: str = "TABLE") -> Any:
+    return option(text, metavar, parser=TableFile)
+
+
+def argument(text: str, metavar: str, **settings: Any) -> Any:
+    return typer.Argument(help=text, metavar=metavar, **settings)
+
+
+Text = str | None
+Count = int | None
+Names = list[str] | None
+Table = TableFile | None
+
+RulesPath = Annotated[str, argument("A rule file, or - for standard input.", "RULES")]
 DataPath = Annotated[
-    str, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel table, or - for standard input.")
+    TableFile,
+    argument("A CSV, TSV, Parquet or Excel table, or - for standard input.", "DATA", parser=TableFile),
 ]
-Output = Annotated[
-    str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to the screen.")
-]
-Format = Annotated[
-    str | None,
-    typer.Option(
-        "--to", metavar="FORMAT", help=f"{', '.join(TARGETS)}. By default, what -o's extension implies."
+Output = Annotated[Text, option("Write here, not to the screen.", "FILE", "--output", "-o")]
+Format = Annotated[Text, option(f"{', '.join(TARGETS)}. By default, what -o's extension implies.", "FORMAT")]
+Flat = Annotated[bool | None, flag("--flat/--nested", "Write one rule per leaf, or nested blocks.")]
+Dialect = Annotated[
+    Text,
+    option(
+        "SQL: duckdb (the default), sqlite, postgres, mysql, clickhouse, spark, bigquery, snowflake "
+        "or sqlserver.",
+        "ENGINE",
     ),
 ]
-Flat = Annotated[
-    bool | None, typer.Option("--flat/--nested", help="Write one rule per leaf, or nested blocks.")
+TableName = Annotated[
+    Text, option("SQL: the table to read, as NAME or SCHEMA.NAME. By default, data.", "NAME", "--table")
 ]
-Dialect = Annotated[str | None, typer.Option(help="For SQL: the engine.")]
-TableName = Annotated[str | None, typer.Option("--table", help="For SQL: the table to read.")]
-ClassWeights = Annotated[
-    list[str] | None, typer.Option(metavar="CLASS=WEIGHT,...", help="A weight for each class, or balanced.")
-]
+ClassWeights = Annotated[Names, option("A weight for each class, or balanced.", "CLASS=WEIGHT,...")]
 AllowPickle = Annotated[
-    bool, typer.Option("--allow-pickle", help="Open a pickle. This runs any code that its author put in it.")
+    bool, flag("--allow-pickle", "Open a pickle. This runs any code that its author put in it.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
+AsJson = Annotated[bool, flag("--json", "Write JSON, for programs.")]
 
 
 def output_format(to: str | None, output: str | None) -> str:
@@ -58,23 +78,27 @@ def output_format(to: str | None, output: str | None) -> str:
     return "text"
 
 
-def check_export(to: str, **options: Any) -> None:
-    """Refuse, before any long work, options that the format lacks."""
-    accepted = set(signature(getattr(treerules, f"to_{to}")).parameters)
+def exporter(to: str | None, output: str | None, **options: Any) -> Callable[[Any], None]:
+    """A function that writes rules. Options that the format lacks are refused now, before any long work."""
+    to = output_format(to, output)
+    export = getattr(treerules, f"to_{to}")
+    accepted = set(signature(export).parameters)
     if "target" not in accepted:  # there `data` only guides a conversion, and a command has rules already
         accepted.discard("data")
-    for name, value in options.items():
-        if value is not None and name not in accepted:
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in accepted:
             raise OptionError(
                 f"--{name.replace('_', '-')} does not apply to {to} output. Drop it, or change --to."
             )
+    return lambda rules: write(output, export(rules, **given))
 
 
-def write_rules(rules: "RuleSet", to: str, output: str | None, **options: Any) -> None:
-    """Export in a format from `output_format`. Options that were not given are None."""
-    check_export(to, **options)
-    given = {name: value for name, value in options.items() if value is not None}
-    write(output, getattr(treerules, f"to_{to}")(rules, **given))
+def show(result: Any, as_json: bool, output: str | None = None) -> None:
+    """Write a result as text, or as the JSON of its `to_dict`, or of itself if it is plain data."""
+    if as_json:
+        result = json_text(result.to_dict() if hasattr(result, "to_dict") else result, 2)
+    write(output, f"{result}\n")
 
 
 def class_weights(entries: list[str] | None) -> str | dict[str, float] | None:

@@ -12,8 +12,8 @@ import pandas as pd
 
 from treerules.audit.explain.compute import Explanations
 from treerules.audit.explain.result import Explanation, Pattern
-from treerules.audit.grid import json_text
 from treerules.audit.listing import listing
+from treerules.audit.serialise import json_text
 from treerules.language.display import cell
 from treerules.model.ruleset import RuleSet
 from treerules.model.table import Column, Integers

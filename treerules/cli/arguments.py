@@ -1,0 +1,70 @@
+"""What happens to every command's arguments before it runs, and the options for reading a table."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_args
+
+from typer.models import ArgumentInfo, OptionInfo
+
+from treerules.cli.guard import check_files
+from treerules.cli.lists import Listed, has_column, is_one_pair
+from treerules.cli.shared import Names, Text, option
+from treerules.util.table_file import TableFile
+
+_FILE_METAVARS = {"FILE", "TABLE", "DATA", "RULES", "MODEL"}
+_TABLE_OPTIONS: dict[str, Any] = {
+    "encoding": Annotated[Text, option("The table's encoding. By default it is detected.")],
+    "sep": Annotated[Text, option("The table's separator. By default it is detected.")],
+    "decimal": Annotated[Text, option("The table's decimal mark. By default it is detected.")],
+    "names": Annotated[Names, option("The column names of a table without a header.", "COLUMN")],
+    "missing_values": Annotated[
+        Names, option("The cells that are missing. By default the table must show them.", "CELLS")
+    ],
+    "number": Annotated[
+        Names, option("Learn from these columns as numbers, though they look like codes.", "COLUMN")
+    ],
+}
+
+
+def prepared(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with its files checked and its list options split. If it takes a table, it gains options.
+
+    Its inputs are its arguments, and the options whose metavar names a file.
+    """
+    parameters = dict(signature(command).parameters)
+    inputs, tables, lists = [], [], {}
+    for name, parameter in parameters.items():
+        kind, declared = get_args(parameter.annotation)
+        if name != "output" and (isinstance(declared, ArgumentInfo) or declared.metavar in _FILE_METAVARS):
+            inputs.append(name)
+        if declared.parser is TableFile:
+            tables.append(name)
+        if kind == Names and isinstance(declared, OptionInfo):
+            lists[name] = "=" in (declared.metavar or "")
+    added = _TABLE_OPTIONS if tables else {}
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        check_files(command.__name__, arguments, inputs)
+        settings = {name: arguments.pop(name) for name in added}
+        for name in tables:
+            arguments[name] = arguments[name] and _configured(arguments[name], **settings)
+        is_column = partial(has_column, arguments.get("data"))
+        for name, takes_pairs in lists.items():
+            if arguments[name] is not None:
+                arguments[name] = Listed(arguments[name], is_one_pair if takes_pairs else is_column)
+        command(**arguments)
+
+    for name, annotation in added.items():
+        parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    run.__signature__ = signature(command).replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    return run
+
+
+def _configured(table: TableFile, number: Names, **settings: Any) -> TableFile:
+    for name in ("names", "missing_values"):
+        settings[name] = settings[name] and Listed(settings[name], lambda entry: False)
+    table = table._replace(**settings)
+    return table._replace(number=Listed(number, partial(has_column, table))) if number else table

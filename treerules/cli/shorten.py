@@ -1,0 +1,58 @@
+"""The commands that shorten rules: simplify, which changes no decision, and compact, which may."""
+
+from typing import Annotated, Any
+
+import treerules
+from treerules.cli import shared
+from treerules.cli.shared import Count, Table, Text, flag, option, table_option
+from treerules.util.errors import OptionError
+from treerules.util.files import write
+
+
+def simplify(
+    rules: shared.RulesPath,
+    data: Annotated[Table, table_option("Recount each rule's rows and classes on this table.")] = None,
+    target: Annotated[Text, option("The table's target, if the rules name another.", "COLUMN")] = None,
+    keep: Annotated[
+        str, option("decisions, or probabilities to keep those of every row too.", "WHAT")
+    ] = "decisions",
+    to: shared.Format = None,
+    output: shared.Output = None,
+    dialect: shared.Dialect = None,
+    table: shared.TableName = None,
+) -> None:
+    """Shorten rules without changing the decision for any possible row."""
+    export = shared.exporter(to, output, dialect=dialect, table=table)
+    export(treerules.simplify(treerules.load(rules), data, target=target, keep=keep))
+
+
+def compact(
+    rules: shared.RulesPath,
+    data: shared.DataPath,
+    target: Annotated[Text, option("Predict this column. By default, imitate the rules.", "COLUMN")] = None,
+    max_rules: Annotated[Count, option("At most this many rules, the default included.")] = None,
+    max_conditions: Annotated[Count, option("At most this many conditions.")] = None,
+    penalty: Annotated[float | None, option("Above 1 for a shorter list, below 1 for a longer.")] = None,
+    class_weight: shared.ClassWeights = None,
+    curve: Annotated[
+        bool, flag("--curve", "Write a CSV table of size against held-out scores, and no rules.")
+    ] = False,
+    seed: Annotated[int, option("Another seed gives another list, about as good.")] = 0,
+    to: shared.Format = None,
+    output: shared.Output = None,
+    dialect: shared.Dialect = None,
+    table: shared.TableName = None,
+) -> None:
+    """Trade any model for one short list of rules, guided by a table."""
+    if curve and any(given is not None for given in (max_conditions, to, dialect, table)):
+        raise OptionError(
+            "--curve tries each size and writes CSV. Drop --max-conditions and the export options."
+        )
+    export = shared.exporter("text" if curve else to, output, dialect=dialect, table=table)
+    arguments, weights = (treerules.load(rules), data, target), shared.class_weights(class_weight)
+    options: Any = {"max_rules": max_rules, "penalty": penalty, "class_weight": weights, "seed": seed}
+    if curve:
+        scores = treerules.compact_curve(*arguments, **options)
+        write(output, scores.to_csv(index=False, float_format="%.4g", lineterminator="\n"))
+    else:
+        export(treerules.compact(*arguments, max_conditions=max_conditions, **options))
