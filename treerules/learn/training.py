@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from treerules.learn.copies import Copies, find_copies
 from treerules.learn.requirements import Requirements, usual_positive
 from treerules.model.schema import Feature, Kind, Label, Target
-from treerules.model.table import Column, Flags, Floats, Table
+from treerules.model.table import Column, Flags, Floats, Integers, Table
 from treerules.tables.columns import to_column
 from treerules.tables.names import positions as column_positions
 from treerules.tables.reading import read
@@ -26,6 +28,7 @@ _LEAST_MAGNITUDE, _LARGEST_MAGNITUDE = 1e-60, 1e60
 _WIDEST_CLASS_RATIO = 1e9  # past it, the lighter class's gains are taken for ties
 _FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER = 10
 _IDENTIFIER_SHARE = 0.9
+_RARE_LEVEL_ROWS, _FEWEST_RARE_LEVELS, _MOST_RARE_SHARE = 5, 30, 0.4
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|idx|index|no|nr|number|row|rowid|rownames?|serial)\.?$|^id[\W_]|^unnamed)"
     r"|[a-z](Id|ID|Key|No|Number)$|(编号|序号|編號|番号|번호)$|^#?$"
@@ -61,6 +64,10 @@ class Training:
         if self.weights is None or self.class_factors is None:
             return self.weights
         return self.weights / self.class_factors[self.outcomes.astype(np.intp)]
+
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.table, self.outcomes, self.weights)
 
     def requiring(
         self,
@@ -260,7 +267,15 @@ def _reason_to_leave_out(name: str, column: Column) -> str | None:
             and distinct > _IDENTIFIER_SHARE * len(present)
         ):
             return "it looks like an identifier"
+        if column.kind is Kind.TEXT and not column.ordered and _is_near_unique(np.bincount(present)):
+            return f"too many of its {distinct:,} values have under {_RARE_LEVEL_ROWS} rows to learn from"
     return None
+
+
+def _is_near_unique(level_rows: Integers) -> bool:
+    """Some set of so many rare values fits any target, and says nothing about new rows."""
+    rare = level_rows[(level_rows > 0) & (level_rows < _RARE_LEVEL_ROWS)]
+    return len(rare) >= _FEWEST_RARE_LEVELS and bool(rare.sum() > _MOST_RARE_SHARE * level_rows.sum())
 
 
 def _checked_weights(column: Column) -> Floats:
