@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from treerules.learn.first_rules import RulesOrText, learn_below, opened, validation_left
 from treerules.learn.options import Options
 from treerules.learn.requirements import with_cutoff
 from treerules.learn.training import Training, prepare
@@ -41,6 +42,7 @@ def fit(
     threshold: float | None = None,
     flag_at_most: float | None = None,
     monotone: Mapping[str, int] | None = None,
+    first: RulesOrText | None = None,
     compact: bool = False,
     max_rules: int | None = None,
     max_conditions: int | None = None,
@@ -53,6 +55,7 @@ def fit(
     is "cart", "id3", "c45" or "forest". With `compact=True` the result is one short first-match list.
     With two classes, `positive` is predicted from the probability `threshold`, or from the lowest one that
     flags at most the share `flag_at_most` of the rows. `monotone` gives 1 or -1 for some columns.
+    `first` is rules, as a RuleSet, text or a path, which stay on top; the rest is learnt from the rows left.
     The other options are the fields of `treerules.learn.options.Options`; docs/learning.md explains each.
     """
     known = [part.name for part in fields(Options)]
@@ -75,10 +78,22 @@ def fit(
         sample_weight=sample_weight,
         class_weight=class_weight,
         drop_incomplete=drop_incomplete,
+        first=None if first is None else opened(first),
     ).requiring(positive, threshold, flag_at_most, monotone)
     resolved = chosen.resolved(bool(training.target.classes))
+    if training.first and resolved.algorithm == "forest" and not compact:
+        raise OptionError("first needs one list, and a forest is many. Add compact, or use algorithm cart.")
+    if training.first and resolved.validation is not None:
+        resolved = replace(resolved, validation=validation_left(training, resolved.validation))
     if not compact:
-        return _learnt(training, resolved)
+        return learn_below(training, lambda rest: _learnt(rest, resolved))
+    limits = {"max_rules": max_rules, "max_conditions": max_conditions, "penalty": penalty}
+    return learn_below(training, lambda rest: _compacted(rest, chosen, resolved, **limits))
+
+
+def _compacted(
+    training: Training, chosen: Options, resolved: Options, max_rules: Any, max_conditions: Any, penalty: Any
+) -> RuleSet:
     from treerules.learn.rule_list.compact import short_list
 
     if set(chosen.given()) - {"seed"}:

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from treerules.learn.copies import Copies, find_copies
+from treerules.learn.first_rules import FirstRules, read_typed
 from treerules.learn.requirements import Requirements, usual_positive
+from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label, Target
 from treerules.model.table import Column, Flags, Floats, Integers, Table
 from treerules.tables.columns import to_column
@@ -57,6 +59,8 @@ class Training:
     class_factors: Floats | None = None
     """The class weights alone, for rows from another table."""
     wanted: Requirements = field(default_factory=Requirements)
+    first: FirstRules | None = None
+    """Rules that the user wrote, to keep above what is learnt."""
 
     @property
     def sample_weights(self) -> Floats | None:
@@ -105,7 +109,8 @@ class Training:
 
     def take(self, rows: Any) -> "Training":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, table=self.table.take(rows), outcomes=self.outcomes[rows], weights=weights)
+        table, first = self.table.take(rows), self.first and self.first.take(rows)
+        return replace(self, table=table, outcomes=self.outcomes[rows], weights=weights, first=first)
 
 
 @checked
@@ -122,9 +127,10 @@ def prepare(
     class_weight: str | Mapping[Any, float] | None = None,
     drop_incomplete: bool = False,
     target_name: str | None = None,
+    first: RuleSet | None = None,
 ) -> Training:
     """`target` and `sample_weight` are each a column's name or one value per row."""
-    table = read(data, text=text, number=number)
+    table = read(data, text=text, number=number) if first is None else read_typed(first, data, text, number)
     if table.rows == 0:
         raise DataError(f"{table.name} has no rows to learn from.")
     column_name, answers = _named_column(table, target, "target")
@@ -155,7 +161,10 @@ def prepare(
     for note in notes:
         warn(note)
     tidy = {name: _with_seen_levels(column) for name, column in usable.columns.items()}
-    return Training(replace(usable, columns=tidy), goal, outcomes, weights, tuple(notes), factors)
+    above = FirstRules.on(first, table, goal).take(kept) if first else None
+    return Training(
+        replace(usable, columns=tidy), goal, outcomes, weights, tuple(notes), factors, first=above
+    )
 
 
 def class_factors(

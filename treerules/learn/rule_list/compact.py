@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treerules.learn.first_rules import RulesOrText, learn_below, opened
 from treerules.learn.rule_list import heldout
 from treerules.learn.rule_list.cost_matrix import CostMatrix
 from treerules.learn.rule_list.job import Job, Limits, job_for
@@ -40,20 +41,21 @@ def compact(
     max_conditions: int | None = None,
     penalty: float | None = None,
     class_weight: str | Mapping[Any, float] | None = None,
+    first: RulesOrText | None = None,
     seed: int = 0,
 ) -> RuleSet:
     """One short first-match list in place of any model. It may change decisions.
 
     The list predicts `target`, a column of `data` or one value per row; without one, it imitates the model.
     It reads only columns that the model reads, and has no more conditions. A `penalty` above 1 gives a
-    shorter list, and one below 1 a longer.
+    shorter list, and one below 1 a longer. The rules of `first` stay on top, as in `fit`.
     The result's notes hold its scores on rows that the search did not see.
     """
     limits = Limits(max_rules, max_conditions, penalty, seed)
-    job = job_for(rules, data, target, class_weight)
+    job = job_for(rules, data, target, class_weight, None if first is None else opened(first))
     for note in job.training.notes:
         log.info(note)
-    result = _reported(job, limits)
+    result = learn_below(job.training, lambda rest: _reported(replace(job, training=rest), limits))
     log.info(f"Compacted {rules.size} to {result.size}.")
     return result
 

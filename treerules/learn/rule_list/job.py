@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treerules.learn.first_rules import FirstRules, read_for_both
 from treerules.learn.thresholds import SortedColumn
 from treerules.learn.training import Training, class_factors, shape_of
 from treerules.model.ruleset import RuleSet
@@ -86,7 +87,14 @@ def answers_of(rules: RuleSet, table: Table) -> Floats:
     return (outputs.classes() if rules.is_classifier else outputs.predictions()).astype(np.float64)
 
 
-def job_for(rules: RuleSet, data: Any, target: Any, class_weight: str | Mapping[Any, float] | None) -> Job:
+def job_for(
+    rules: RuleSet,
+    data: Any,
+    target: Any,
+    class_weight: str | Mapping[Any, float] | None,
+    first: RuleSet | None = None,
+) -> Job:
+    data = data if first is None else read_for_both(first, rules, data, target)
     if target is None:
         table = read_for(rules, data)
         outcomes = answers_of(rules, table)
@@ -127,4 +135,7 @@ def job_for(rules: RuleSet, data: Any, target: Any, class_weight: str | Mapping[
         for feature in rules.used_features
     )
     table = replace(table, columns={feature.name: table.columns[feature.name] for feature in features})
-    return Job(Training(table, goal, outcomes, weights, tuple(notes)), features, rules, target is None)
+    above = FirstRules.on(first, data, goal).take(usable) if first else None
+    return Job(
+        Training(table, goal, outcomes, weights, tuple(notes), first=above), features, rules, target is None
+    )

@@ -1,0 +1,217 @@
+"""`first`: rules that the user wrote stay on top, and a learner gets the rows that they leave."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treerules.language.display import counted
+from treerules.model.conditions import Condition, Levels, Ranges, Simple, Surrogates, one_of, simple_parts
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature, Kind, Target
+from treerules.model.table import Flags, Floats, Table
+from treerules.runtime.counting import recount
+from treerules.runtime.predict import Outputs
+from treerules.tables.frames import with_absent_cells
+from treerules.tables.names import positions
+from treerules.tables.reading import needed_features, read
+from treerules.tables.targets import target_feature
+from treerules.util.errors import DataError, OptionError
+from treerules.util.progress import log
+from treerules.util.table_file import TableFile
+
+if TYPE_CHECKING:
+    from treerules.learn.training import Training
+
+RulesOrText = RuleSet | str | os.PathLike[str]
+
+
+def opened(first: RulesOrText) -> RuleSet:
+    """The rules in a RuleSet, in text or in a file."""
+    from treerules.language.parser import load, parse  # most fits need no parser
+
+    if isinstance(first, str) and re.search(r"\s(then|else)\s", f" {first}") and not os.path.isfile(first):
+        first = parse(first, name="first")
+    rules = first if isinstance(first, RuleSet) else load(first)
+    if rules.combine is not Combine.FIRST and not rules.terms:
+        raise OptionError("first takes one first-match list, and these rules mix the answers of several.")
+    return rules
+
+
+def read_typed(first: RuleSet, data: Any, text: Sequence[str] = (), number: Sequence[str] = ()) -> Table:
+    """A whole table, in which a column that the rules read as text is text, whatever it looks like."""
+    if isinstance(data, str | os.PathLike | TableFile):
+        text = [*text, *(feature.name for feature in first.used_features if feature.kind is Kind.TEXT)]
+    return read(data, text=text, number=number)
+
+
+def read_for_both(first: RuleSet, model: RuleSet, data: Any, target: Any) -> Table:
+    """The columns that the rules and a model read, and the target's if it is named. A pipe is read once."""
+    answers = [target_feature(model.target, target)] if isinstance(target, str) else []
+    features = {f.name: f for f in (*needed_features(first), *needed_features(model), *answers)}
+    names = [*model.schema, *(feature.name for feature in answers)]
+    return read(with_absent_cells(model.notes, data), list(features.values()), names=names)
+
+
+@dataclass(frozen=True)
+class FirstRules:
+    rules: RuleSet
+    """With the names of the table's columns and the classes of its target."""
+    table: Table
+    """The columns that they read, for the training rows."""
+
+    @classmethod
+    def on(cls, first: RuleSet, table: Table, target: Target) -> "FirstRules":
+        own = read(table, needed_features(first))
+        header = list(table.columns)
+        names = [header[index] for index in positions(list(own.columns), header, table.name)]
+        if target.name in names:
+            raise OptionError(f"The first rules read {target.name!r}, which is the target. Remove that test.")
+        features = {}
+        for feature, name in zip(needed_features(first), names, strict=True):
+            spellings = table.columns[name].spellings if feature.kind is Kind.TEXT else {}
+            if tidied := sorted(spellings.keys() & set(feature.levels or ())):
+                raise DataError(
+                    f"The first rules name {tidied[0]!r} in {name!r}, which is read as "
+                    f"{spellings[tidied[0]] or 'missing'}. Test for that, or read the file verbatim."
+                )
+            renamed = replace(first.schema[feature.name], name=name)
+            features[feature.name] = renamed.respelt({**spellings, **feature.spellings})
+        columns = dict(zip(names, own.columns.values(), strict=True))
+        return cls(_for_target(_on_features(first, features), target), replace(own, columns=columns))
+
+    def take(self, rows: Any) -> "FirstRules":
+        return replace(self, table=self.table.take(rows))
+
+
+def learn_below(training: "Training", learn: Callable[["Training"], RuleSet]) -> RuleSet:
+    """The training's first rules, if it has any, and in place of their default what `learn` gives."""
+    if training.first is None:
+        return learn(training)
+    first, table = training.first.rules, training.first.table
+    if first.terms:
+        raise OptionError("A scorecard cannot stand on top of a list. Use algorithm scorecard.")
+    left = _rows_left(first, table)
+    if not left.any():
+        raise DataError(f"The first rules take every row of {table.name}, so none is left to learn from.")
+    note = (
+        f"The first rules were given. The others were learnt from the {counted(int(left.sum()), 'row')} "
+        "that those leave."
+    )
+    log.info(note)
+    rest = replace(training, first=None).take(left)
+    if training.wanted.flag_at_most is not None:
+        rest = replace(rest, wanted=replace(rest.wanted, flag_at_most=_budget_left(training, left)))
+    learnt = learn(rest)
+    if len(learnt.lists) > 1:
+        raise OptionError("first needs a learner that gives one list, and this one gives several.")
+    joined = _joined(recount(first, table, training.outcomes, training.sample_weights), learnt)
+    return replace(joined, notes=(note, *learnt.notes))
+
+
+def validation_left(training: "Training", validation: Any) -> Any:
+    """A validation table, or a pair of one and its answers, without the rows that the first rules take."""
+    assert training.first is not None
+    first, is_pair = training.first.rules, isinstance(validation, tuple) and len(validation) == 2
+    features = [*needed_features(first), *training.features]
+    features += [] if is_pair else [target_feature(training.target)]
+    table = read(validation[0] if is_pair else validation, features, names=list(training.table.columns))
+    left = _rows_left(first, table)
+    if is_pair and len(validation[1]) != table.rows:
+        return validation  # the learner refuses it
+    return (table.take(left), np.asarray(validation[1])[left]) if is_pair else table.take(left)
+
+
+def _rows_left(first: RuleSet, table: Table) -> Flags:
+    """The rows that reach the default."""
+    return Outputs(first, table).leaves()[:, 0] == first.leaf_count - 1
+
+
+def _budget_left(training: "Training", left: Flags) -> float:
+    """The share of the rows left that may still be flagged."""
+    wanted, first = training.wanted, training.first
+    assert first is not None and wanted.flag_at_most is not None
+    weights: Floats = np.ones(len(left)) if training.sample_weights is None else training.sample_weights
+    flags = ~left & (Outputs(first.rules, first.table).classes() == wanted.positive)
+    flagged = float(np.average(flags, weights=weights))
+    if flagged >= wanted.flag_at_most:
+        raise OptionError(
+            f"The first rules alone flag {flagged:.2%} of the rows, which leaves nothing of "
+            f"{wanted.flag_at_most:.2%}. Raise flag_at_most."
+        )
+    return min((wanted.flag_at_most - flagged) / float(np.average(left, weights=weights)), 1 - 1e-9)
+
+
+def _joined(first: RuleSet, learnt: RuleSet) -> RuleSet:
+    features = dict(learnt.schema)
+    for own in first.used_features:
+        shared = features.get(own.name, own)
+        if own.kind.is_number and shared.kind.is_number and own.kind is not shared.kind:
+            shared = replace(shared, kind=Kind.NUMBER)  # the cuts hold any rounding already
+        features[own.name] = shared.respelt(shared.spellings | own.spellings)
+    *kept, _ = _on_features(first, {name: features[name] for name in first.schema}).walk()
+    taken = {rule.id for _, rule in kept}
+    if learnt.combine is Combine.MEAN and learnt.is_classifier:  # a blended tree answers with scores
+        scores = {label: tuple(float(label == other) for other in learnt.classes) for label in learnt.classes}
+        kept = [(depth, _answering(rule, scores.__getitem__)) for depth, rule in kept]
+    ids = count(1 + max((id_ or 0 for id_ in taken), default=0))
+    below = Block.from_walk(
+        (depth, rule if rule.id is None else rule._replace(id=next(ids))) for depth, rule in learnt.walk()
+    )
+    # The shares of a blended list belong to its one split, so it stays a block.
+    rules = (Rule((), below),) if below.blends and kept else below.rules
+    block = Block((*Block.from_walk(kept).rules, *rules))
+    return replace(learnt, features=tuple(features.values()), lists=(block,))
+
+
+def _for_target(first: RuleSet, target: Target) -> RuleSet:
+    """With the target's own labels or with numbers, and no counts. The default's answer plays no part."""
+    if first.terms:
+        return first
+
+    def answer(outcome: Any) -> Any:
+        if target.classes:
+            return target.classes[target.index_of(outcome)]
+        if isinstance(outcome, str):
+            raise OptionError(f"The target is a number, but one of the first rules answers {outcome!r}.")
+        return float(outcome)
+
+    above = Block(first.lists[0].rules[:-1]).walk()
+    walk = [(depth, _answering(rule, answer)._replace(support=None)) for depth, rule in above]
+    default = Rule((), target.classes[0] if target.classes else 0.0)
+    block = Block.from_walk([*walk, (0, default)]).numbered(keep=True)
+    read_above = {test.feature for test in simple_parts(block.conditions)}
+    return RuleSet(target, tuple(f for f in first.features if f.name in read_above), (block,))
+
+
+def _answering(rule: Rule, answer: Callable[[Any], Any]) -> Rule:
+    return rule if isinstance(rule.outcome, Block) else rule._replace(outcome=answer(rule.outcome))
+
+
+def _on_features(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
+    """The same rules on other features, given by the old ones' names, which may have another name or kind."""
+
+    def moved(test: Simple) -> Simple:
+        feature = features[test.feature]
+        if isinstance(test, Levels) and feature.kind.has_cuts:  # it only tests for missing
+            return Ranges(feature.name, test.excluded, (), test.missing)
+        if isinstance(test, Ranges) and feature.kind is Kind.BOOLEAN:
+            return one_of(feature, filter(test.holds, (0, 1)), test.missing)
+        return test._replace(feature=feature.name)
+
+    def condition(old: Condition) -> Condition:
+        return old._replace(tests=tuple(map(moved, old.tests))) if isinstance(old, Surrogates) else moved(old)
+
+    lists = (
+        Block.from_walk(
+            (depth, rule._replace(conditions=tuple(map(condition, rule.conditions))))
+            for depth, rule in block.walk()
+        )
+        for block in rules.lists
+    )
+    return replace(rules, features=tuple(features.values()), lists=tuple(lists))
