@@ -155,7 +155,7 @@ def test_rules_with_no_conditions_and_tables_with_no_rows():
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_streamed_lines_are_those_of_each_explanation(kind, monkeypatch):
-    for name, size in {"_CELLS_AT_ONCE": 200, "_BYTES_REMEMBERED": 2000, "_OUTPUT_BYTES": 64}.items():
+    for name, size in {"_CELLS_AT_ONCE": 200, "_OUTPUT_BYTES": 64}.items():
         monkeypatch.setattr(explanation_lines, name, size)
     for seed in range(3):
         rules = generate.model(kind, seed)

@@ -13,7 +13,7 @@ from treerules.logic.reach import Reach, Visit
 from treerules.logic.space import Box, atoms
 from treerules.model.bounds import number_text
 from treerules.model.conditions import Levels, simple_parts
-from treerules.model.rules import Block, Combine, Rule
+from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
 from treerules.util.allocation import bulk_allocation
@@ -74,37 +74,38 @@ class _Checker:
         self.known = {f.name: frozenset(f.levels) for f in rules.features if f.levels is not None}
         self.rules_before = 0
         self.work_to_name = _WORK_TO_NAME
+        """The search budget left for naming the rules that hide another, and for spelling hints."""
 
     def findings(self, tree: int) -> Iterator[Finding]:
         reach = Reach(self.rules.lists[tree], self.rules.schema)
-        # For each open list: whether a row gets into it, and the places of its reached rules so far.
+        # For each open list: whether a row gets into it, and the indices of its reached rules so far.
         lists: list[tuple[bool, list[int]]] = [(True, [])]
-        for place, visit in enumerate(reach.visits()):
+        for index, visit in enumerate(reach.visits()):
             del lists[visit.depth + 1 :]
             entered, earlier = lists[-1]
-            faults = [*self._vocabulary(visit.rule), *self._figures(visit.rule)]
+            faults = [*self._name_faults(visit.rule), *self._support_faults(visit.rule)]
             if visit.reached:
                 faults[:0] = self._redundancies(reach, visit)
-                earlier.append(place)
+                earlier.append(index)
             elif entered:
                 faults.insert(0, self._contradiction(reach, visit) or self._hidden(reach, visit, earlier))
             if isinstance(visit.rule.outcome, Block):
                 lists.append((visit.reached, []))
             for kind, message in faults:
                 number = tree + 1 if len(self.rules.lists) > 1 else None
-                yield Finding(self._line(place), visit.rule.id, kind, message, number)
+                yield Finding(self._line(index), visit.rule.id, kind, message, number)
         if not reach.certain:
             start = self._line(0)
             log.warning(f"The list at line {start} is too long or tangled to prove that every rule can fire.")
         self.rules_before += len(reach.walk)
 
-    def _line(self, place: int) -> int:
+    def _line(self, index: int) -> int:
         from treerules.language.parser import parse
 
         rules = self.rules
         source = rules.source or rules.derived("source", lambda: parse(str(rules)).source)
         assert source is not None
-        return source.places[self.rules_before + place].line
+        return source.places[self.rules_before + index].line
 
     def _contradiction(self, reach: Reach, visit: Visit) -> tuple[str, str] | None:
         for region, where in ((visit.box, ""), (overlap(visit.stated, visit.box), " inside this block")):
@@ -112,16 +113,14 @@ class _Checker:
                 if not region[name]:
                     tests = [test for test in visit.rule.conditions if name in reach.space.box([test])]
                     text = " and ".join(write_condition(test, self.rules.schema, False) for test in tests)
-                    return (
-                        "contradiction",
-                        f"{_subject(visit.rule)} can never fire: no row{where} has {text}.",
-                    )
+                    cause = f"no row{where} has {text}"
+                    return "contradiction", f"{_subject(visit.rule)} can never fire: {cause}."
         return None
 
     def _hidden(self, reach: Reach, visit: Visit, earlier: list[int]) -> tuple[str, str]:
         names = [
-            f"line {self._line(place)}" if (rule := reach.walk[place][1]).id is None else f"rule {rule.id}"
-            for place in self._hiding(reach, overlap(visit.stated, visit.box), earlier)
+            f"line {self._line(index)}" if (rule := reach.walk[index][1]).id is None else f"rule {rule.id}"
+            for index in self._hiding(reach, overlap(visit.stated, visit.box), earlier)
         ]
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
@@ -139,11 +138,11 @@ class _Checker:
             return []
         near = [p for p in earlier if all(mask & region.get(n, -1) for n, mask in reach.boxes[p].items())]
         cost = len(earlier) // 8 + len(near) + _WORK_PER_SURROGATE * len(reach.space.surrogates)
-        for place in near:
-            if not any(region.get(n, reach.space.full[n]) & ~mask for n, mask in reach.boxes[place].items()):
+        for index in near:
+            if not any(region.get(n, reach.space.full[n]) & ~mask for n, mask in reach.boxes[index].items()):
                 self.work_to_name -= len(earlier) // 8
-                return [place]
-        cover = Cover(reach.space, [reach.boxes[place] for place in near], self.work_to_name - cost)
+                return [index]
+        cover = Cover(reach.space, [reach.boxes[index] for index in near], self.work_to_name - cost)
         needed = 0
         with suppress(OutOfWork):
             if cover.find_uncovered(region, (1 << len(near)) - 1) is None:
@@ -182,7 +181,7 @@ class _Checker:
                 text = write_condition(test, self.rules.schema)
                 yield "redundant", f"{_subject(visit.rule)} does not need {text}: {cause}."
 
-    def _vocabulary(self, rule: Rule) -> Iterator[tuple[str, str]]:
+    def _name_faults(self, rule: Rule) -> Iterator[tuple[str, str]]:
         faults = {}
         for test in simple_parts(rule.conditions):
             name = test.feature
@@ -201,11 +200,11 @@ class _Checker:
         self.work_to_name -= len(self.known[name])
         return suggestion(value, self.rules.schema[name].levels or ()) if self.work_to_name > 0 else ""
 
-    def _figures(self, rule: Rule) -> Iterator[tuple[str, str]]:
+    def _support_faults(self, rule: Rule) -> Iterator[tuple[str, str]]:
         support, rules = rule.support, self.rules
         if support is None or support.rows == 0:
             return
-        if support.counts and rules.combine in (Combine.FIRST, Combine.VOTE):
+        if support.counts and rules.has_labels:
             tally: dict[Any, float] = dict(zip(rules.classes, support.counts, strict=True))
             commonest = max(tally, key=tally.__getitem__)
             # Sums of fractional weights that are meant to tie can differ in their last digits.
@@ -215,17 +214,18 @@ class _Checker:
                 favour = f"its counts favour {write_value(commonest)} by {other} to {own}"
                 yield "label", f"{_subject(rule)} says {write_value(rule.outcome)}, but {favour}."
         if support.rows is not None and support.rows < self.min_rows:
-            rows = (
-                f"{number_text(round(float(support.rows), 3))} training row{'' if support.rows == 1 else 's'}"
+            rows = number_text(round(float(support.rows), 3))
+            yield (
+                "thin",
+                f"{_subject(rule)} rests on only {rows} training row{'' if support.rows == 1 else 's'}.",
             )
-            yield "thin", f"{_subject(rule)} rests on only {rows}."
 
 
 def _thin_below(rules: RuleSet) -> float:
-    """An ensemble's leaves are meant to be small, and a textbook table has no rows to spare."""
+    """The default `min_rows`. It spares ensembles, whose leaves are meant to be small, and tiny tables."""
     if len(rules.lists) > 1:
         return 0
-    rows = sum(rule.support.rows or 0 for rule in rules.lists[0].leaves() if rule.support)
+    rows = sum(support.rows or 0 for support in rules.lists[0].answers.supports if support)
     just_over_one = math.nextafter(1, 2)
     return min(max(just_over_one, rows / rules.size.rules / 50), 5, rows / 20)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from rich.cells import cell_len
 
 T = TypeVar("T")
-Column = tuple[str, str, Callable[[Any], str]]
+GridColumn = tuple[str, str, Callable[[Any], str]]
 """A heading's name and kind, and what spells an item's cell."""
 
 
@@ -36,7 +36,7 @@ class Grid(NamedTuple):
         return "\n".join([self.title, *body])
 
 
-def grid(title: str, items: Sequence[Any], columns: Iterable[Column]) -> Grid:
+def grid(title: str, items: Sequence[Any], columns: Iterable[GridColumn]) -> Grid:
     """A row for each item. Columns with nothing in them are left out."""
     filled = [(Heading(name, kind), list(map(cell, items))) for name, kind, cell in columns]
     filled = [(heading, cells) for heading, cells in filled if any(cells)]

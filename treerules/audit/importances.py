@@ -21,7 +21,7 @@ def importances(
 ) -> "pd.Series[float]":
     """Each feature's share of the decrease in impurity, largest first. All are zero if nothing is split.
 
-    The figures stored in the rules are used, unless `data` is given to count them on. Impurity is the
+    The support stored in the rules is used, unless `data` is given to count it on. Impurity is the
     `criterion` ("gini" or "entropy") for classes, and the variance for values and boosted scores.
     """
     choose("criterion", criterion, ("gini", "entropy"))
@@ -29,13 +29,13 @@ def importances(
         from treerules.runtime.counting import counted_on
 
         rules = counted_on(rules, data, target)
-    if not has_figures(rules):
+    if not has_support(rules):
         raise OptionError(
             "Some of these rules do not say how many rows they cover. Give a table to count them on."
         )
     totals = dict.fromkeys(rules.schema, 0.0)
-    for place in range(len(rules.lists)):
-        gains = _gains(rules, outline(rules, place), criterion)
+    for tree in range(len(rules.lists)):
+        gains = _gains(rules, outline(rules, tree), criterion)
         # Boosted trees matter as much as they add; the trees of a forest have an equal say.
         scale = 1.0 if rules.combine is Combine.SUM else sum(gains.values()) or 1.0
         for name, gain in gains.items():
@@ -44,7 +44,7 @@ def importances(
     return (shares / (shares.sum() or 1.0)).sort_values(ascending=False, kind="stable")
 
 
-def has_figures(rules: RuleSet) -> bool:
+def has_support(rules: RuleSet) -> bool:
     """Whether every rule says how much training data it covers."""
     return all(
         support and support.mass is not None for block in rules.lists for support in block.answers.supports

@@ -1,6 +1,7 @@
 """Every rule that gives an answer, with all the conditions that lead to it."""
 
-from functools import cache
+from functools import cache, cached_property
+from itertools import repeat
 from math import isclose
 from typing import Any, NamedTuple
 
@@ -15,19 +16,19 @@ NO_CONDITIONS = "no earlier rule holds"
 
 
 class Entry(NamedTuple):
-    place: int
-    """Of its list among the lists."""
+    tree: int
+    """The index of its list."""
     rule: Rule
     line: int | None
 
 
 class Claim(NamedTuple):
-    """What a rule says, and the figures stored with it."""
+    """What a rule says, and the support stored with it."""
 
     outcome: Any
     """A label, a value, or what it adds to a score. Of class shares, the leading class."""
     label: int | None
-    """The position of the outcome in `classes`, if it is a class."""
+    """The index of the outcome in `classes`, if it is a class."""
     rows: float | None
     confidence: float | None
     weighted: bool = False
@@ -35,22 +36,19 @@ class Claim(NamedTuple):
 
 
 class Listing:
+    """`entries` are in file order, so the evaluator's index of a leaf is that of its entry."""
+
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
-        lines = iter(rules.source.places if rules.source else ())
-        self.entries: list[Entry] = []
-        self.positions: list[dict[int | None, int]] = [{} for _ in rules.lists]
-        """For each list, where each id stands in `entries`."""
-        self._nested = set()
-        for place, block in enumerate(rules.lists):
-            for _, rule in block.walk():
-                where = next(lines, None)
-                if isinstance(rule.outcome, Block):
-                    self._nested.add(place)
-                else:
-                    self.positions[place][rule.id] = len(self.entries)
-                    self.entries.append(Entry(place, rule, where.line if where else None))
-        self._labels: dict[Any, int] = {label: place for place, label in enumerate(rules.classes)}
+        lines = (place.line for place in rules.source.places) if rules.source else repeat(None)
+        walk = ((tree, rule) for tree, block in enumerate(rules.lists) for _, rule in block.walk())
+        self.entries = [
+            Entry(tree, rule, line)
+            for (tree, rule), line in zip(walk, lines, strict=False)
+            if not isinstance(rule.outcome, Block)
+        ]
+        self._is_flat = [block.is_flat for block in rules.lists]
+        self._labels: dict[Any, int] = {label: index for index, label in enumerate(rules.classes)}
         self._written = cache(lambda test, alone: write_condition(test, rules.schema, alone))
 
     @property
@@ -63,9 +61,9 @@ class Listing:
 
     def conditions(self, entry: Entry) -> tuple[Condition, ...]:
         """The rule's own in a flat list. Those of its whole path in a block, or as a tree's last leaf."""
-        if entry.rule.conditions and entry.place not in self._nested:
+        if entry.rule.conditions and self._is_flat[entry.tree]:
             return entry.rule.conditions
-        shape = outline(self.rules, entry.place)
+        shape = outline(self.rules, entry.tree)
         return shape.path(shape.by_id[entry.rule.id])
 
     def phrases(self, entry: Entry) -> list[str]:
@@ -75,20 +73,31 @@ class Listing:
     def text(self, entry: Entry) -> str:
         return " and ".join(self.phrases(entry)) or NO_CONDITIONS
 
-    def claim(self, entry: Entry) -> Claim:
-        rules, outcome, support = self.rules, entry.rule.outcome, entry.rule.support
+    @cached_property
+    def _predictions(self) -> list[Any]:
+        return leaf_predictions(self.rules)
+
+    def claim(self, index: int) -> Claim:
+        _, outcome, support, *_ = self.entries[index].rule
         rows = support.rows if support else None
-        if not (rules.is_classifier and self.predicts_alone):
+        if not (self.rules.is_classifier and self.predicts_alone):
             return Claim(outcome, None, rows, None)
-        shares = support.probabilities if support else None
-        if isinstance(outcome, tuple):
-            label, shares = max(rules.tie_order, key=outcome.__getitem__), shares or outcome
-        else:
-            label = self._labels[outcome]
+        shares = (support and support.probabilities) or (outcome if isinstance(outcome, tuple) else None)
+        label = self._labels[self._predictions[index]]
         confidence = shares[label] if shares and rows != 0 else None
         weighted = bool(support and rows and not isclose(support.mass or 0, rows, rel_tol=1e-4))
-        return Claim(rules.target.classes[label], label, rows, confidence, weighted)
+        return Claim(self._predictions[index], label, rows, confidence, weighted)
 
 
 def listing(rules: RuleSet) -> Listing:
     return rules.derived("listing", lambda: Listing(rules))
+
+
+def leaf_predictions(rules: RuleSet) -> list[Any]:
+    """For each leaf in file order, what the model would predict from that leaf alone."""
+    if rules.has_labels or rules.combine is Combine.FIRST:
+        return [outcome for block in rules.lists for outcome in block.answers.outcomes]
+    from treerules.runtime.predict import Outputs
+    from treerules.runtime.program import program
+
+    return Outputs(rules, program(rules).leaf_scores + program(rules).base).predictions().tolist()

@@ -17,7 +17,7 @@ _REWRITERS = {"export", "simplify"}  # they change no decision, so they may rewr
 
 def check_files(command: str, arguments: dict[str, Any], input_names: list[str]) -> None:
     """Refuse to write to any input. The result goes to `output`, or else to standard output."""
-    inputs: list[str] = []
+    inputs: list[Any] = []
     output = arguments.get("output")
     for value in (arguments[name] for name in input_names if arguments[name] is not None):
         inputs += (

@@ -101,7 +101,8 @@ def splits(
     options = {name: value for name, value in locals().items() if name not in ("as_json", "output")}
     from treerules.learn.splits import describe
 
-    found = tr.splits(**options | {"ignore": ignore or (), "text": text or ()})
+    options.update(ignore=ignore or (), text=text or ())
+    found = tr.splits(**options)
     if as_json:
         rows = found.astype(object).where(found.notna(), None).reset_index().to_dict("records")
         shared.show({**found.attrs, "columns": rows}, as_json, output)

@@ -1,12 +1,12 @@
 """The smallest change to a row that gives it another outcome.
 
-Smallest means: fewest values made missing or unheard of, then fewest values changed, then the least
+Smallest means: fewest values made missing or unseen, then fewest values changed, then the least
 relative distance moved.
 """
 
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -35,12 +35,13 @@ from treerules.model.table import Floats, Table
 from treerules.runtime.predict import Outputs
 from treerules.tables.reading import read_for
 
-_MOST_REGIONS_TRIED = 20_000
+_MOST_CANDIDATES_TRIED = 20_000
 _MOST_GREEDY_STEPS = 8
 _CELLS_AT_ONCE = 1 << 20
 
 Row = Mapping[str, Any]
 Cost = tuple[int, int, float]
+"""Values made missing or unseen, values changed, and the relative distance moved."""
 Conjunction = tuple[Condition, ...]
 
 
@@ -60,11 +61,7 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         if not self.edits:
-            return (
-                "No change gives another outcome."
-                if self.proven
-                else "No change was found that gives another outcome."
-            )
+            return f"No change {'' if self.proven else 'was found that '}gives another outcome."
         title = "Smallest change" if self.proven else "A small change, not proven the smallest,"
         edits = (
             f"  {write_name(edit.feature)}: from {cell(edit.old)} to {edit.words}" for edit in self.edits
@@ -77,10 +74,10 @@ class _Move(NamedTuple):
     edit: Edit
 
 
-class _Region(NamedTuple):
-    """The rows of `outer` that pass the first few of a rule's conditions, and a case.
+class _Candidate(NamedTuple):
+    """The rows of `outer` that pass the first few of a rule's conditions, and then the tests in `case`.
 
-    A long rule has as many ways out as conditions, so each is spelt out only when it is tried.
+    A long rule can be failed at each of its conditions, so the tests are merged only when one is tried.
     """
 
     outer: Conjunction
@@ -102,22 +99,22 @@ class _Search:
     def __init__(self, rules: RuleSet, row: Row) -> None:
         self.rules, self.row = rules, row
         self.outcome = Outputs(rules, self._table([[]])).predictions().tolist()[0]
-        self._moves: dict[Simple, _Move] = {}
-        self._ranks = cache(
-            lambda name: {level: i for i, level in enumerate(rules.schema[name].levels or ())}
+        ranks = cache(lambda name: {level: i for i, level in enumerate(rules.schema[name].levels or ())})
+        self._move = cache(
+            lambda test: _nearest(test, rules.schema[test.feature], row[test.feature], ranks(test.feature))
         )
 
     def exact(self) -> Change | None:
-        """Try the nearest row of each rule with another outcome, stepping around rules that catch it."""
+        """Try the nearest row of each rule with another outcome, avoiding earlier rules that take it."""
         listed, order = listing(self.rules), count()
-        pending: list[tuple[Cost, int, Entry, _Region]] = []
+        pending: list[tuple[Cost, int, Entry, _Candidate]] = []
         for entry in listed.entries:
             if entry.rule.outcome != self.outcome:
-                region = _Region((), listed.conditions(entry), None, ())
+                region = _Candidate((), listed.conditions(entry), None, ())
                 if (tests := region.tests()) is not None:
                     pending.append((_total(self._moves_into(tests)), next(order), entry, region))
         heapq.heapify(pending)
-        for _ in range(_MOST_REGIONS_TRIED):
+        for _ in range(_MOST_CANDIDATES_TRIED):
             if not pending:
                 return Change([], self.outcome, True)
             least, number, goal, region = heapq.heappop(pending)
@@ -141,7 +138,7 @@ class _Search:
                 for case in _cases(condition.negated()):
                     if (cost := self._cost_within(known, moves, case)) is not None:
                         heapq.heappush(
-                            pending, (cost, next(order), goal, _Region(tests, to_fail, passed, case))
+                            pending, (cost, next(order), goal, _Candidate(tests, to_fail, passed, case))
                         )
         return None
 
@@ -155,13 +152,11 @@ class _Search:
 
     def greedy(self) -> Change:
         """Try every change of one value. While none is enough, keep the one that comes closest and go on."""
-        space = Space(self.rules.conditions())
-        regions = (
+        space = Space(self.rules.tests)
+        tests = (
             space.condition(name, 1 << atom) for name, full in space.full.items() for atom in atoms(full)
         )
-        every = sorted(
-            (move for test in regions for move in self._moves_into((test,))), key=lambda move: move.cost
-        )
+        every = sorted(self._moves_into(tests), key=lambda move: move.cost)
         for options in ([move for move in every if not move.cost[0]], every):
             kept: list[_Move] = []
             while options and len(kept) < _MOST_GREEDY_STEPS:
@@ -200,23 +195,13 @@ class _Search:
 
     def _table(self, trials: list[list[_Move]]) -> Table:
         columns = {name: [value] * len(trials) for name, value in self.row.items()}
-        for place, moves in enumerate(trials):
+        for index, moves in enumerate(trials):
             for _, edit in moves:
-                columns[edit.feature][place] = edit.new
+                columns[edit.feature][index] = edit.new
         return read_for(self.rules, columns) if columns else Table({}, len(trials))
 
-    def _moves_into(self, region: Conjunction) -> list[_Move]:
-        moves = []
-        for test in region:
-            assert not isinstance(test, Surrogates)
-            if not test.holds(self.row[test.feature]):
-                if test not in self._moves:
-                    name = test.feature
-                    self._moves[test] = _nearest(
-                        test, self.rules.schema[name], self.row[name], self._ranks(name)
-                    )
-                moves.append(self._moves[test])
-        return moves
+    def _moves_into(self, region: Iterable[Condition]) -> list[_Move]:
+        return [self._move(test) for test in simple_parts(region) if not test.holds(self.row[test.feature])]
 
 
 def _total(moves: list[_Move]) -> Cost:
@@ -230,22 +215,22 @@ def _cases(condition: Condition) -> list[tuple[Simple, ...]]:
 def _nearest(test: Simple, feature: Feature, old: Any, ranks: Mapping[str, int]) -> _Move:
     """The least move of a value that fails a test, to one that passes. `ranks` orders categories."""
 
-    def move(new: Any, words: str = "", odd: bool = False, distance: float = 1.0) -> _Move:
-        return _Move((odd, 1, distance), Edit(feature.name, old, new, words or cell(new)))
+    def move(new: Any, words: str = "", unusual: bool = False, distance: float = 1.0) -> _Move:
+        return _Move((unusual, 1, distance), Edit(feature.name, old, new, words or cell(new)))
 
     if test.on_present() is False:
-        return move(None, odd=True)
+        return move(None, unusual=True)
     if isinstance(test, Levels):
         if not test.excluded:
             first = min(test.values, key=lambda level: (ranks.get(level, len(ranks)), level))
-            return move(first, odd=feature.levels is not None and first not in ranks)
+            return move(first, unusual=feature.levels is not None and first not in ranks)
         known = feature.levels or ()
         for level in filter(test.holds, known):
             return move(level)
         other = "other" + "_" * max(map(len, [*test.values, *known]), default=0)
         other = "other" if test.holds("other") and "other" not in known else other
         words = "any value" if test.on_present() else "a category that is not named here"
-        return move(other, words, odd=feature.levels is not None)
+        return move(other, words, unusual=feature.levels is not None)
     if feature.kind is Kind.BOOLEAN:
         return move(test.holds(1.0))
     if not test.cuts:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from treerules.audit.explain.counterfactual import Change
 from treerules.audit.grid import Grid, Heading
 from treerules.audit.listing import NO_CONDITIONS
+from treerules.audit.serialise import as_data
 from treerules.language.display import answer, beside, cell, figure, share
 from treerules.language.literals import percent, write_name
 from treerules.model.schema import Label
@@ -75,22 +76,9 @@ class Explanation:
         return self._change()
 
     def to_dict(self, change: bool = True) -> dict[str, Any]:
-        found: dict[str, Any] = {
-            "row": self.row,
-            "prediction": self.prediction,
-            "probability": self.probability,
-        }
-        if self.contributions:
-            terms = [term._asdict() for term in self.contributions.rules]
-            found["contributions"] = self.contributions._asdict() | {"rules": terms}
-        else:
-            found |= {"rule": self.rule, "line": self.line, "conditions": self.conditions}
-        found["values"] = self.values
-        if change:
-            found["change"] = self.change._asdict() | {
-                "edits": [edit._asdict() for edit in self.change.edits]
-            }
-        return found
+        decided = ["contributions"] if self.contributions else ["rule", "line", "conditions"]
+        names = ["row", "prediction", "probability", *decided, "values", *["change"] * change]
+        return as_data({name: getattr(self, name) for name in names})
 
     def summary(self) -> str:
         """One line, with the row's values in brackets."""
@@ -101,25 +89,20 @@ class Explanation:
     def pattern(self) -> Pattern:
         """The summary of this row, which also fits every other row that the same rule decides."""
         if self.contributions:
-            return Pattern([self._shared_summary(self.contributions)], [])
+            return Pattern([self._score_summary(self.contributions)], [])
         pieces = [f": {self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
-        for place, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
-            pieces[-1] += f"{' and ' if place else ''}{condition} ["
+        for index, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
+            pieces[-1] += f"{' and ' if index else ''}{condition} ["
             pieces += [*[", "] * (len(names) - 1), "]"]
         return Pattern(pieces, [name for names in self.tested for name in names])
 
-    def _shared_summary(self, parts: Contributions) -> str:
+    def _score_summary(self, parts: Contributions) -> str:
         if parts.blends_one_tree:
             mix = ", ".join(f"rule {term.rule} ({percent(term.part)})" for term in parts.rules)
             gaps = ", ".join(write_name(name) for name, value in self.values.items() if value is None)
             return f": {self._verdict()} by a blend of {mix}, for lack of {gaps}"
-        terms = [
-            (value, f"{write_name(name)} [{cell(self.values[name])}]")
-            for name, value in parts.features.items()
-        ]
-        *lines, (score, _) = _sum(
-            (parts.average, "average"), [*terms, (parts.other_features, "others")], parts.score
-        )
+        terms = [*self._feature_terms(parts, "{} [{}]"), (parts.other_features, "others")]
+        *lines, (score, _) = _sum((parts.average, "average"), terms, parts.score)
         return f": {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
 
     def __str__(self) -> str:
@@ -136,8 +119,14 @@ class Explanation:
     __repr__ = __str__
 
     def _verdict(self) -> str:
-        chance = "" if self.probability is None else f" ({_chance(self.probability)})"
+        chance = "" if self.probability is None else f" ({_probability(self.probability)})"
         return answer(self.prediction, quoted=True) + chance
+
+    def _feature_terms(self, parts: Contributions, wording: str) -> list[tuple[float, str]]:
+        return [
+            (value, wording.format(write_name(name), cell(self.values[name])))
+            for name, value in parts.features.items()
+        ]
 
     def _sums(self, parts: Contributions) -> list[Grid]:
         def source(term: Term) -> str:
@@ -145,23 +134,14 @@ class Explanation:
             part = "" if term.part == 1 else f", {share(term.part)} of the row"
             return f"{tree}rule {term.rule}{part}: {term.conditions}"
 
-        features = [
-            (value, f"{write_name(name)} is {cell(self.values[name])}")
-            for name, value in parts.features.items()
-        ]
-        rules = [(term.value, source(term)) for term in parts.rules]
+        features = [*self._feature_terms(parts, "{} is {}"), (parts.other_features, "other features")]
+        rules = [*((term.value, source(term)) for term in parts.rules), (parts.other_rules, "other rules")]
         sums = {
-            "feature": (
-                (parts.average, "the training average"),
-                [*features, (parts.other_features, "other features")],
-            ),
-            "rule": ((parts.base, "the base"), [*rules, (parts.other_rules, "other rules")]),
+            "feature": _sum((parts.average, "the training average"), features, parts.score),
+            "rule": _sum((parts.base, "the base"), rules, parts.score),
         }
         subject = "The score" + ("" if parts.label is None else f" of {answer(parts.label, quoted=True)}")
-        return [
-            Grid(f"{subject}, by {kind}:", [_NUMBER, _TEXT], _sum(start, terms, parts.score))
-            for kind, (start, terms) in sums.items()
-        ]
+        return [Grid(f"{subject}, by {kind}:", [_NUMBER, _TEXT], lines) for kind, lines in sums.items()]
 
 
 def _sum(start: tuple[float, str], terms: list[tuple[float, str]], total: float) -> list[list[str]]:
@@ -174,6 +154,6 @@ def _sum(start: tuple[float, str], terms: list[tuple[float, str]], total: float)
     return [*(line for line in lines if line[0].strip("+0.")), [beside(total, largest), "in all"]]
 
 
-def _chance(probability: float) -> str:
+def _probability(probability: float) -> str:
     """`combine sum` without a link gives scores that need not be shares."""
     return percent(probability) if 0 <= probability <= 1 else figure(probability)

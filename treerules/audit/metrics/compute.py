@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from treerules.audit.listing import listing
-from treerules.audit.metrics.result import Z95, ClassFigures, ColumnFigures, Evaluation, RuleFigures, wilson
+from treerules.audit.metrics.result import Z95, ClassMetrics, ColumnMetrics, Evaluation, RuleMetrics, wilson
 from treerules.language.display import counted
 from treerules.language.literals import write_value
 from treerules.model.ruleset import RuleSet
 from treerules.model.table import Floats, Table
 from treerules.runtime.counting import Recount
 from treerules.runtime.predict import Outputs, visits
+from treerules.runtime.program import program
 from treerules.tables.reading import labelled_chunks
 from treerules.tables.targets import target_feature
 from treerules.targets.text.recounted import with_figures
@@ -26,10 +27,10 @@ _ROWS_FOR_A_MEAN = 10  # with fewer, a normal interval is too narrow
 
 
 def evaluate(rules: RuleSet, data: Any, target: str | None = None, *, recount: bool = False) -> Evaluation:
-    """Errors overall and rule by rule, beside the figures stored in the rules. Print it, or read its fields.
+    """Errors overall and rule by rule, beside the support stored in the rules. Print it, or read its fields.
 
     `target` names the column of true answers, if the rules do not. With `recount`, the result's
-    `recounted` is the rule file with this table's figures, and its comments and layout as they were.
+    `recounted` is the rule file with this table's support, and its comments and layout as they were.
     """
     if not isinstance(target, str | None):
         raise OptionError("The target is the name of a column. Put the true answers in the table.")
@@ -48,18 +49,17 @@ def evaluate(rules: RuleSet, data: Any, target: str | None = None, *, recount: b
             count.add(table, outcomes)
     if not labelled:
         raise DataError(f"{title} has no row with a value in {name!r}, so there is nothing to compare with.")
-    figures = errors.figures()
-    unknown = figures.get("unknown_labels", 0)
+    metrics = errors.metrics()
+    unknown = metrics.get("unknown_labels", 0)
     if unknown == labelled or (unknown and recount):
         raise DataError(
             f"{title}: in {counted(unknown, 'row')}, {name!r} is none of the classes "
             f"{', '.join(map(write_value, rules.classes[:10]))}. Correct the table, or list every class on "
             "the rule file's `target` line (`target: number` if it predicts a number)."
         )
-    entries, class_shares = (
-        listing(rules).entries,
-        [part.rows / labelled for part in figures.get("classes", ())],
-    )
+    entries = listing(rules).entries
+    class_shares = [part.rows / labelled for part in metrics.get("classes", ())]
+    idle = (entries[index] for index in np.flatnonzero(per_rule.sums[0] == 0))
     return Evaluation(
         table="the table" if title == "The table" else title,
         target=name,
@@ -68,13 +68,11 @@ def evaluate(rules: RuleSet, data: Any, target: str | None = None, *, recount: b
         trees=len(rules.lists),
         rule_count=len(entries),
         stored_accuracy=per_rule.stored_accuracy(),
-        never_fired=[
-            (entries[i].place + 1, entries[i].rule.id) for i in np.flatnonzero(per_rule.sums[0] == 0)
-        ],
-        columns=gaps.figures(),
+        never_fired=[(entry.tree + 1, entry.rule.id) for entry in idle],
+        columns=gaps.metrics(),
         recounted=with_figures(rules, count.result()) if count else None,
-        first_rules=partial(per_rule.figures, rows, class_shares),
-        **figures,
+        first_rules=partial(per_rule.metrics, rows, class_shares),
+        **metrics,
     )
 
 
@@ -89,7 +87,7 @@ class _ClassErrors:
         cells = outcomes.astype(np.intp) % truths * classes + Outputs(self.rules, table).classes()
         self.counts += np.bincount(cells, minlength=self.counts.size).reshape(truths, classes)
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         hits, rows = self.counts.diagonal().tolist(), int(self.counts.sum())
         *actual, unknown = self.counts.sum(axis=1).tolist()
         predicted = self.counts.sum(axis=0).tolist()
@@ -100,7 +98,7 @@ class _ClassErrors:
             "baseline": max(actual) / rows,
             "confusion": self.counts[:-1].tolist(),
             "classes": [
-                ClassFigures(label, true, _ratio(right, said), _ratio(right, true))
+                ClassMetrics(label, true, _ratio(right, said), _ratio(right, true))
                 for label, right, true, said in zip(self.rules.classes, hits, actual, predicted, strict=True)
             ],
         }
@@ -115,18 +113,10 @@ class _NumberErrors:
         if table.rows:
             self.origin = outcomes.mean() if self.origin is None else self.origin
             errors, spread = Outputs(self.rules, table).predictions() - outcomes, outcomes - self.origin
-            self.sums += np.array(
-                (
-                    table.rows,
-                    errors.sum(),
-                    abs(errors).sum(),
-                    errors @ errors,
-                    spread.sum(),
-                    spread @ spread,
-                )
-            )
+            totals = errors.sum(), abs(errors).sum(), errors @ errors, spread.sum(), spread @ spread
+            self.sums += np.array([table.rows, *totals])
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         bias, absolute, squared, shift, second = (self.sums[1:] / self.sums[0]).tolist()
         variance = second - shift * shift
         r2 = 1 - squared / variance if variance > 0 else None
@@ -138,53 +128,41 @@ class _RuleSums:
 
     def __init__(self, rules: RuleSet) -> None:
         self.rules, self.listing = rules, listing(rules)
-        self.claims = list(map(self.listing.claim, self.listing.entries))
-        self.answers = None
-        if self.listing.predicts_alone:
-            self.answers = np.array(
-                [claim.label if rules.classes else claim.outcome for claim in self.claims]
-            )
+        self.claims = list(map(self.listing.claim, range(rules.size.rules)))
+        self.answers = np.array([claim.label if rules.classes else claim.outcome for claim in self.claims])
         self.sums = np.zeros((5, len(self.claims)))
 
     def add(self, table: Table, outcomes: Floats) -> None:
-        for place, rows, entries, parts in visits(self.rules, table):
+        for tree, rows, leaves, parts in visits(self.rules, table):
             measures = [parts]
-            if self.answers is not None:
-                truths, answers = outcomes[rows], self.answers[entries]
+            if self.listing.predicts_alone:
+                truths, answers = outcomes[rows], self.answers[leaves]
                 known = ~np.isnan(truths)
                 if self.rules.is_classifier:
                     measures += parts * known, parts * (truths == answers)
                 else:
                     errors = np.where(known, truths - answers, 0)
                     measures += parts * known, parts * errors, parts * abs(errors), parts * errors**2
-            positions = self.listing.positions[place]
-            first, count = next(iter(positions.values())), len(positions)
+            first, end = program(self.rules).first_leaves[tree : tree + 2]
             for sums, measure in zip(self.sums, measures, strict=False):
-                sums[first : first + count] += np.bincount(entries - first, measure, count)
+                sums[first:end] += np.bincount(leaves - first, measure, end - first)
 
     def stored_accuracy(self) -> float | None:
         claims = [claim for claim in self.claims if claim.rows != 0]
-        if len(self.rules.lists) > 1 or any(
-            claim.weighted or None in (claim.rows, claim.confidence) for claim in claims
-        ):
+        unusable = (claim.weighted or None in (claim.rows, claim.confidence) for claim in claims)
+        if len(self.rules.lists) > 1 or any(unusable):
             return None
         hits = sum((claim.rows or 0) * (claim.confidence or 0) for claim in claims)
         return _ratio(hits, sum(claim.rows or 0 for claim in claims))
 
-    def figures(self, all_rows: int, class_shares: list[float], limit: int) -> list[RuleFigures]:
-        stored_totals = [0.0] * len(self.rules.lists)
-        for entry, claim in zip(self.listing.entries, self.claims, strict=True):
-            stored_totals[entry.place] += claim.rows or 0
-        found = []
-        for entry, claim, sums in zip(
-            self.listing.entries, self.claims, self.sums.T[:limit].tolist(), strict=False
-        ):
+    def metrics(self, all_rows: int, class_shares: list[float], limit: int) -> list[RuleMetrics]:
+        entries, found = self.listing.entries, []
+        stored_rows = [claim.rows or 0 for claim in self.claims]
+        stored_totals = np.bincount([entry.tree for entry in entries], stored_rows).tolist()
+        for entry, claim, sums in zip(entries, self.claims, self.sums.T[:limit].tolist(), strict=False):
             rows, labelled, first, absolute, squared = sums
-            stored_total = stored_totals[entry.place]
-            share, stored_share = (
-                rows / all_rows,
-                None if claim.rows is None else _ratio(claim.rows, stored_total),
-            )
+            share, stored_total = rows / all_rows, stored_totals[entry.tree]
+            stored_share = None if claim.rows is None else _ratio(claim.rows, stored_total)
             drift = {"share": _apart(share, all_rows, stored_share, stored_total)}
             own: dict[str, Any] = {}
             if labelled and claim.label is not None:
@@ -204,8 +182,8 @@ class _RuleSums:
                     if claim.rows:
                         drift["mean"] = abs(shift) > half + spread / math.sqrt(claim.rows)
             found.append(
-                RuleFigures(
-                    *(entry.place + 1, entry.rule.id, entry.line, self.listing.text(entry), claim.outcome),
+                RuleMetrics(
+                    *(entry.tree + 1, entry.rule.id, entry.line, self.listing.text(entry), claim.outcome),
                     *(rows, share, claim.rows, stored_share),
                     stored_precision=claim.confidence,
                     drift=tuple(name for name, drifts in drift.items() if drifts),
@@ -237,9 +215,9 @@ class _Gaps:
                     dict((self.examples[name] + new).most_common(_UNSEEN_REMEMBERED))
                 )
 
-    def figures(self) -> list[ColumnFigures]:
+    def metrics(self) -> list[ColumnMetrics]:
         return [
-            ColumnFigures(name, missing, self.unseen.get(name), list(self.examples[name])[:_UNSEEN_EXAMPLES])
+            ColumnMetrics(name, missing, self.unseen.get(name), list(self.examples[name])[:_UNSEEN_EXAMPLES])
             for name, missing in self.missing.items()
         ]
 

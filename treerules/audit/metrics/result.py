@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
+from treerules.audit.serialise import as_data
 from treerules.model.schema import Label
 
 Z95 = NormalDist().inv_cdf(0.975)
@@ -14,14 +15,14 @@ Z95 = NormalDist().inv_cdf(0.975)
 Interval = tuple[float, float]
 
 
-class ClassFigures(NamedTuple):
+class ClassMetrics(NamedTuple):
     label: Label
     rows: int
     precision: float | None
     recall: float | None
 
 
-class RuleFigures(NamedTuple):
+class RuleMetrics(NamedTuple):
     tree: int
     id: int | None
     line: int | None
@@ -41,10 +42,10 @@ class RuleFigures(NamedTuple):
     interval: Interval | None = None
     """At 95%, of the precision or the mean."""
     drift: tuple[str, ...] = ()
-    """Which of `share`, `precision` and `mean` are further from the stored figure than chance explains."""
+    """Which of `share`, `precision` and `mean` are further from the stored value than chance explains."""
 
 
-class ColumnFigures(NamedTuple):
+class ColumnMetrics(NamedTuple):
     name: str
     missing: int
     unseen: int | None
@@ -54,7 +55,7 @@ class ColumnFigures(NamedTuple):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Evaluation:
-    """How rules do on a table. Figures that do not apply, to classes or to numbers, are None or empty."""
+    """How rules do on a table. Metrics that do not apply, to classes or to numbers, are None or empty."""
 
     table: str
     target: str
@@ -68,7 +69,7 @@ class Evaluation:
     stored_accuracy: float | None = None
     baseline: float | None = None
     """The accuracy of always answering the commonest class."""
-    classes: list[ClassFigures] = field(default_factory=list)
+    classes: list[ClassMetrics] = field(default_factory=list)
     confusion: list[list[int]] = field(default_factory=list)
     """A list for each true class, of the rows predicted as each class."""
     mae: float | None = None
@@ -80,24 +81,21 @@ class Evaluation:
     rule_count: int
     never_fired: list[tuple[int, int | None]]
     """The tree, from 1, and the id of each rule that no row reaches."""
-    columns: list[ColumnFigures]
+    columns: list[ColumnMetrics]
     recounted: str | None
-    """The rule file with this table's figures, if that was asked for."""
-    first_rules: Callable[[int], list[RuleFigures]] = field(compare=False)
+    """The rule file with this table's support, if that was asked for."""
+    first_rules: Callable[[int], list[RuleMetrics]] = field(compare=False)
     """The start of `rules`, without spelling out the rest."""
 
     @cached_property
-    def rules(self) -> list[RuleFigures]:
+    def rules(self) -> list[RuleMetrics]:
         """One for each rule, in file order. A forest has many, so they are spelt out on first use."""
         return self.first_rules(self.rule_count)
 
     def to_dict(self) -> dict[str, Any]:
-        figures = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        del figures["first_rules"], figures["recounted"]
-        figures["never_fired"] = [{"tree": tree, "id": rule} for tree, rule in self.never_fired]
-        for name in ("classes", "columns", "rules"):
-            figures[name] = [part._asdict() for part in getattr(self, name)]
-        return figures
+        never_fired = [{"tree": tree, "id": rule} for tree, rule in self.never_fired]
+        found = as_data(self, omit=("first_rules", "recounted"))
+        return found | {"never_fired": never_fired, "rules": as_data(self.rules)}
 
     def __str__(self) -> str:
         from treerules.audit.metrics.tables import evaluation_text
@@ -108,9 +106,8 @@ class Evaluation:
 
 
 def wilson(share: float, rows: float) -> Interval:
-    """Wilson's 95% interval, which stays honest for few rows and for shares near 0 or 1."""
+    """Wilson's 95% interval, which stays accurate for few rows and for shares near 0 or 1."""
     pull = Z95**2 / rows
     middle, half = share + pull / 2, math.sqrt(max(0, pull * share * (1 - share) + pull**2 / 4))
-    return (middle - half) / (1 + pull) if share > 0 else 0.0, (middle + half) / (
-        1 + pull
-    ) if share < 1 else 1.0
+    low, high = (middle - half) / (1 + pull), (middle + half) / (1 + pull)
+    return low if share > 0 else 0.0, high if share < 1 else 1.0

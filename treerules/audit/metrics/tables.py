@@ -1,7 +1,7 @@
 """An evaluation in sentences and tables, for the terminal and for reports."""
 
-from treerules.audit.grid import Column, Grid, Heading, grid, optional
-from treerules.audit.metrics.result import Evaluation, RuleFigures
+from treerules.audit.grid import Grid, GridColumn, Heading, grid, optional
+from treerules.audit.metrics.result import Evaluation, RuleMetrics
 from treerules.language.display import amount, answer, beside, counted, figure, plain, share
 from treerules.language.literals import percent, write_value
 
@@ -20,8 +20,8 @@ def evaluation_text(found: Evaluation) -> str:
     parts = ["\n".join([title, *summary]), *error_grids(found)]
     if found.trees == 1:
         parts.append(_rule_grid(found.rules))
-    parts += "\n".join(remarks(found)), gap_grid(found) or ""
-    return "\n\n".join(filter(None, map(str, parts)))
+    parts += "\n".join(remarks(found)), *([gaps] if (gaps := gap_grid(found)).rows else ())
+    return "\n\n".join(map(str, parts))
 
 
 def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
@@ -45,11 +45,8 @@ def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
 def remarks(found: Evaluation) -> list[str]:
     """What a reviewer should not miss."""
     idle = [f"{rule}" if found.trees == 1 else f"{rule} of tree {tree}" for tree, rule in found.never_fired]
-    lines = [
-        f"Never fired ({len(idle):,} of {found.rule_count:,}): {_rules(idle)}."
-        if idle
-        else "Every rule fired."
-    ]
+    never = f"Never fired ({len(idle):,} of {found.rule_count:,}): {_rules(idle)}."
+    lines = [never if idle else "Every rule fired."]
     if found.trees == 1 and (drifting := [str(rule.id) for rule in found.rules if rule.drift]):
         lines.append(f"Further from the stored figures than chance explains: {_rules(drifting)}.")
     if found.unlabelled:
@@ -58,13 +55,13 @@ def remarks(found: Evaluation) -> list[str]:
         )
     if found.unknown_labels:
         lines.append(f"Of a class that the rules lack, and so wrong: {counted(found.unknown_labels, 'row')}.")
-    if not gap_grid(found):
+    if not gap_grid(found).rows:
         lines.append("No missing or unseen values in the columns that the rules read.")
     return lines
 
 
 def error_grids(found: Evaluation) -> list[Grid]:
-    """The confusion matrix, with each class's recall and precision. A very large one is told by its peaks."""
+    """The confusion matrix, with recall and precision. A large one shows its commonest errors."""
     if not found.classes:
         return []
     names = [plain(part.label) for part in found.classes]
@@ -96,29 +93,23 @@ def error_grids(found: Evaluation) -> list[Grid]:
     return [Grid("Confusion matrix", [*headings, *rate_headings], rows, is_matrix=True)]
 
 
-def gap_grid(found: Evaluation) -> Grid | None:
+def gap_grid(found: Evaluation) -> Grid:
     def often(cells: int | None) -> str:
         return f"{cells:,} ({share(cells / found.rows)})" if cells else ""
 
-    columns = [column for column in found.columns if column.missing or column.unseen]
-    if not columns:
-        return None
-    return grid(
-        "Missing and unseen values",
-        columns,
-        [
-            ("column", "text", lambda column: plain(column.name)),
-            ("missing", "number", lambda column: often(column.missing)),
-            ("unseen", "number", lambda column: often(column.unseen)),
-            ("such as", "code", lambda column: ", ".join(map(write_value, column.unseen_examples))),
-        ],
-    )
+    columns: list[GridColumn] = [
+        ("column", "text", lambda column: plain(column.name)),
+        ("missing", "number", lambda column: often(column.missing)),
+        ("unseen", "number", lambda column: often(column.unseen)),
+        ("such as", "code", lambda column: ", ".join(map(write_value, column.unseen_examples))),
+    ]
+    return grid("Missing and unseen values", [c for c in found.columns if c.missing or c.unseen], columns)
 
 
-def figure_columns() -> list[Column]:
-    """A rule's figures on the table, each with the stored one beside it."""
+def metric_columns() -> list[GridColumn]:
+    """A rule's metrics on the table, each with the stored one beside it."""
 
-    def interval(rule: RuleFigures) -> str:
+    def interval(rule: RuleMetrics) -> str:
         return " to ".join(map(figure if rule.precision is None else "{:.0%}".format, rule.interval or ()))
 
     return [
@@ -135,18 +126,15 @@ def figure_columns() -> list[Column]:
     ]
 
 
-def _rule_grid(rules: list[RuleFigures]) -> Grid:
-    """For a terminal, where the conditions come last so that long ones do not push the figures away."""
-    return grid(
-        "Rules",
-        rules,
-        [
-            ("rule", "number", lambda rule: str(rule.id)),
-            ("then", "text", lambda rule: answer(rule.outcome)),
-            *(("stored" if "stored" in name else name, kind, cell) for name, kind, cell in figure_columns()),
-            ("if", "code", lambda rule: rule.conditions),
-        ],
-    )
+def _rule_grid(rules: list[RuleMetrics]) -> Grid:
+    """For a terminal, where the conditions come last so that long ones do not push the metrics away."""
+    columns: list[GridColumn] = [
+        ("rule", "number", lambda rule: str(rule.id)),
+        ("then", "text", lambda rule: answer(rule.outcome)),
+        *(("stored" if "stored" in name else name, kind, cell) for name, kind, cell in metric_columns()),
+        ("if", "code", lambda rule: rule.conditions),
+    ]
+    return grid("Rules", rules, columns)
 
 
 def _rules(names: list[str]) -> str:

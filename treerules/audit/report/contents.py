@@ -6,10 +6,10 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from treerules.audit.check import check
-from treerules.audit.grid import Column, Grid, grid, optional
-from treerules.audit.importances import has_figures, importances
+from treerules.audit.grid import Grid, GridColumn, grid, optional
+from treerules.audit.importances import has_support, importances
 from treerules.audit.listing import NO_CONDITIONS, listing
-from treerules.audit.metrics import tables as evaluation_tables
+from treerules.audit.metrics import tables
 from treerules.compile.outline import outline
 from treerules.language.display import amount, answer, counted, figure, plain, share
 from treerules.language.literals import percent
@@ -40,15 +40,14 @@ class Report:
     ) -> None:
         self.rules, self.limit, self.version = rules, limit, VERSION
         self.title = f"Rules for {plain(rules.target.name)}" if rules.target.name else "Rules"
-        self.file = (
-            PurePath(rules.source.name).name if rules.source and rules.source.name != "<rules>" else None
-        )
+        self.file = rules.source and PurePath(rules.source.name).name.removesuffix("<rules>")
         self.sha256 = rules_hash(rules)
         self.forbidden = [forbidden] if isinstance(forbidden, str) else list(forbidden)
         self.findings = check(rules, forbidden=self.forbidden)
         self.counted = rules
-        """The rules with figures: the stored ones, or if some are lacking, those of the data."""
+        """The rules with support: as stored, or if some is lacking, as counted on the data."""
         self.evaluation: Evaluation | None = None
+        self.headlines: list[tuple[str, str, str]] = []
         if data is not None:
             self._measure(data, target)
         elif target is not None:
@@ -59,12 +58,14 @@ class Report:
         from treerules.runtime.counting import counted_on
         from treerules.tables.reading import read_labelled
 
-        if not has_figures(self.rules):
+        if not has_support(self.rules):
             data, _ = read_labelled(self.rules, data, target)  # once, since it may be a pipe
             self.counted = counted_on(self.rules, data, target)
         found = evaluate(self.rules, data, target)
         # A report is handed on, so it names files without their folders.
         self.evaluation = replace(found, table=PurePath(found.table).name)
+        self.headlines, self.remarks = tables.headlines(found), tables.remarks(found)
+        self.grids = [table for table in (*tables.error_grids(found), tables.gap_grid(found)) if table.rows]
 
     def facts(self) -> list[tuple[str, str]]:
         rules, used = self.rules, self.rules.used_features
@@ -81,19 +82,8 @@ class Report:
         ]
         return [(name, text) for name, text in facts if text]
 
-    def headlines(self) -> list[tuple[str, str, str]]:
-        return evaluation_tables.headlines(self.evaluation) if self.evaluation else []
-
-    def remarks(self) -> list[str]:
-        return evaluation_tables.remarks(self.evaluation) if self.evaluation else []
-
-    def evaluation_grids(self) -> list[Grid]:
-        found = self.evaluation
-        grids = [*evaluation_tables.error_grids(found), evaluation_tables.gap_grid(found)] if found else []
-        return [table for table in grids if table and table.rows]
-
     def finding_grid(self) -> Grid:
-        columns: list[Column] = [
+        columns: list[GridColumn] = [
             ("line", "number", lambda finding: str(finding.line)),
             ("kind", "text", lambda finding: finding.kind),
             ("finding", "text", lambda finding: finding.message),
@@ -102,7 +92,7 @@ class Report:
 
     def importances(self) -> list[tuple[str, str, float]]:
         """Each feature that matters, its share, and the length of its bar from 0 to 1."""
-        if not has_figures(self.counted):
+        if not has_support(self.counted):
             return []
         shares = importances(self.counted)
         named = [(plain(str(name)), part) for name, part in shares[shares > 0].items()]
@@ -120,13 +110,8 @@ class Report:
 def notebook_html(rules: RuleSet) -> str:
     """The picture, and the first rules under it."""
     table = _rule_grid(rules, None, _RULES_IN_A_NOTEBOOK)
-    return render(
-        "notebook.html.j2",
-        picture=_inline_picture(rules),
-        table=table,
-        size=rules.size,
-        how=how_it_decides(rules),
-    )
+    picture, how = _inline_picture(rules), how_it_decides(rules)
+    return render("notebook.html.j2", picture=picture, table=table, size=rules.size, how=how)
 
 
 def how_it_decides(rules: RuleSet) -> str:
@@ -152,10 +137,10 @@ def how_it_decides(rules: RuleSet) -> str:
 def _rule_grid(rules: RuleSet, evaluation: "Evaluation | None", limit: int) -> Grid:
     listed = listing(rules)
     entries = listed.entries[:limit]
-    claims = list(map(listed.claim, entries))
+    claims = list(map(listed.claim, range(len(entries))))
     numeric = isinstance(claims[0].outcome, float)
-    columns: list[Column] = [
-        ("tree", "number", lambda i: str(entries[i].place + 1) if len(rules.lists) > 1 else ""),
+    columns: list[GridColumn] = [
+        ("tree", "number", lambda i: str(entries[i].tree + 1) if len(rules.lists) > 1 else ""),
         ("rule", "number", lambda i: str(entries[i].rule.id)),
         ("if", "conditions", lambda i: "\n".join(listed.phrases(entries[i])) or NO_CONDITIONS),
         ("then", "number" if numeric else "text", lambda i: answer(claims[i].outcome)),
@@ -164,7 +149,7 @@ def _rule_grid(rules: RuleSet, evaluation: "Evaluation | None", limit: int) -> G
         measured = evaluation.first_rules(limit)
         columns += [
             (name, kind, lambda i, cell=cell: cell(measured[i]))
-            for name, kind, cell in evaluation_tables.figure_columns()
+            for name, kind, cell in tables.metric_columns()
         ]
     else:
         columns += [

@@ -22,7 +22,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])")
 def to_html(
     model: RuleSet, *, data: Any = None, target: str | None = None, forbidden: Iterable[str] = ()
 ) -> str:
-    """A report in one self-contained page. With `data`, it includes the figures of `evaluate`.
+    """A report in one self-contained page. With `data`, it includes the metrics of `evaluate`.
 
     `target` names the true answers in `data`, and `forbidden` the columns that no rule may read.
     """
@@ -39,15 +39,15 @@ def to_markdown(
 
 
 def to_frame(model: RuleSet) -> "pd.DataFrame":
-    """One row a rule: its tree and id, all its conditions, its outcome and its stored figures."""
+    """One row a rule: its tree and id, all its conditions, its outcome and its stored support."""
     import pandas as pd
 
     listed = listing(model)
     records = []
-    for entry in listed.entries:
-        rule, claim = entry.rule, listed.claim(entry)
-        record: dict[str, Any] = {"tree": entry.place + 1} if len(model.lists) > 1 else {}
-        record |= {"class": model.classes[model.tree_class[entry.place]]} if model.tree_class else {}
+    for index, entry in enumerate(listed.entries):
+        rule, claim = entry.rule, listed.claim(index)
+        record: dict[str, Any] = {"tree": entry.tree + 1} if len(model.lists) > 1 else {}
+        record |= {"class": model.classes[model.tree_class[entry.tree]]} if model.tree_class else {}
         record |= {
             "rule": rule.id,
             "conditions": listed.text(entry),
@@ -56,9 +56,9 @@ def to_frame(model: RuleSet) -> "pd.DataFrame":
         }
         record |= {} if claim.label is None else {"confidence": claim.confidence}
         scores = rule.outcome if isinstance(rule.outcome, tuple) else None
-        for kind, figures in (("score", scores), ("count", rule.support and rule.support.counts)):
+        for kind, values in (("score", scores), ("count", rule.support and rule.support.counts)):
             record |= {
-                f"{kind}_{label}": value for label, value in zip(model.classes, figures or (), strict=False)
+                f"{kind}_{label}": value for label, value in zip(model.classes, values or (), strict=False)
             }
         records.append(record)
     frame = pd.DataFrame(records)
