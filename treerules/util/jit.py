@@ -20,7 +20,7 @@ R = TypeVar("R")
 # which would slow both the calls between them and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _STEP_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
-# Before it loads a cached kernel, numba spends a fifth of a second importing what only compiling needs.
+# Before it loads a cached kernel, numba imports what only compiling needs, which doubles a small job.
 # Skipping that reaches into its internals, so it is done only on the versions that the tests have run on.
 _LOADS_WITHOUT_REFRESH = ("0.68.",)
 
