@@ -4,7 +4,8 @@ Both export the same scikit-learn model, and a record is a dict. m2cgen's `score
 and gives a list of shares, so it needs glue that looks up and one-hot encodes the values, and an argmax.
 That is timed twice: as the usual list comprehension, and unrolled into one expression, the fastest there
 is. Neither checks types or missing values, as our module does. Answers are checked against scikit-learn's.
-Import time is that of compiling and running the source; later imports read a .pyc, also timed.
+Probabilities need no argmax. Import time is that of compiling and running the source; later imports read a
+.pyc, also timed. Neither includes the first call, in which an ensemble builds its masks.
 """
 
 import marshal
@@ -37,7 +38,7 @@ def loaded(code):
     return names
 
 
-def m2cgen_predictors(model, levels, numbers):
+def m2cgen_predictors(model, levels, numbers, labels):
     names = loaded(m2cgen.export_to_python(model)) | {"levels": levels, "numbers": numbers}
     usual = (
         "[row[name] == level for name, level in levels] + " * bool(levels) + "[row[name] for name in numbers]"
@@ -47,7 +48,7 @@ def m2cgen_predictors(model, levels, numbers):
     ]
     for values in (usual, f"[{', '.join(unrolled)}]"):
         answer = f"score({values})"
-        if hasattr(model, "classes_"):
+        if labels:
             names["classes"] = model.classes_.tolist()
             answer = f"shares = {answer}\n return classes[shares.index(max(shares))]"
         exec(f"def predict(row):\n {answer if 'return' in answer else f'return {answer}'}", names)
@@ -60,9 +61,14 @@ def compare(name, model, x, y):
     pipeline = make_pipeline(encoder, model).fit(x[RECORDS:], y[RECORDS:])
     levels = [(column, level) for column in text for level in sorted(set(x[column][RECORDS:]))]
     numbers = [column for column in x if column not in text]
-    predictors = [loaded(tr.to_python(pipeline))["predict"], *m2cgen_predictors(model, levels, numbers)]
+    module, function = (
+        loaded(tr.to_python(pipeline)),
+        "predict_proba" if "probabilities" in name else "predict",
+    )
+    labels = hasattr(model, "classes_") and function == "predict"
+    predictors = [module[function], *m2cgen_predictors(model, levels, numbers, labels)]
     records = x[:RECORDS].to_dict("records")
-    assert list(map(predictors[0], records)) == pipeline.predict(x[:RECORDS]).tolist()
+    assert list(map(module["predict"], records)) == pipeline.predict(x[:RECORDS]).tolist()
     times = [[best_time(lambda f=f: list(map(f, records)), 2) for f in predictors] for _ in range(3)]
     ours, usual, unrolled = (1e6 * min(column) / RECORDS for column in zip(*times, strict=True))
     return name, ours, usual, usual / ours, unrolled / ours
@@ -70,21 +76,24 @@ def compare(name, model, x, y):
 
 def single_records():
     credit = pd.read_csv(CREDIT).dropna()
+    unpriced, price = credit.drop(columns="Price"), credit["Price"]
     tables = {
         "credit (13 mixed columns, 2 classes)": (credit.drop(columns="Status"), credit["Status"]),
-        "20 floats, 2 classes": synthetic(5000),
-        "20 floats, 5 classes": synthetic(5000, classes=5),
-        "20 floats, 20 classes": synthetic(5000, classes=20),
+        **{f"20 floats, {count} classes": synthetic(5000, classes=count) for count in (2, 5, 20)},
         "20 floats, regression": synthetic(5000, classes=0),
+        "credit, regression": (unpriced, price),
+        "20 floats, probabilities of 3 classes": synthetic(5000, classes=3),
+        "credit, probabilities of 3 classes": (unpriced, pd.qcut(price, 3, labels=False)),
     }
     for title, (x, y) in tables.items():
         regression = "regression" in title
         tree = DecisionTreeRegressor if regression else DecisionTreeClassifier
         forest = RandomForestRegressor if regression else RandomForestClassifier
         yield compare(f"Tree of depth 8; {title}", tree(max_depth=8, random_state=0), x, y)
-        yield compare(
-            f"100 trees of depth 6; {title}", forest(100, max_depth=6, max_features=4, random_state=0), x, y
-        )
+        model = forest(100, max_depth=6, max_features=4, random_state=0)
+        yield compare(f"100 trees of depth 6; {title}", model, x, y)
+    boosted = LGBMRegressor(n_estimators=300, n_jobs=1, verbose=-1)
+    yield compare("LightGBM, 300 trees of 31 leaves; 30 floats", boosted, *synthetic(5000, 30, classes=0))
 
 
 def timed(function):

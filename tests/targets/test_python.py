@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 import subprocess
 import sys
 import types
@@ -60,8 +61,13 @@ def assert_both_modules_agree(rules, records):
         assert np.column_stack([by_class[label] for label in rules.classes]).tolist() == shares.tolist()
 
 
+@pytest.fixture(params=["branches", "masks"])
+def each_form(request, monkeypatch):
+    monkeypatch.setattr("treerules.targets.python.plain.masks_pay", lambda *_: request.param == "masks")
+
+
 @pytest.mark.parametrize("kind", generate.MAKERS)
-def test_modules_agree_with_the_evaluator(kind):
+def test_modules_agree_with_the_evaluator(kind, each_form):
     for seed in range(25):
         rules = generate.model(kind, seed)
         assert_both_modules_agree(rules, generate.rows(rules, 80, seed))
@@ -74,12 +80,11 @@ def forest(classes, leaf, trees=40, blend=False, **header):
 
 
 def shares(count):
-    return lambda rng: tuple(rng.choice([0.0, 0.1, 0.2, 0.3]) + 0.2 * (place == 1) for place in range(count))
+    return lambda rng: tuple(rng.choice([0.0, 0.1, 0.2, 0.3]) + 0.2 * (index == 1) for index in range(count))
 
 
 ENSEMBLES = {
     "votes that tie": lambda: forest((0, 1), lambda rng: rng.randrange(2), combine=Combine.VOTE, ties=(1, 0)),
-    "one-sided votes": lambda: forest((0, 1), lambda rng: int(rng.random() < 0.8), combine=Combine.VOTE),
     "many classes": lambda: forest(
         tuple(range(30)), lambda rng: rng.choice([3, 3, 3, 9]), combine=Combine.VOTE
     ),
@@ -104,9 +109,29 @@ ENSEMBLES = {
 
 
 @pytest.mark.parametrize("name", ENSEMBLES)
-def test_large_ensembles_agree_though_predict_stops_early(name):
+def test_large_ensembles_agree(name, each_form):
     rules = ENSEMBLES[name]()
     assert_both_modules_agree(rules, generate.rows(rules, 12_000 // len(rules.lists)))
+
+
+@pytest.mark.parametrize("leaves", [8, 9, 128, 129])
+def test_masks_tell_apart_every_leaf_up_to_their_limit(leaves):
+    tree = "".join(f"if x <= {cut} then {cut}.5 " for cut in range(leaves - 1))
+    rules = tr.parse("combine sum " + f"tree {{ {tree} else 0.1 }} " * 12)
+    assert ("_SPLITS" in tr.to_python(rules)) == (leaves <= 128)
+    assert_both_modules_agree(rules, [{"x": x} for x in (*range(leaves), None, -np.inf, np.inf)])
+
+
+def test_verify_probes_the_splits_behind_masks(tmp_path):
+    text = "combine sum" + ' tree {{ if x > 5 then 1.0 if job = "a" then 2.0 if {} then {} else 3.0 }}' * 20
+    rules, stale = (tr.parse(text.format(*last * 20)) for last in (("x > 4", 3.0), ("2.71 < x <= 2.72", 9.0)))
+    (tmp_path / "stale.py").write_text(source := tr.to_python(stale))
+    found = [
+        m.values["x"]
+        for m in tr.verify(rules, files=tmp_path / "stale.py").mismatches
+        if m.output == "prediction"
+    ]
+    assert "_SPLITS" in source and found and all(2.71 < x <= 2.72 for x in found)
 
 
 @pytest.mark.parametrize("header", [{}, {"combine": Combine.SUM}, {"combine": Combine.MEAN, "blend": True}])
@@ -126,11 +151,11 @@ def test_any_depth(header):
     assert_both_modules_agree(rules, [{"x": x} for x in (0.5, 1.5, 700, 5000, None)])
 
 
-def test_names_and_values_of_any_kind_stay_text():
+def test_names_and_values_of_any_kind_stay_text(each_form):
     texts = ["if", "row", "math", "sum", "a b", "a_b", "1", "", "ﬁ", "fi", "年齢", "tree_1", "_numbers", "x²"]
     texts += ['"""', "'''\\", "a\nb", "${x}", "{{ x }}", "\0\u2028\ud800", " or ", "inf", '"); import os; ("']
     features = tuple(
-        Feature(text, Kind.TEXT if place % 2 else Kind.NUMBER) for place, text in enumerate(texts)
+        Feature(text, Kind.TEXT if index % 2 else Kind.NUMBER) for index, text in enumerate(texts)
     )
     listed = [Rule((one_of(f, [1.0] if f.kind.is_number else texts[:-1]),), f.name) for f in features]
     block = Block([*listed, Rule((), texts[-1])]).numbered()
@@ -234,24 +259,34 @@ def test_the_script_scores_a_csv_as_the_command_does(tmp_path, cli, numpy):
     assert run().stderr == "Error: line 8: Column 'income' takes number values, not 'lots'.\n"
 
 
-def test_the_script_reads_a_question_mark_as_the_command_does(tmp_path, cli):
-    rules = tr.parse('if a is missing then 1 if a = "x" then 2 if b = "?" then 3 else 4')
+@pytest.mark.parametrize(
+    ("conditions", "data", "expected"),
+    [
+        ('a = "x" then 2 if b = "?"', "a,b\n?,y\ny,?\n", "13"),
+        ("a = 1 then 2 if b = 1", 'a,b\n,\n1,\n\n , \n,,\n"",""\n0,1\n,\n\n', "12113"),
+        ('a = "x" then 2 if a = "y"', "a\nx\n\n \ny\n\n \n", "2113"),
+        ("a = 1 then 2 if a = 2", 'a\n1\n\n""\n\n', "211"),
+    ],
+)
+def test_the_script_finds_the_missing_values_that_the_command_does(tmp_path, cli, conditions, data, expected):
+    rules = tr.parse(f"if a is missing then 1 if {conditions} then 3 else 4")
     (tmp_path / "model.py").write_text(tr.to_python(rules), encoding="utf-8")
-    (tmp_path / "data.csv").write_text("a,b\n?,y\ny,?\n")
     tr.save(rules, tmp_path / "model.rules")
-    script = subprocess.run(
-        [sys.executable, "model.py", "data.csv"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert script.stdout == cli("predict", "model.rules", "data.csv").stdout == "prediction\n1\n3\n"
+    (tmp_path / "data.csv").write_text(data)
+    script = subprocess.check_output([sys.executable, "model.py", "data.csv"], cwd=tmp_path, text=True)
+    assert script == cli("predict", "model.rules", "data.csv").stdout
+    assert script.split() == ["prediction", *expected]
 
 
-def test_modules_pass_ruff_and_are_python_3_8(tmp_path):
+def test_modules_pass_ruff_are_python_3_8_and_hold_nothing_unused(tmp_path, each_form):
     models = [LOANS, tr.parse("else 1.5"), ENSEMBLES["many classes"](), ENSEMBLES["one class a tree"]()]
     models += [generate.model(kind, seed) for kind in generate.MAKERS for seed in range(10)]
     for number, rules in enumerate(models):
         for numpy in (False, True):
             source = tr.to_python(rules, numpy=numpy)
-            ast.parse(source, feature_version=(3, 8))
+            nodes = ast.walk(ast.parse(source, feature_version=(3, 8)))
+            read = {node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Load}
+            assert set(re.findall(r"(?m)^(?:def )?(_\w+)", source)) <= read
             (tmp_path / f"model_{number}_{numpy:d}.py").write_text(source, encoding="utf-8")
     options = ["--isolated", "--target-version=py38", "--extend-select=E4,E7,E9,F,W,I,B", "--no-cache"]
     done = subprocess.run(

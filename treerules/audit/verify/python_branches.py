@@ -1,10 +1,13 @@
-"""The tests of a saved Python export: `if` statements in the plain module, and arrays in the NumPy one."""
+"""The tests of a saved Python export: its `if` statements, the splits behind its masks, or its arrays."""
 
 import ast
+import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from graphlib import TopologicalSorter
 from itertools import pairwise, permutations
+from operator import xor
 from typing import Any
 
 from treerules.audit.verify.branches import (
@@ -18,7 +21,8 @@ from treerules.audit.verify.branches import (
     compared,
     passing,
 )
-from treerules.model.conditions import Levels, Simple
+from treerules.logic.space import Space
+from treerules.model.conditions import Levels, Ranges, Simple
 from treerules.model.rules import Block
 from treerules.model.schema import Feature, Kind
 from treerules.targets.python.expressions import variable_names
@@ -34,15 +38,13 @@ def python_lists(source: str, module: Mapping[str, Any], features: Mapping[str, 
         if isinstance(node, ast.FunctionDef):
             reader.statements(node.body)
     steps = _steps(module, features) if "_THRESHOLDS" in module else []
-    return as_lists(reversed(reader.branches + steps))
+    return as_lists(reversed(reader.branches + steps + _splits(module, features)))
 
 
 class _Reader:
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features = features
-        self.variables = {
-            variable: features[name] for name, variable in variable_names(features.values()).items()
-        }
+        self.variables = {alias: features[name] for name, alias in variable_names(features.values()).items()}
         self.branches: list[Branch] = []
 
     def statements(self, body: Sequence[ast.stmt]) -> Branch | None:
@@ -89,25 +91,33 @@ class _Reader:
             value = ast.literal_eval(right)
         except (ValueError, TypeError):
             return None
-        test = compared(
-            self._feature(left), sign, list(value) if isinstance(value, set | tuple | list) else [value]
-        )
+        values = list(value) if isinstance(value, set | tuple | list) else [value]
+        test = compared(self._feature(left), sign, values)
         return test.negated() if test and isinstance(operator, ast.NotEq | ast.NotIn | ast.IsNot) else test
 
     def _feature(self, node: ast.expr) -> Feature | None:
         """A feature's variable, or a look-up such as `row["age"]` and `row.get("age")`."""
         if isinstance(node, ast.Name):
             return self.variables.get(node.id)
-        keys = (
-            [node.slice]
-            if isinstance(node, ast.Subscript)
-            else node.args
-            if isinstance(node, ast.Call)
-            else []
-        )
-        return next(
-            (self.features.get(str(key.value)) for key in keys if isinstance(key, ast.Constant)), None
-        )
+        keys = ast.iter_child_nodes(node) if isinstance(node, ast.Subscript | ast.Call) else ()
+        names = (str(key.value) for key in keys if isinstance(key, ast.Constant))
+        return next(map(self.features.get, names), None)
+
+
+def _splits(module: Mapping[str, Any], features: Mapping[str, Feature]) -> list[Branch]:
+    """The splits from which the module builds its masks, each after those below it."""
+    splits = {}
+    for name in module.get("_SPLITS", {}).keys() & features.keys():
+        marks, entries = json.loads(module["_SPLITS"][name])
+        is_text = module["COLUMNS"][name] == "text"
+        space = Space([Levels(name, False, frozenset(marks)) if is_text else Ranges(name, False, (*marks,))])
+        for start, middle, end, *sides in entries:
+            yes, no = (reduce(xor, (-1 << slot for slot in edges), 0) for edges in sides)
+            splits[end - start, start, middle, end] = passing(space.condition(name, yes, yes | no))
+    over: dict[tuple[int, int], Branch] = {}  # by the range of its leaves
+    for (_, start, middle, end), ways in sorted(splits.items()):
+        over[start, end] = Branch(ways, over.get((start, middle)), over.get((middle, end)))
+    return list(over.values())
 
 
 def _steps(module: Mapping[str, Any], features: Mapping[str, Feature]) -> list[Branch]:

@@ -6,6 +6,7 @@ of n leaves needs at most log2(n) levels, whatever its depth. Short jumps also r
 
 from collections.abc import Callable, Iterator
 
+from treerules.compile.totals import from_leaves
 from treerules.model.conditions import Surrogates
 from treerules.model.rules import Rule
 from treerules.model.tree import Tree
@@ -15,18 +16,23 @@ from treerules.targets.python.expressions import Expressions
 _DEEPEST_ELIF = 40
 
 
+def leaf_counts(tree: Tree) -> list[int]:
+    """The number of leaves at or below each node."""
+    return from_leaves(list(zip(tree.yes, tree.no, strict=True)), tree.leaves, lambda _: 1, sum)
+
+
+def can_assign(tree: Tree) -> bool:
+    children = list(zip(tree.yes, tree.no, strict=True))
+    heights = from_leaves(children, tree.leaves, lambda _: 0, lambda below: 1 + max(below))
+    return heights[0] <= _DEEPEST_ELIF and not tree.shares
+
+
 class Branches:
     def __init__(self, tree: Tree, expressions: Expressions, leaf_text: Callable[[Rule], str]) -> None:
         self.tree = tree
         self.expressions = expressions
         self.leaf_text = leaf_text
-        self.sizes, heights = [1] * len(tree), [0] * len(tree)
-        for node in reversed(range(len(tree))):
-            if tree.leaves[node] is None:
-                yes, no = tree.yes[node], tree.no[node]
-                self.sizes[node] = self.sizes[yes] + self.sizes[no]
-                heights[node] = 1 + max(heights[yes], heights[no])
-        self.can_assign = heights[0] <= _DEEPEST_ELIF and not tree.shares
+        self.sizes = leaf_counts(tree)
 
     def returning(self) -> Iterator[str]:
         """A function's body. It returns the leaf, or None where a blending test meets a missing value."""

@@ -4,6 +4,7 @@ In the generated code a number is a float, NaN if missing. Any other value is No
 """
 
 import builtins
+import json
 import keyword
 import re
 import unicodedata
@@ -13,11 +14,7 @@ from typing import Any
 from treerules.compile.comparisons import Between, Compare, Comparison, In, IsMissing, Or, comparison
 from treerules.compile.formulas import FormulaPrinter
 from treerules.language.literals import write_value
-from treerules.model.conditions import (
-    Condition,
-    Ranges,
-    Simple,
-)
+from treerules.model.conditions import Condition, Ranges, Simple
 from treerules.model.schema import Feature, Kind
 
 _RESERVED = {*keyword.kwlist, *dir(builtins), "row", "math", "struct", "sys", "csv", "json", "l", "I", "O"}
@@ -30,6 +27,11 @@ def literal(value: Any) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
     return repr(value).replace("inf", "1e999")
+
+
+def json_literal(value: Any) -> str:
+    """A string of JSON, which costs an import nothing, unlike the value written as code."""
+    return repr(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
 def variable_names(features: Iterable[Feature]) -> dict[str, str]:

@@ -1,15 +1,14 @@
 """What the plain and the vectorised module share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from treerules.compile.outputs import output_plan
 from treerules.language.literals import write_value
-from treerules.model.conditions import Levels, simple_parts
-from treerules.model.rules import Combine
+from treerules.model.conditions import Levels
 from treerules.model.ruleset import RuleSet
 from treerules.targets.python.expressions import literal
+from treerules.targets.python.linking import link
 from treerules.targets.text.writer import rules_hash
 from treerules.util import cell_conventions as cells
 from treerules.util.templates import render
@@ -17,57 +16,67 @@ from treerules.util.templates import render
 _LINE_WIDTH = 88
 
 
-def render_module(template: str, rules: RuleSet, **values: Any) -> str:
-    kinds = {
-        feature.name: "number" if feature.kind.is_number else feature.kind for feature in rules.used_features
-    }
-    trees = f"{len(rules.lists):,} trees, " if len(rules.lists) > 1 else ""
-    return render(
+def render_module(template: str, rules: RuleSet, usage: str, probabilities: str, **values: Any) -> str:
+    """`probabilities` is what `predict_proba` returns, if the rules have any."""
+    features, ensemble = rules.used_features, len(rules.lists) > 1
+    kinds = {f.name: "number" if f.kind.is_number else str(f.kind) for f in features}
+    spellings = {(f.name, cell): meant for f in features for cell, meant in f.spellings.items()}
+    written: dict[Any, str] = {c: str(c).lower() for c in rules.classes if isinstance(c, bool)}
+    written |= {c: f"'{c}" for c in rules.classes if isinstance(c, str) and re.match(cells.FORMULA, c)}
+    kept = _kept_categories(rules)
+    reason = "have no class counts" if rules.is_classifier else "predict a number"
+    refusal = f'raise ValueError("These rules {reason}, so there are no probabilities.")'
+    source = render(
         f"python/{template}.py.j2",
         literal=literal,
         listed=listed,
         cells=cells,
-        # Escaped as a string is, since it stands in the docstring, where Python 3.13 takes no lone surrogate.
-        target=write_value((rules.target.name or "a target").encode(errors="replace").decode())[1:-1],
-        sha256=rules_hash(rules),
-        size=f"{trees}{rules.size}",
-        columns=[f"{literal(name)}: {literal(str(kind))}" for name, kind in kinds.items()],
-        kinds=set(kinds.values()),
-        classes=[literal(label) for label in rules.classes],
-        text_labels=any(isinstance(label, str) for label in rules.classes),
-        formulas=[literal(c) for c in rules.classes if isinstance(c, str) and re.match(cells.FORMULA, c)],
-        missing_words=list(map(literal, cells.MISSING_WORDS)),
-        boolean_labels=any(isinstance(label, bool) for label in rules.classes),
-        spellings=_spellings(rules),
-        with_question_mark=_with_question_mark(rules),
-        respelt=[
-            f"{literal((feature.name, cell))}: {literal(meant)}"
-            for feature in rules.used_features
-            for cell, meant in feature.spellings.items()
-        ],
-        scored=rules.combine is not Combine.FIRST,
-        ensemble=len(rules.lists) > 1,
-        has_probabilities=rules.is_classifier and rules.has_probabilities,
-        base=list(map(literal, output_plan(rules).base)),
+        answer="label" if rules.is_classifier else "value",
+        in_each_tree=" in each tree" * ensemble,
+        probabilities=f"return {probabilities}" if rules.has_probabilities else refusal,
+        spellings=entries(spellings),
+        respelt="_SPELLINGS.get((column, value), value)" if spellings else "value",
+        missing_words=map(literal, cells.MISSING_WORDS),
+        kept=entries(kept),
+        skip_spaces=all(level == "?" for level in kept.values()),
+        parsers=[f'"{kind}": _parse_{kind}' for kind in sorted(set(kinds.values()))],
+        written=entries(written),
+        cell="_WRITTEN.get(answer, answer)" if written else "answer",
         **values,
     )
+    imports, source = link(source)
+    constants = [listed("CLASSES = (", map(literal, rules.classes), ")")] * rules.is_classifier
+    header = render(
+        "python/header.py.j2",
+        # Escaped as a string is, since it stands in the docstring, where Python 3.13 takes no lone surrogate.
+        target=write_value((rules.target.name or "a target").encode(errors="replace").decode())[1:-1],
+        size=f"{len(rules.lists):,} trees, " * ensemble + str(rules.size),
+        usage=usage,
+        sha256=rules_hash(rules),
+        imports=imports,
+        constants=[*constants, listed("COLUMNS = {", entries(kinds), "}")],
+    )
+    return f"{header}\n\n{source}"
 
 
-def _spellings(rules: RuleSet) -> list[str]:
-    """Entries that lead from a CSV cell to a category which tidying the cell would miss."""
+def _kept_categories(rules: RuleSet) -> dict[tuple[str, str], str]:
+    """By column and CSV cell, the categories that the script would lose by tidying, or read as missing."""
     tests = (test for test in rules.tests if isinstance(test, Levels))
-    named = sorted({(test.feature, level) for test in tests for level in test.values})
-    untidy = {(name, level): level for name, level in named if cells.tidy(level) != level}
+    named = {(test.feature, level) for test in tests for level in test.values}
+    untidy = {(name, level): level for name, level in sorted(named) if cells.tidy(level) != level}
     tidied = {(name, cells.tidy(level)): level for name, level in untidy if cells.tidy(level)}
-    entries = {key: tidied[key] for key in sorted(tidied.keys() - set(named))} | untidy
-    return [f"{literal(key)}: {literal(level)}" for key, level in entries.items()]
+    marks = {
+        (f.name, "?"): "?" for f in rules.used_features if (f.name, "?") in named or "?" in (f.levels or ())
+    }
+    return {key: level for key, level in tidied.items() if key not in named} | untidy | marks
 
 
-def _with_question_mark(rules: RuleSet) -> list[str]:
-    """The columns in which `?` is a category. In other text it is missing."""
-    tests = (test for test in simple_parts(rules.conditions()) if isinstance(test, Levels))
-    named = {test.feature for test in tests if "?" in test.values}
-    return [literal(f.name) for f in rules.used_features if f.name in named or "?" in (f.levels or ())]
+def entries(mapping: Mapping[Any, Any]) -> list[str]:
+    return [f"{literal(key)}: {literal(value)}" for key, value in mapping.items()]
+
+
+def function(signature: str, *lines: str) -> str:
+    return "\n    ".join([f"def {signature}:", *lines])
 
 
 def listed(start: str, items: Iterable[str], end: str, indent: int = 0) -> str:

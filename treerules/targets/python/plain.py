@@ -1,157 +1,205 @@
 """The module that scores one row at a time with the standard library alone."""
 
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, NamedTuple
 
 from treerules.compile.lower import lower
 from treerules.compile.outputs import SUMS, output_plan
 from treerules.language.phrases import write_conditions
 from treerules.model.conditions import Ranges, Surrogates, simple_parts
-from treerules.model.rules import Block, Combine, Rule
+from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
 from treerules.model.tree import Tree
-from treerules.targets.python.branches import Branches
+from treerules.targets.python.branches import Branches, can_assign
 from treerules.targets.python.expressions import Expressions, PythonPrinter, literal, variable_names
-from treerules.targets.python.module import listed, render_module
+from treerules.targets.python.masks import describe, masks_apply, masks_pay
+from treerules.targets.python.module import entries, function, listed, render_module
 from treerules.targets.python.reasons import paths, sole_path
-from treerules.targets.python.stages import Stage, stages
+from treerules.util.templates import render
 
-# Where at most this share of the scores is not zero, a leaf lists only those, each with its position.
+# Where at most this share of the scores is not zero, a leaf lists only those, each with its index.
 _SPARSE_SHARE = 0.25
-
-
-class _TreeCode(NamedTuple):
-    variable: str
-    body: str
-    arguments: list[str] | None
-    """The variables that its function takes; None if it needs no function of its own."""
-    nodes: list[str]
-    """For a tree that blends, the table that the generated `_blend` walks."""
+_READERS = {Kind.TEXT: "_text", Kind.BOOLEAN: "_flag", Kind.ANY: "_value"}
 
 
 def write_plain(rules: RuleSet) -> str:
-    return _Writer(rules).text()
+    writer, ensemble = _Writer(rules), len(rules.lists) > 1
+    if rules.combine is Combine.FIRST:
+        prediction, probabilities = "_decide(row)[1]", "dict(zip(CLASSES, _PROBABILITIES[_decide(row)[0]]))"
+        definitions = [*writer.first_match()]
+    else:
+        masked = masks_apply(rules, writer.trees) and masks_pay(rules, writer.trees)
+        sums = "*_sums(_leaves(row))"
+        prediction, probabilities = f"_prediction({sums})", f"_probabilities({sums})"
+        definitions = [*(writer.with_masks() if masked else writer.with_branches()), *writer.outputs()]
+    if not ensemble and rules.lists[0].is_flat:
+        conditions = "list(_CONDITIONS.get(rule, []))"
+        definitions.append(_table("_CONDITIONS = {", writer.conditions(), "}"))
+    else:
+        conditions = "list(map(_path, _PATHS, rule))" if ensemble else "_path(_PATHS[0], rule)"
+        definitions.append(_table("_PATHS = (", (paths(block, rules.schema) for block in rules.lists), ")"))
+    cuts = (cut for test in rules.tests if isinstance(test, Ranges) for cut in test.cuts)
+    return render_module(
+        "plain",
+        rules,
+        usage="A row maps the names in COLUMNS to raw values.",
+        prediction=prediction,
+        probabilities=probabilities,
+        conditions=conditions,
+        definitions=definitions,
+        answers="map(predict, _rows(file))",
+        numbers=list(map(literal, writer.numbers)),
+        number_values="_look_up(row)" if len(writer.numbers) > 1 else "(row[_NUMBERS[0]],)",
+        integers_compare_alike=not ensemble and all(abs(cut) < 2**53 for cut in cuts),
+    )
+
+
+def _table(start: str, lines: Iterable[str], end: str) -> str:
+    return "".join([start, *(f"\n    {line}," for line in lines), "\n", end])
 
 
 def _is_sparse(rules: RuleSet) -> bool:
-    if rules.tree_class or rules.score_count <= 2:
+    if rules.tree_class or rules.score_count <= 2 or rules.blend:
         return False
     scores = [score for rule in rules.lists[0].leaves() for score in rules.scores_of(rule)]
     return len(scores) - scores.count(0) <= _SPARSE_SHARE * len(scores)
 
 
 class _Writer:
+    """Its generators yield the module's definitions."""
+
     def __init__(self, rules: RuleSet) -> None:
-        self.rules = rules
-        self.trees = lower(rules)
+        self.rules, self.trees, self.plan = rules, lower(rules), output_plan(rules)
         self.variables = variable_names(rules.used_features)
         self.expressions = Expressions(rules.schema, self.variables)
-        self.blends = any(tree.shares for tree in self.trees)
-        self.sparse = rules.combine is not Combine.FIRST and not self.blends and _is_sparse(rules)
+        self.sparse = _is_sparse(rules)
+        self.tree_names = [f"tree_{index + 1}" for index in range(len(self.trees))]
+        self.sums = [f"sum_{index + 1}" for index in range(len(self.plan.base))]
+        self.numbers = [f.name for f in rules.used_features if f.kind.is_number]
+        self.others = {
+            f.name: f"{'_value' if f.expression else _READERS[f.kind]}(row, {literal(f.name)})"
+            for f in rules.used_features
+            if not f.kind.is_number
+        }
 
-    def text(self) -> str:
-        rules = self.rules
-        if rules.combine is Combine.FIRST:
-            branches = Branches(self.trees[0], self.expressions, self._leaf)
-            trees = [_TreeCode("", "\n".join(branches.returning()), None, [])]
+    def first_match(self) -> Iterator[str]:
+        tree = Branches(self.trees[0], self.expressions, lambda rule: f"{rule.id}, {literal(rule.outcome)}")
+        summary = '"""The id of the rule that fires, and its answer."""'
+        yield "\n".join([function("_decide(row)", summary, *self._reading()), "", *tree.returning()])
+        if self.rules.has_probabilities:
+            shares = {rule.id: self.rules.scores_of(rule) for rule in self.rules.lists[0].leaves()}
+            yield _table("_PROBABILITIES = {", entries(shares), "}")
+
+    def with_branches(self) -> Iterator[str]:
+        summary = '"""For each tree, the id of the rule that fires and its scores."""'
+        lines, helpers = [function("_leaves(row)", summary, *self._reading())], []
+        for name, tree in zip(self.tree_names, self.trees, strict=True):
+            branches = Branches(tree, self.expressions, lambda leaf: f"{leaf.id}, {self._scores(leaf)}")
+            if can_assign(tree):
+                lines += "", *branches.assigning(name)
+                continue
+            features = _tested([tree])
+            arguments = [self.variables[feature] for feature in features]
+            helpers.append("\n".join([listed(f"def _{name}(", arguments, "):"), *branches.returning()]))
+            lines += "", listed(f"    {name} = _{name}(", arguments, ")", 4)
+            if tree.shares:
+                helpers.append(_table(f"_{name.upper()} = (", self._nodes(tree, features), ")"))
+                blend = listed(f"{name} = _blend(", [f"_{name.upper()}", *arguments], ")", 8)
+                lines += f"    if {name} is None:", f"        {blend}"
+        yield "\n".join([*lines, "", "    " + listed("return (", self.tree_names, ")", 4)])
+        yield from helpers
+        ids = "[leaf[0] for leaf in leaves]" if len(self.trees) > 1 else "leaves[0][0]"
+        yield from self._summing(ids, (f"{name}[1]" for name in self.tree_names), "leaves", ["_"])
+
+    def with_masks(self) -> Iterator[str]:
+        splits, trees = describe(self.rules, self.trees)
+        terms = (
+            listed("(", map(self._scores, leaves), f")[{name}]", 4)
+            for name, leaves in zip(self.tree_names, trees, strict=True)
+        )
+        ids, vectors = "list(map(operator.getitem, _IDS, leaves))", "map(operator.getitem, _SCORES, leaves)"
+        yield render("python/masks.py.j2", look_ups=self._look_ups()).rstrip()
+        yield from self._summing(ids, terms, vectors, [])
+        if self.plan.width > 1:
+            scores = (listed("(", (f"({self._scores(r)},)" for r in leaves), ")", 4) for leaves in trees)
+            yield _table("_SCORES = (", scores, ")")
+        yield _table("_IDS = (", (listed("(", (str(r.id) for r in leaves), ")", 4) for leaves in trees), ")")
+        yield _table("_SPLITS = {", splits, "}")
+
+    def _look_ups(self) -> Iterator[str]:
+        """Statements that apply each column's mask."""
+        columns = {feature.name: index for index, feature in enumerate(self.rules.used_features)}
+        if self.numbers:
+            yield listed("(", (f"x{columns[name]}" for name in self.numbers), ") = _numbers(row)", 4)
+        for name, i in columns.items():
+            if name in self.others:
+                yield f"found &= masks[{i}].get({self.others[name]}, otherwise[{i}])"
+            else:
+                yield f"found &= masks[{i}][rank(cuts[{i}], x{i})] if x{i} >= -1e999 else otherwise[{i}]"
+
+    def outputs(self) -> Iterator[str]:
+        plan = self.plan
+        for name, expressions in ("_prediction", (plan.prediction,)), ("_probabilities", plan.probabilities):
+            printer = PythonPrinter({SUMS.detail: self.sums})
+            values = list(chain.from_iterable(printer.print([part for part in expressions if part])))
+            labelled = (f"{literal(c)}: {value}" for c, value in zip(self.rules.classes, values, strict=True))
+            result = values[0] if name == "_prediction" else listed("{", labelled, "}", 4)
+            yield function(listed(f"{name}(", self.sums, ")"), *printer.lines, f"return {result}")
+
+    def conditions(self) -> Iterator[str]:
+        *earlier, default = self.rules.lists[0].rules
+        for rule in (*earlier, default._replace(conditions=sole_path(self.trees[0], default))):
+            parts = write_conditions(rule.conditions, self.rules.schema) or ["no earlier rule holds"]
+            yield f"{rule.id}: {listed('[', map(literal, parts), ']', 4)}"
+
+    def _reading(self) -> Iterator[str]:
+        """Statements that check every column, and put those that the trees test in variables."""
+        tested = {name: self.variables[name] for name in _tested(self.trees)}
+        if self.numbers:
+            yield "# A missing number is NaN and fails every comparison, so `not x > 1` takes it in."
+            yield listed("(", (tested.get(name, "_") for name in self.numbers), ") = _numbers(row)", 4)
+        for name, call in self.others.items():
+            yield f"{tested[name]} = {call}" if name in tested else call
+
+    def _summing(self, ids: str, terms: Iterable[str], vectors: str, skipped: list[str]) -> Iterator[str]:
+        """With one score a leaf, `terms` has each tree's. Else `vectors` yields `skipped`, then scores."""
+        lines = [f"{name} = {literal(base)}" for name, base in zip(self.sums, self.plan.base, strict=True)]
+        result = listed("return (", self.sums, ")", 4)
+        if self.plan.width == 1:
+            lines.append(listed("(", self.tree_names, ") = leaves", 4))
+            lines += (f"{self.sums[i]} += {term}" for i, term in zip(self.plan.offsets, terms, strict=True))
+        elif self.sparse:
+            lines, result = [listed("sums = [", map(literal, self.plan.base), "]", 4)], "return sums"
+            lines.append(listed("for (", [*skipped, "added"], f") in {vectors}:", 4))
+            lines += "    for index, score in added:", "        sums[index] += score"
         else:
-            trees = [self._tree(tree, number) for number, tree in enumerate(self.trees, 1)]
-        flat = len(trees) == 1 and not any(isinstance(rule.outcome, Block) for rule in rules.lists[0].rules)
-        parts = [test for tree in self.trees for tests in tree.tests for test in simple_parts(tests)]
-        tested = {test.feature for test in parts}
-        cuts = (cut for test in parts if isinstance(test, Ranges) for cut in test.cuts)
-        steps = stages(rules) if len(trees) > 1 else [Stage(0, 1, 0.0)]
-        return render_module(
-            "plain",
-            rules,
-            trees=trees,
-            stages=steps,
-            safe_leads=[literal(stage.safe_lead) for stage in steps],
-            numbers={
-                literal(f.name): self.variables[f.name] if f.name in tested else "_"
-                for f in rules.used_features
-                if f.kind.is_number
-            },
-            others=[
-                (
-                    self.variables[f.name] if f.name in tested else None,
-                    "any" if f.expression else f.kind,
-                    literal(f.name),
-                )
-                for f in rules.used_features
-                if not f.kind.is_number
-            ],
-            blends=self.blends,
-            sparse=self.sparse,
-            feeds=rules.tree_class,
-            **self._outputs(),
-            conditions=self._conditions() if flat else None,
-            paths=[] if flat else [repr(paths(block, rules.schema)) for block in rules.lists],
-            probabilities=self._probabilities(),
-            integers_compare_alike=len(trees) == 1 and all(abs(cut) < 2**53 for cut in cuts),
-        )
+            scores = [name.replace("sum", "score") for name in self.sums]
+            lines.append(listed("for (", [*skipped, *scores], f") in {vectors}:", 4))
+            lines += (f"    {name} += {score}" for name, score in zip(self.sums, scores, strict=True))
+        yield function("_sums(leaves)", *lines, result)
+        yield function("_decide(row)", "leaves = _leaves(row)", f"return {ids}, _prediction(*_sums(leaves))")
 
-    def _outputs(self) -> dict[str, Any]:
-        """The statements that give each output from `sums`."""
-        plan, found = output_plan(self.rules), {}
-        sums = [f"sum_{index + 1}" for index in range(len(plan.base))]
-        for name, given in (("prediction", [plan.prediction]), ("probability", plan.probabilities)):
-            printer = PythonPrinter({SUMS.detail: sums})
-            values = list(chain.from_iterable(printer.print([part for part in given if part])))
-            if name == "probability":
-                entries = (
-                    f"{literal(label)}: {value}"
-                    for label, value in zip(self.rules.classes, values, strict=False)
-                )
-                values = [listed("{", entries, "}", 4)]
-            found[f"{name}_lines"] = [*printer.lines, *(f"return {value}" for value in values)]
-        return {**found, "sums": sums}
+    def _scores(self, leaf: Rule) -> str:
+        scores = self.rules.scores_of(leaf)
+        if self.sparse:
+            return literal(tuple((index, score) for index, score in enumerate(scores) if score))
+        return ", ".join(map(literal, scores))
 
-    def _tree(self, tree: Tree, number: int) -> _TreeCode:
-        branches, variable = Branches(tree, self.expressions, self._leaf), f"tree_{number}"
-        if branches.can_assign:
-            return _TreeCode(variable, "\n".join(branches.assigning(variable)), None, [])
-        features = list(dict.fromkeys(test.feature for tests in tree.tests for test in simple_parts(tests)))
-        nodes = self._nodes(tree, features) if tree.shares else []
-        return _TreeCode(
-            variable, "\n".join(branches.returning()), [self.variables[f] for f in features], nodes
-        )
-
-    def _nodes(self, tree: Tree, features: list[str]) -> list[str]:
-        by_position = Expressions(self.rules.schema, {name: f"v[{i}]" for i, name in enumerate(features)})
-        nodes = []
+    def _nodes(self, tree: Tree, features: list[str]) -> Iterator[str]:
+        """The table that the module's `_blend` walks."""
+        by_index = Expressions(self.rules.schema, {name: f"v[{i}]" for i, name in enumerate(features)})
         for node, (leaf, tests) in enumerate(zip(tree.leaves, tree.tests, strict=True)):
             if leaf is not None:
-                nodes.append(f"(None, {literal(self.rules.scores_of(leaf))})")
+                yield f"(None, {literal(self.rules.scores_of(leaf))})"
                 continue
-            test, weight = by_position.test(tests), None
+            test, weight = by_index.test(tests), None
             if node in tree.shares:
                 assert not isinstance(tests[0], Surrogates)
-                test, weight = f"None if {by_position.missing(tests[0])} else {test}", tree.blend_weight(node)
-            nodes.append(f"(lambda v: {test}, {literal((tree.yes[node], tree.no[node], weight))})")
-        return nodes
+                test, weight = f"None if {by_index.missing(tests[0])} else {test}", tree.blend_weight(node)
+            yield f"(lambda v: {test}, {literal((tree.yes[node], tree.no[node], weight))})"
 
-    def _leaf(self, rule: Rule) -> str:
-        parts: tuple[Any, ...] = (rule.outcome,)
-        if self.rules.combine is not Combine.FIRST:
-            parts = self.rules.scores_of(rule)
-        if self.sparse:
-            parts = (tuple((place, score) for place, score in enumerate(parts) if score),)
-        return ", ".join(map(literal, (rule.id, *parts)))
 
-    def _conditions(self) -> dict[int | None, list[str]]:
-        *listed, default = self.rules.lists[0].rules
-        conditions = {rule.id: rule.conditions for rule in listed} | {
-            default.id: sole_path(self.trees[0], default)
-        }
-        return {
-            rule: list(map(literal, write_conditions(parts, self.rules.schema)))
-            for rule, parts in conditions.items()
-        }
-
-    def _probabilities(self) -> dict[int | None, list[str]]:
-        if self.rules.combine is not Combine.FIRST or not self.rules.is_classifier:
-            return {}
-        return {
-            rule.id: list(map(literal, self.rules.scores_of(rule))) for rule in self.rules.lists[0].leaves()
-        }
+def _tested(trees: list[Tree]) -> list[str]:
+    tests = (test for tree in trees for tests in tree.tests for test in tests)
+    return list(dict.fromkeys(test.feature for test in simple_parts(tests)))

@@ -1,6 +1,5 @@
 """The readable conditions that the generated `explain` gives."""
 
-import json
 from collections.abc import Mapping
 
 from treerules.language.phrases import write_conditions
@@ -8,6 +7,7 @@ from treerules.model.conditions import Condition, Simple, both, narrowed
 from treerules.model.rules import Block, Rule
 from treerules.model.schema import Feature
 from treerules.model.tree import Tree
+from treerules.targets.python.expressions import json_literal
 
 _Step = tuple[int, tuple[Condition, ...], bool]
 """The key of the step before, some conditions, and whether they hold."""
@@ -65,4 +65,4 @@ def paths(block: Block, schema: Mapping[str, Feature]) -> str:
             parts = write_conditions(conditions, schema)
             written[key] = [before, *(parts if holds else [f"not ({' and '.join(parts)})"])]
             key = before
-    return json.dumps(written, ensure_ascii=False, separators=(",", ":"))
+    return json_literal(written)

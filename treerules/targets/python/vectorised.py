@@ -8,7 +8,7 @@ from treerules.compile.formulas import numpy_functions
 from treerules.model.ruleset import RuleSet
 from treerules.runtime.program import Steps, program
 from treerules.targets.python.expressions import literal
-from treerules.targets.python.module import render_module
+from treerules.targets.python.module import entries, listed, render_module
 
 _LONGEST_STRIDE = 8  # steps that all rows take before those that have stopped are set aside
 _NUMBERS_PER_LINE = {int: 12, float: 4}
@@ -16,26 +16,30 @@ _NUMBERS_PER_LINE = {int: 12, float: 4}
 
 def write_vectorised(rules: RuleSet) -> str:
     model = program(rules)
-    steps, codes = model.steps, model.codes
-    arrays = {**steps._asdict(), "ids": model.leaf_ids, "scores": model.leaf_scores, "feeds": model.offsets}
+    steps, plan = model.steps, model.plan
+    arrays = steps._asdict()
     table = arrays.pop("table")
-    arrays.update(
-        slots=table["slot"], thresholds=table["threshold"], children=table["children"], stops=table["stop"]
-    )
-    if model.plan.prediction is None:
-        arrays["labels"] = model.leaf_classes
+    arrays |= {name: table[name] for name in table.dtype.names}
+    arrays.update(ids=model.leaf_ids, scores=model.leaf_scores, tree_class=model.offsets)
+    prediction = "_prediction(_in_blocks(_sums, table))[:, 0]"
+    if plan.prediction is None:
+        prediction, arrays["labels"] = "_LEAF_LABELS[_in_blocks(_leaves, table)[:, 0]]", model.leaf_classes
     return render_module(
         "vectorised",
         rules,
-        arrays={name: _text(values.ravel().tolist()) for name, values in arrays.items()},
-        codes={
-            literal(name): [f"{literal(level)}: {code}" for level, code in known.items()]
-            for name, known in codes.items()
-        },
-        width=model.plan.width,
-        functions=numpy_functions(model.plan, "_"),
+        usage="A table is a data frame, or a dict from the names in COLUMNS to arrays or lists.",
+        prediction=f"_LABELS[{prediction}]" if rules.is_classifier else prediction,
+        probabilities="dict(zip(CLASSES, _probabilities(_in_blocks(_sums, table)).T))",
+        trees="[:, 0]" * (len(rules.lists) == 1),
+        leaf_scores="_blend(block, stops)" if len(steps.forks) else "_LEAF_SCORES.take(stops, axis=0)",
+        answers="_answers(_rows(file))",
+        arrays={"labels": ""} | {name: _text(values.ravel().tolist()) for name, values in arrays.items()},
+        codes=[listed(f"{literal(name)}: {{", entries(known), "}", 4) for name, known in model.codes.items()],
+        label_type="object" if any(isinstance(label, str) for label in rules.classes) else None,
+        base=list(map(literal, plan.base)),
+        width=plan.width,
+        functions=numpy_functions(plan, "_"),
         stride=_stride(steps),
-        blends=len(steps.forks) > 0,
     )
 
 
