@@ -18,11 +18,10 @@ from treerules.model.conditions import (
     is_never,
     one_of,
 )
-from treerules.model.rules import Rule, Support
+from treerules.model.rules import Support
 from treerules.model.schema import BOOLEAN_CUT, Kind
 from treerules.model.table import Floats
 from treerules.model.tree import Tree
-from treerules.util.allocation import bulk_allocation
 
 _DIGITS = 6  # of fractional counts and of probabilities, which would otherwise print seventeen
 _LONGEST_CHAIN = 16
@@ -30,7 +29,7 @@ _MOST_ABSENT_LEVELS = 100
 _HALT = -2  # a branch that answers as its parent would
 
 
-class _Split(NamedTuple):
+class _Node(NamedTuple):
     first_child: int
     branches: int
     first_test: int
@@ -50,82 +49,62 @@ class _Test(NamedTuple):
 class Decisions:
     """`scored` leaves give probabilities and not a label. `terse` avoids branches that have no rows."""
 
-    def __init__(self, grown: NodeArrays, data: Presorted, missing: str, scored: bool, terse: bool) -> None:
+    def __init__(self, arrays: NodeArrays, data: Presorted, missing: str, scored: bool, terse: bool) -> None:
         self.encodings, self.classes = data.encodings, data.training.target.classes
         self.missing, self.terse = missing, terse
-        nodes = grown.nodes
-        self.splits = nodes[list(_Split._fields)].tolist()
-        self.tests = grown.tests[list(_Test._fields)].tolist()
-        self.levels = grown.levels
+        nodes = arrays.nodes
+        self.splits = nodes[list(_Node._fields)].tolist()
+        self.tests = arrays.tests[list(_Test._fields)].tolist()
+        self.levels = arrays.levels
         self.values, self.rows = nodes["value"].tolist(), _tidy(nodes["rows"]).tolist()
-        self.weights, self.counts = _tidy(nodes["weight"]).tolist(), _tidy(grown.counts)
-        self.scores = _probabilities(grown) if scored and self.classes else None
+        self.weights, self.counts = _tidy(nodes["weight"]).tolist(), _tidy(arrays.counts)
+        self.scores = _probabilities(arrays) if scored and self.classes else None
 
     def tree(self) -> Tree:
         tree, blends = Tree(), self.missing == "blend"
-        # Most splits of most trees are one plain threshold, which gets a short way.
-        plain = [
-            encoding.feature.name if not encoding.levels and encoding.feature.kind is Kind.NUMBER else None
-            for encoding in self.encodings
-        ]
+        # Most splits are one threshold on a numeric column, and take a fast path.
+        numeric = [not each.levels and each.feature.kind is Kind.NUMBER for each in self.encodings]
         pending = [(tree.add(), 0)]
-        with bulk_allocation():
-            while pending:
-                place, node = pending.pop()
-                first_child, branches, first_test, tests, missing = self.splits[node]
-                if not branches:
-                    tree.set_leaf(place, self._leaf(node, self.rows[node]))
-                    continue
-                name = plain[self.tests[first_test][0]]
-                if name is not None and branches == 2 and tests == 1 and self.missing != "halt":
-                    threshold = self.tests[first_test][1]
-                    tested: list[tuple[Condition, int]] = [
-                        (at_most(name, threshold, missing == 0 and not blends), 0)
-                    ]
-                    last = 1
+        while pending:
+            index, node = pending.pop()
+            first_child, branches, first_test, tests, missing = self.splits[node]
+            if not branches:
+                tree.outcomes[index], tree.supports[index] = self._leaf(node, self.rows[node])
+                continue
+            column, threshold = self.tests[first_test][:2]
+            if numeric[column] and branches == 2 and tests == 1 and self.missing != "halt":
+                name = self.encodings[column].feature.name
+                tree.tests[index] = (at_most(name, threshold, missing == 0 and not blends),)
+                if blends:
+                    tree.shares[index] = self.weights[first_child], self.weights[first_child + 1]
+                pending += (tree.add(index, True), first_child), (tree.add(index, False), first_child + 1)
+                continue
+            tested, last = self._branches(node)
+            if len(tested) > _LONGEST_CHAIN and self.missing not in ("blend", "surrogate"):
+                ends = _halved(tree, index, tested, last)
+            else:
+                weights = self.weights[first_child : first_child + branches] if blends else None
+                ends = _chained(tree, index, tested, last, weights)
+            for end, branch in ends:
+                if branch == _HALT:
+                    tree.outcomes[end], tree.supports[end] = self._leaf(node, 0.0)
                 else:
-                    tested, last = self._branches(node)
-                later = [self.weights[first_child + last]]
-                for _, branch in reversed(tested[1:]) if blends else ():
-                    later.append(self.weights[first_child + branch] + later[-1])
-                if len(tested) > _LONGEST_CHAIN and self.missing not in ("blend", "surrogate"):
-                    for end, branch in _halved(tree, place, tested, last):
-                        if branch == _HALT:
-                            tree.set_leaf(end, self._leaf(node, 0.0))
-                        else:
-                            pending.append((end, first_child + branch))
-                    continue
-                for condition, branch in tested:
-                    tree.tests[place] = (condition,)
-                    if blends:
-                        tree.shares[place] = self.weights[first_child + branch], later.pop()
-                    if branch == _HALT:
-                        tree.set_leaf(tree.add(place, True), self._leaf(node, 0.0))
-                    else:
-                        pending.append((tree.add(place, True), first_child + branch))
-                    place = tree.add(place, False)
-                pending.append((place, first_child + last))
+                    pending.append((end, first_child + branch))
         return tree
 
-    def _leaf(self, node: int, rows: float) -> Rule:
+    def _leaf(self, node: int, rows: float) -> tuple[Any, Support]:
+        value, weight = self.values[node], self.weights[node]
         if not self.classes:
-            weight = self.weights[node]
-            return Rule(
-                (), self.values[node] + 0.0, Support(rows, None, weight if 0 < rows != weight else None)
-            )
-        outcome = (
-            self.classes[int(self.values[node])] if self.scores is None else tuple(self.scores[node].tolist())
-        )
-        return Rule((), outcome, Support(rows, tuple(self.counts[node].tolist())))
+            return value + 0.0, Support(rows, None, weight if 0 < rows != weight else None)
+        outcome = self.classes[int(value)] if self.scores is None else tuple(self.scores[node].tolist())
+        return outcome, Support(rows, tuple(self.counts[node].tolist()))
 
     def _branches(self, node: int) -> tuple[list[tuple[Condition, int]], int]:
         """The branches that have a condition, in order, and the branch of every other row."""
-        split = _Split(*self.splits[node])
+        split = _Node(*self.splits[node])
         test = _Test(*self.tests[split.first_test])
-        encoding, weights = (
-            self.encodings[test.column],
-            self.weights[split.first_child : split.first_child + split.branches],
-        )
+        encoding = self.encodings[test.column]
+        weights = self.weights[split.first_child : split.first_child + split.branches]
         heavier = int(test.threshold < np.inf and weights[1] > weights[0])
         listed, *surrogates = (
             self._conditions(_Test(*each), heavier)
@@ -193,6 +172,22 @@ class Decisions:
         return [one_of(feature, absent)] if absent else []
 
 
+def _chained(
+    tree: Tree, node: int, tested: list[tuple[Any, int]], last: int, weights: list[float] | None
+) -> list[tuple[int, int]]:
+    """A split as a chain of tests, and the node of each branch in it. With `weights`, the tests blend."""
+    ends, later = [], [weights[last]] if weights else []
+    for _, branch in reversed(tested[1:]):
+        later += [weights[branch] + later[-1]] if weights else []
+    for condition, branch in tested:
+        tree.tests[node] = (condition,)
+        if weights:
+            tree.shares[node] = weights[branch], later.pop()
+        ends.append((tree.add(node, True), branch))
+        node = tree.add(node, False)
+    return [*ends, (node, last)]
+
+
 def _halved(tree: Tree, node: int, tested: list[tuple[Any, int]], last: int) -> list[tuple[int, int]]:
     """A wide split as a balanced tree of sets, and the node of each branch in it.
 
@@ -218,16 +213,16 @@ def _with_surrogates(
     return Surrogates(tuple(chain), missing) if len(chain) > 1 else condition.or_missing(missing)
 
 
-def _probabilities(grown: NodeArrays) -> Floats:
+def _probabilities(arrays: NodeArrays) -> Floats:
     """Each node's class shares, rounded; its own class takes what rounding leaves, so they sum to one."""
     with np.errstate(invalid="ignore"):
-        shares = np.round(grown.counts / grown.counts.sum(axis=1, keepdims=True), _DIGITS)
-    own = np.arange(len(shares)), grown.nodes["value"].astype(np.intp)
+        shares = np.round(arrays.counts / arrays.counts.sum(axis=1, keepdims=True), _DIGITS)
+    own = np.arange(len(shares)), arrays.nodes["value"].astype(np.intp)
     excess = np.round(shares.sum(axis=1) - 1, _DIGITS)
     # Taking an excess from it could cost it a tie, so such a node keeps its exact shares.
     shares[own] = np.round(shares[own] - excess, _DIGITS)
     exact = excess > 0
-    shares[exact] = grown.counts[exact] / grown.counts[exact].sum(axis=1, keepdims=True)
+    shares[exact] = arrays.counts[exact] / arrays.counts[exact].sum(axis=1, keepdims=True)
     return shares
 
 

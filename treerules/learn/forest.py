@@ -5,7 +5,6 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
-from treerules.learn.node_arrays import Rows
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.pruning import best_first
@@ -19,7 +18,7 @@ _TREES_PER_WORKER_AND_ROUND = 16
 def grow_forest(grower: Grower, options: Options) -> tuple[list[Tree], float | None]:
     """The trees, and their out-of-bag accuracy or R²; None if no row was left out of a tree."""
     data, count, jobs = grower.data, int(options.n_trees or 0), options.n_jobs or -1
-    assert len(data.entries) and len(data.matrix) and len(data.canonical_order)  # made once, before sharing
+    assert len(data.entries) and data.encoded and len(data.canonical_order)  # made once, before sharing
     totals, voters = np.zeros((data.rows, max(grower.settings.classes, 1))), np.zeros(data.rows)
     trees = []
     # Rounds bound the out-of-bag answers held at once.
@@ -39,19 +38,18 @@ def _grow_tree(grower: Grower, options: Options, number: int) -> tuple[Tree, Int
     data, classes = grower.data, grower.settings.classes
     random = np.random.default_rng([options.seed, number])
     draws = _bootstrap(data, random) if options.bootstrap else data.weights
-    grown = grower.grow(draws, parallel=False, seed=int(random.integers(1 << 62)))
+    arrays = grower.grow(draws, parallel=False, seed=int(random.integers(1 << 62)))
     if options.max_leaves:
-        grown = best_first(grown, options.max_leaves)
+        arrays = best_first(arrays, options.max_leaves)
     if not classes:
-        scores = grown.nodes["value"][:, None].copy()
+        scores = arrays.nodes["value"][:, None].copy()
     elif options.combine == "vote":
-        scores = (grown.nodes["value"][:, None] == np.arange(classes)).astype(np.float64)
+        scores = (arrays.nodes["value"][:, None] == np.arange(classes)).astype(np.float64)
     else:
-        scores = grown.counts / grown.counts.sum(axis=1, keepdims=True)
+        scores = arrays.counts / arrays.counts.sum(axis=1, keepdims=True)
     left_out = np.flatnonzero(draws == 0)
-    rows = Rows(data.matrix, data.outcomes, data.weights)
-    answers = grown.try_rows(grower.settings.criterion, rows, left_out, scores)[1]
-    tree = Decisions(grown, data, str(options.missing), options.combine == "mean", terse=True).tree()
+    answers = arrays.evaluate(grower.settings.criterion, data.encoded.take(left_out), scores)[1]
+    tree = Decisions(arrays, data, str(options.missing), options.combine == "mean", terse=True).tree()
     return tree, left_out, answers
 
 

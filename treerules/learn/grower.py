@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from treerules.learn.kernels import grow as phases
 from treerules.learn.kernels.layout import (
     ABSOLUTE,
+    CACHED_ROWS,
     CANDIDATE,
     ENTROPY,
     NODE,
@@ -23,8 +24,8 @@ from treerules.learn.kernels.layout import (
 from treerules.learn.kernels.sorting import select
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
-from treerules.learn.thresholds import SortedColumn, is_safe, midpoints, safe_midpoints
-from treerules.model.table import Floats
+from treerules.learn.thresholds import SortedColumn, any_crossed, is_safe, midpoints, safe_midpoints
+from treerules.model.table import Floats, Integers
 from treerules.util.errors import DataError
 from treerules.util.jit import checkpoint, in_threads, worker_count
 
@@ -44,87 +45,107 @@ class Grower:
 
     def grow(self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0) -> NodeArrays:
         """A tree on the rows whose weight is above zero; by default on all rows, as they are weighted."""
+        return self.grow_with_order(weights, parallel, seed)[0]
+
+    def grow_with_order(
+        self, weights: Floats | None = None, parallel: bool = True, seed: int = 0
+    ) -> tuple[NodeArrays, Any]:
+        """Also the rows in the order of their leaves, or in the table's order if some were spread."""
         root = self.start(weights, seed)
         shared = parallel and not self.settings.columns_sampled and worker_count() > 1
         if self.settings.multiway:  # each branch would be a job of its own
             shared &= self.data.rows > _FEWEST_ROWS_PER_JOB * max(self.data.level_counts)
-        grown = _grow_shared(root) if shared and self.data.is_large else root.finish().grown()
-        grown.label(self.tie_order)
-        self.set_thresholds(grown.tests, parallel)
-        return grown
+        order = np.arange(self.data.rows) if self._spreads else root.sample.origins[: root.size]
+        arrays = _grow_shared(root) if shared and self.data.is_large else root.finish()
+        del root  # frees the entries before columns are sorted for the thresholds
+        arrays.label(self.tie_order)
+        tests = arrays.tests
+        tests["threshold"] = np.inf  # where the only cut is between present and missing
+        cut = np.flatnonzero(tests["high_row"] >= 0)
+        sides = np.array([tests["low_row"][cut], tests["high_row"][cut]])
+        tests["threshold"][cut] = self.thresholds(tests["column"][cut], sides, parallel)
+        return arrays, order
 
     def start(self, weights: Floats | None = None, seed: int = 0) -> "Job":
         data = self.data
         if weights is None:
             weights, origins = data.weights, np.arange(data.rows, dtype=np.int32)
-            entries = data.sort(self._spare(data.rows))
+            entries = data.sort(data.rows * self._spreads)
         else:
-            origins = np.flatnonzero(weights).astype(np.int32)
-            positions = np.full(data.rows, -1, np.int32)
-            positions[origins] = np.arange(len(origins))
-            entries = np.empty((len(data.values), len(origins) + 1 + self._spare(len(origins))), np.uint64)
-            select(data.entries, positions, entries)
-        rows = np.empty((len(origins), 2))
-        rows[:, 0], rows[:, 1] = data.outcomes[origins], weights[origins]
+            chosen = np.zeros(data.rows + 1, np.uint32)
+            chosen[:-1] = present = weights > 0
+            origins = np.flatnonzero(present).astype(np.int32)
+            entries = np.empty((len(data.values), len(origins) * (1 + self._spreads) + 1), np.uint64)
+            select(data.entries, chosen, entries)
+        outcomes, own_weights = data.outcomes[origins], weights[origins]
         level_starts = np.cumsum([0, *data.level_counts])
-        sample = _sample(entries, rows, origins, weights, level_starts, self._x_log_x(rows[:, 1]))
-        return Job(self.settings, sample, 0, len(origins), 0, seed)
-
-    def _spare(self, rows: int) -> int:
-        return rows if self.settings.missing == SPREAD and self._has_gaps else 0
+        shared = self._class_rows(outcomes, own_weights), weights, level_starts, self._x_log_x(own_weights)
+        sample = _sample(entries, outcomes, own_weights, origins, *shared)
+        return Job(self.settings, sample, 0, len(origins), 0, seed, self._spreads)
 
     @cached_property
-    def _has_gaps(self) -> bool:
-        return any(np.isnan(values).any() for values in self.data.values)
+    def _spreads(self) -> bool:
+        """Whether rows may be copied into several branches, so that a subtree outgrows its stretch."""
+        return self.settings.missing == SPREAD and any(np.isnan(values).any() for values in self.data.values)
+
+    def _class_rows(self, outcomes: Floats, weights: Floats) -> Floats:
+        if len(outcomes) > CACHED_ROWS and 0 < self.settings.classes <= 256 and not self._spreads:
+            labels, by_class = outcomes.astype(np.intp), np.zeros(self.settings.classes)
+            by_class[labels] = weights
+            if (by_class[labels] == weights).all():
+                return np.column_stack([np.arange(len(by_class)), by_class])
+        return np.empty((0, 2))
 
     def _x_log_x(self, weights: Floats) -> Floats:
         needed = self.settings.criterion == ENTROPY or self.settings.gain_ratio
-        if not needed or self._spare(1) or weights.sum() > 4 * self.data.rows or (weights % 1).any():
+        if not needed or self._spreads or weights.sum() > 4 * self.data.rows or (weights % 1).any():
             return np.empty(0)
         x = np.arange(weights.sum() + 1)
         return x * np.log2(np.maximum(x, 1))
 
-    def set_thresholds(self, tests: NDArray[Any], parallel: bool = False) -> None:
-        """Short midpoints that suit float32, or with `seen_values` the last value up to the midpoint."""
-        tests["threshold"] = np.inf  # where the only cut is between present and missing
-        cut = np.flatnonzero(tests["high_row"] >= 0)
-        columns, low_rows, high_rows = (tests[field][cut] for field in ("column", "low_row", "high_row"))
-        groups = [(column, np.flatnonzero(columns == column)) for column in np.unique(columns).tolist()]
-        low, high = np.empty(len(cut)), np.empty(len(cut))
-        for column, own in groups:
-            low[own], high[own] = (
-                self.data.values[column][low_rows[own]],
-                self.data.values[column][high_rows[own]],
-            )
+    def thresholds(self, columns: Integers, sides: NDArray[Any], parallel: bool = False) -> Floats:
+        """Short midpoints that suit float32, or with `seen_values` the last value up to the midpoint.
+
+        `sides` holds the training rows just below each cut, and those just above.
+        """
+        groups = {column: np.flatnonzero(columns == column) for column in np.unique(columns).tolist()}
+        low, high = gaps = np.empty(sides.shape)
+        for column, own in groups.items():
+            gaps[:, own] = self.data.values[column][sides[:, own]]
         thresholds = midpoints(low, high, rounded=not self.seen_values)
-        unsorted = [column for column, _ in groups if column not in self._sorted]
-        in_threads(self._sort, unsorted, parallel and self.data.rows > CELLS_WORTH_A_THREAD)
-        below, above = np.empty(len(cut)), np.empty(len(cut))
-        for column, own in groups:
+        below, above = np.full((2, len(low)), np.nan)  # left so in a column with no unsafe threshold
+        threaded = parallel and self.data.rows > CELLS_WORTH_A_THREAD
+
+        def find_neighbours(column: int) -> None:
+            values, own = self.data.values[column], groups[column]
+            if column not in self._sorted:
+                if threaded and not self.seen_values and not any_crossed(thresholds[own], values):
+                    return
+                self._sorted[column] = SortedColumn(np.sort(values))
+            own = own[thresholds[own].argsort()]  # each search then finds the last one's path in the cache
             below[own], above[own] = self._sorted[column].neighbours(thresholds[own])
+
+        in_threads(find_neighbours, groups, threaded)
         if self.seen_values:
             thresholds = below
-        elif (unsafe := ~is_safe(thresholds, below, above)).any():
+        elif (unsafe := ~is_safe(thresholds, below, above) & ~np.isnan(above)).any():
             # Nearly all can stay in their own gap, which is settled for every column at once.
             moved = np.where(unsafe, safe_midpoints(below, above), thresholds)
             for column in np.unique(columns[np.isnan(moved)]).tolist():
                 own = np.flatnonzero(np.isnan(moved) & (columns == column))
                 moved[own] = self._sorted[column].made_safe(thresholds[own], low[own], high[own])
             thresholds = moved
-        tests["threshold"][cut] = thresholds + 0.0
-
-    def _sort(self, column: int) -> None:
-        self._sorted[column] = SortedColumn(np.sort(self.data.values[column]))
+        return thresholds + 0.0
 
 
 class Job:
     """One subtree to grow, from a stretch of a sample."""
 
     def __init__(
-        self, settings: Settings, sample: Sample, start: int, end: int, depth: int, seed: int = 0
+        self, settings: Settings, sample: Sample, start: int, end: int, depth: int, seed: int, spreads: bool
     ) -> None:
         self.settings, self.sample, self.size = settings, sample, end - start
-        self.columns = len(sample.entries)
+        self.columns, self.spreads = len(sample.entries), spreads
         self.growth = Growth(
             np.zeros(1, TASK),
             *self._tree_arrays(min(2 * self.size + 16, 4096)),
@@ -164,9 +185,9 @@ class Job:
             elif phase != phases.WHOLE_TREE or not self.is_pending:
                 return
 
-    def finish(self) -> "Job":
+    def finish(self) -> NodeArrays:
         self.run(phases.WHOLE_TREE)
-        return self
+        return self.arrays()
 
     def split_once(self) -> list["Job"]:
         """Split the root with all cores, and return a job for each child."""
@@ -177,7 +198,7 @@ class Job:
         children = self.growth.nodes[1 : 1 + self.growth.nodes["branches"][0]]
         return in_threads(self._child, children[["start", "end", "depth"]].tolist())
 
-    def grown(self) -> NodeArrays:
+    def arrays(self) -> NodeArrays:
         growth, task = self.growth, self.growth.task[0]
         nodes, tests, levels = task["nodes"], task["tests"], task["levels"]
         return NodeArrays(
@@ -186,10 +207,10 @@ class Job:
 
     def _child(self, stretch: tuple[int, int, int]) -> "Job":
         start, end, depth = stretch
-        if self.settings.missing != SPREAD:
-            return Job(self.settings, self.sample, start, end, depth)
-        # Spread rows swell a subtree past its stretch, so it needs memory of its own.
-        return Job(self.settings, _moved(self.sample, start, end, 2 * (end - start)), 0, end - start, depth)
+        sample = self.sample
+        if self.spreads:
+            sample, start, end = _moved(sample, start, end, 2 * (end - start)), 0, end - start
+        return Job(self.settings, sample, start, end, depth, 0, self.spreads)
 
     def _tree_arrays(self, nodes: int) -> tuple[Any, Any, Any, Any, Any]:
         counts, levels = np.empty((nodes, self.settings.classes)), np.empty((nodes, 2), np.int64)
@@ -211,17 +232,13 @@ class Job:
         self.growth = Growth(self.growth.task, *larger, self.growth.candidates, self.growth.level_branches)
 
 
-def _sample(entries: NDArray[np.uint64], rows: Floats, origins: NDArray[np.int32], *shared: Any) -> Sample:
-    room = entries.shape[1]
-    sample = Sample(
-        entries,
-        np.empty((room, 2)),
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-        np.empty(room, np.uint32),
-        *shared,
-    )
-    sample.rows[: len(rows)], sample.origins[: len(rows)] = rows, origins
+def _sample(entries: Any, outcomes: Floats, weights: Floats, origins: Any, *shared: Any) -> Sample:
+    """`shared` is the fields from `class_rows` on."""
+    room, size = entries.shape[1], len(origins)
+    positions = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.uint32)
+    labels = np.empty(room if len(shared[0]) else 0, np.uint8)
+    sample = Sample(entries, np.empty((room, 2)), *positions, labels, *shared)
+    sample.rows[:size, 0], sample.rows[:size, 1], sample.origins[:size] = outcomes, weights, origins
     return sample
 
 
@@ -229,9 +246,8 @@ def _moved(old: Sample, start: int, end: int, room: int) -> Sample:
     """A stretch of a sample, at the start of new memory."""
     entries = np.empty((len(old.entries), room), np.uint64)
     np.subtract(old.entries[:, start:end], np.uint64(start), out=entries[:, : end - start])
-    return _sample(
-        entries, old.rows[start:end], old.origins[start:end], old.full_weights, old.level_starts, old.x_log_x
-    )
+    shared = old.class_rows, old.full_weights, old.level_starts, old.x_log_x
+    return _sample(entries, old.rows[start:end, 0], old.rows[start:end, 1], old.origins[start:end], *shared)
 
 
 def _grow_shared(root: Job) -> NodeArrays:
@@ -239,26 +255,21 @@ def _grow_shared(root: Job) -> NodeArrays:
     large = max(
         root.size // (_SUBTREES_PER_WORKER * worker_count()), 4 * CELLS_WORTH_A_THREAD // root.columns
     )
-    parts: list[NodeArrays | None] = []
-    places: list[tuple[int, int]] = []  # for each part, the part and node that its root replaces
-    subtrees: list[tuple[int, Job]] = []
-    pending = [(root, 0, 0)]
-    while pending:
-        job, parent, node = pending.pop()
-        places.append((parent, node))
-        if job.is_pending and (job.size > large or not parts):
-            pending += [(child, len(parts), 1 + branch) for branch, child in enumerate(job.split_once())]
-            parts.append(job.grown())
+    jobs, anchors = [root], [(0, 0)]  # for each job, the job and node that its root replaces
+    subtrees = []
+    for index, job in enumerate(jobs):
+        if job.is_pending and (job.size > large or job is root):
+            children = job.split_once()
+            jobs += children
+            anchors += [(index, 1 + branch) for branch in range(len(children))]
+            del job.sample  # where rows are spread, each job has a copy
         else:
-            subtrees.append((len(parts), job))
-            parts.append(None)
-    subtrees.sort(key=lambda entry: -entry[1].size)
-    for (place, _), job in zip(subtrees, in_threads(Job.finish, (job for _, job in subtrees)), strict=True):
-        parts[place] = job.grown()
-    return _joined([part for part in parts if part], places)
+            subtrees.append(job)
+    in_threads(Job.finish, sorted(subtrees, key=lambda job: -job.size))
+    return _joined([job.arrays() for job in jobs], anchors)
 
 
-def _joined(parts: list[NodeArrays], places: list[tuple[int, int]]) -> NodeArrays:
+def _joined(parts: list[NodeArrays], anchors: list[tuple[int, int]]) -> NodeArrays:
     firsts, tests, levels = [0], 0, 0
     for part in parts:
         part.nodes["first_child"] += firsts[-1]
@@ -267,7 +278,7 @@ def _joined(parts: list[NodeArrays], places: list[tuple[int, int]]) -> NodeArray
         firsts.append(firsts[-1] + len(part.nodes) - 1)
         tests, levels = tests + len(part.tests), levels + len(part.levels)
     nodes = np.concatenate([parts[0].nodes[:1], *(part.nodes[1:] for part in parts)])
-    for part, (parent, node) in zip(parts, places, strict=True):
+    for part, (parent, node) in zip(parts, anchors, strict=True):
         nodes[firsts[parent] + node] = part.nodes[0]
     return NodeArrays(
         nodes,

@@ -5,7 +5,8 @@ import numpy as np
 from treerules.learn import pruning
 from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
-from treerules.learn.node_arrays import NodeArrays, Rows
+from treerules.learn.kernels.routes import EncodedRows
+from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.training import Training
@@ -35,10 +36,8 @@ def learn(training: Training, options: Options) -> tuple[RuleSet, float | None]:
             notes += (f"Out-of-bag {'accuracy' if training.target.classes else 'R²'}: {score:.4f}.",)
             log.info(notes[-1])
     else:
-        grown = grow_pruned(grower, options)
-        trees = [
-            Decisions(grown, grower.data, str(options.missing), blend, options.algorithm != "id3").tree()
-        ]
+        arrays, terse = grow_pruned(grower, options), options.algorithm != "id3"
+        trees = [Decisions(arrays, grower.data, str(options.missing), blend, terse).tree()]
         combine = Combine.MEAN if blend else Combine.FIRST
     rules = extract(
         trees,
@@ -60,36 +59,33 @@ def make_grower(training: Training, options: Options) -> Grower:
 
 
 def grow_pruned(grower: Grower, options: Options) -> NodeArrays:
-    def grow(weights: Floats | None = None, parallel: bool = True) -> NodeArrays:
-        tree = grower.grow(weights, parallel=parallel)
+    def limited(tree: NodeArrays) -> NodeArrays:
         return pruning.best_first(tree, options.max_leaves) if options.max_leaves else tree
 
     if options.prune == "cv":
         return pruning.cross_validated(
-            grower, lambda weights: grow(weights, False), options.folds, options.seed
+            grower, lambda weights: limited(grower.grow(weights, parallel=False)), options.folds, options.seed
         )
     with progress("Growing"):
         if options.prune in ("pre", "reduced_error"):
-            rows, chosen, weights = _validation(grower.data, options)
-            tree = grow(weights)
-            errors = tree.try_rows(grower.settings.criterion, rows, chosen)[0]
-            return (pruning.before_splitting if options.prune == "pre" else pruning.reduced_error)(
-                tree, errors
-            )
-        tree = grow()
+            rows, weights = _validation(grower.data, options)
+            tree = limited(grower.grow(weights))
+            prune = pruning.before_splitting if options.prune == "pre" else pruning.reduced_error
+            return prune(tree, tree.evaluate(grower.settings.criterion, rows)[0])
+        tree, order = grower.grow_with_order()
+        tree = limited(tree)
         if options.prune == "alpha":
             return pruning.at_alpha(tree, options.alpha or 0.0)
         if options.prune == "pessimistic":
             return pruning.pessimistic(tree, grower.settings.unit)
         if options.prune == "error_based":
-            return pruning.error_based(
-                tree, grower, options.confidence or 0.25, options.subtree_raising is not False
-            )
+            raising = options.subtree_raising is not False
+            return pruning.error_based(tree, grower, order, options.confidence or 0.25, raising)
         return tree
 
 
-def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Floats | None]:
-    """Rows, which of them to validate on, and the weights to grow with."""
+def _validation(data: Presorted, options: Options) -> tuple[EncodedRows, Floats | None]:
+    """The rows to validate on, and the weights to grow with."""
     if options.holdout is not None:
         count = round(options.holdout * data.rows)
         if not 0 < count < data.rows:
@@ -99,7 +95,7 @@ def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Fl
         held_out = data.deal(options.seed)[((np.arange(count) + 0.5) * data.rows / count).astype(np.intp)]
         weights = data.weights.copy()
         weights[held_out] = 0
-        return Rows(data.matrix, data.outcomes, data.weights), held_out, weights
+        return data.encode(np.sort(held_out)), weights
     training = data.training
     if isinstance(options.validation, tuple) and not isinstance(options.validation, TableFile):
         table = read(options.validation[0], training.features, names=list(training.table.columns))
@@ -120,4 +116,4 @@ def _validation(data: Presorted, options: Options) -> tuple[Rows, np.ndarray, Fl
     weights = np.ones(table.rows)
     if training.class_factors is not None:
         weights[known] = training.class_factors[outcomes[known].astype(np.intp)]
-    return Rows(data.matrix_of(table), outcomes, weights), known, None
+    return EncodedRows(data.matrix_of(table), outcomes, weights).take(known), None

@@ -1,34 +1,28 @@
 """A grown tree as arrays, which pruning edits before any rule is made."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treerules.learn.kernels.layout import TIE
-from treerules.learn.kernels.routes import Routes, try_rows
+from treerules.learn.kernels.routes import EncodedRows, route_rows
 from treerules.model.table import Flags, Floats, Integers
 from treerules.util.jit import interruptible
 
 
-@dataclass(frozen=True)
-class NodeArrays:
+class NodeArrays(NamedTuple):
     nodes: NDArray[Any]
-    """Those below a node that was made a leaf stay in place, unreached."""
+    """Pruning only makes a node a leaf; its descendants stay in the array, unreachable."""
     counts: Floats
     tests: NDArray[Any]
     levels: NDArray[np.int64]
-
-    @property
-    def routes(self) -> Routes:
-        return Routes(self.nodes, self.tests, self.levels)
 
     def cut(self, leaves: Flags) -> "NodeArrays":
         """With the flagged nodes made leaves."""
         nodes = self.nodes.copy()
         nodes["branches"][leaves] = 0
-        return replace(self, nodes=nodes)
+        return self._replace(nodes=nodes)
 
     def family(self) -> tuple[Integers, Integers]:
         """Every parent and child, as two arrays of equal length."""
@@ -53,35 +47,13 @@ class NodeArrays:
             parents, children = parents[empty[children]], children[empty[children]]
             values[children], self.counts[children] = values[parents], self.counts[parents]
 
-    def try_rows(
-        self, criterion: int, rows: "Rows", chosen: Integers, scores: Floats | None = None
+    def evaluate(
+        self, criterion: int, rows: EncodedRows, scores: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """What each node as a leaf loses on the chosen rows, and the `scores` of the leaves each reaches."""
+        """Each node's loss on the rows if it were a leaf, and for each row the `scores` of its leaves."""
         size = len(self.nodes)
         scores = np.empty((0, 0)) if scores is None else scores
-        errors, answers = np.zeros(size), np.zeros((len(chosen), scores.shape[1]))
-        visited, weights = np.empty(size, np.int64), np.empty(size)
-        interruptible(
-            try_rows,
-            self.routes,
-            criterion,
-            rows.matrix,
-            chosen,
-            rows.outcomes,
-            rows.weights,
-            errors,
-            scores,
-            answers,
-            visited,
-            weights,
-        )
-        return errors, answers
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows to try a tree on, encoded as its training data was."""
-
-    matrix: Floats
-    outcomes: Floats
-    weights: Floats
+        errors, sums = np.zeros(size), np.zeros((len(rows.outcomes), scores.shape[1]))
+        trail = np.empty(size, np.int64), np.empty(size)
+        interruptible(route_rows, self, criterion, rows, errors, scores, sums, trail)
+        return errors, sums

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT
+from treerules.learn.kernels.routes import EncodedRows
 from treerules.learn.kernels.sorting import pack, rank
 from treerules.learn.training import Training
 from treerules.model.schema import Feature, Kind
@@ -53,7 +54,7 @@ class Presorted:
         return self.rows * len(self.values) > CELLS_WORTH_A_THREAD
 
     def sort(self, spare: int = 0) -> NDArray[np.uint64]:
-        """Fresh entries for all rows, with `spare` unused places after each column."""
+        """Fresh entries for all rows, with `spare` unused ones after each column."""
         entries = np.empty((len(self.values), self.rows + spare), np.uint64)
 
         def sort_column(column: int) -> None:
@@ -69,14 +70,15 @@ class Presorted:
         return self.sort()
 
     @cached_property
-    def matrix(self) -> Floats:
-        """Rows by columns, for sending rows through a tree."""
-        return _by_row(self.values)
+    def encoded(self) -> EncodedRows:
+        return EncodedRows(_by_row(self.values), self.outcomes, self.weights)
+
+    def encode(self, rows: Integers) -> EncodedRows:
+        """Some rows alone, best given in rising order."""
+        return EncodedRows(_by_row(self.values, rows), self.outcomes[rows], self.weights[rows])
 
     def matrix_of(self, table: Table) -> Floats:
-        return _by_row(
-            [encoding.numbers(table.columns[encoding.feature.name]) for encoding in self.encodings]
-        )
+        return _by_row([each.numbers(table.columns[each.feature.name]) for each in self.encodings])
 
     @cached_property
     def canonical_order(self) -> Integers:
@@ -104,11 +106,12 @@ def _encoding(feature: Feature, column: Column) -> Encoding:
     return Encoding(feature, (), False)
 
 
-def _by_row(columns: list[Floats]) -> Floats:
-    matrix = np.empty((len(columns[0]), len(columns)))
+def _by_row(columns: list[Floats], rows: Integers | None = None) -> Floats:
+    matrix = np.empty((len(columns[0] if rows is None else rows), len(columns)))
     block = 4096  # a part small enough to be transposed within the cache
     for start in range(0, len(matrix), block):
-        matrix[start : start + block] = np.array([values[start : start + block] for values in columns]).T
+        part = slice(start, start + block) if rows is None else rows[start : start + block]
+        matrix[start : start + block] = np.array([values[part] for values in columns]).T
     return matrix
 
 

@@ -2,28 +2,19 @@
 
 import heapq
 from collections.abc import Callable
-from dataclasses import replace
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from treerules.learn.grower import Grower
-from treerules.learn.kernels.error_based import Confidence, Lists, prune_by_error
+from treerules.learn.kernels.error_based import Confidence, RowStack, prune_by_error
 from treerules.learn.kernels.layout import TIE
 from treerules.learn.kernels.weakest_link import weakest_links
-from treerules.learn.node_arrays import NodeArrays, Rows
+from treerules.learn.node_arrays import NodeArrays
 from treerules.model.table import Floats, Integers
 from treerules.util.jit import in_threads, interruptible
 from treerules.util.progress import progress
-
-
-class _Trial(NamedTuple):
-    """What cross-validation keeps of a fold's tree."""
-
-    share: float
-    alpha_ranges: tuple[Floats, Floats]
-    errors: Floats
 
 
 def alpha_ranges(tree: NodeArrays) -> tuple[Floats, Floats]:
@@ -53,28 +44,28 @@ def cross_validated(
     # Small tables need many folds to steady the choice; large ones need few.
     cells = data.rows * len(data.values)
     count = min(folds or (10 if cells <= 500_000 else 5 if cells <= 2_000_000 else 3), data.rows)
-    rows, dealt = Rows(data.matrix, data.outcomes, data.weights), data.deal(seed)
+    dealt = data.deal(seed)
     assert len(data.entries)  # sorted here, before the threads need them
 
     with progress("Growing and cross-validating", count + 1) as advance:
 
-        def run(held_out: Integers) -> NodeArrays | _Trial:
+        def run(held_out: Integers) -> Any:
+            """The whole tree; or of a fold's tree, its share of the weight, alpha ranges and errors."""
             weights = data.weights.copy()
             weights[held_out] = 0
             tree = grow(weights)
             advance(1)
             if not len(held_out):
                 return tree
-            errors = tree.try_rows(grower.settings.criterion, rows, held_out)[0]
-            return _Trial(weights.sum() / data.weights.sum(), alpha_ranges(tree), errors)
+            errors = tree.evaluate(grower.settings.criterion, data.encode(held_out))[0]
+            return weights.sum() / data.weights.sum(), alpha_ranges(tree), errors
 
         held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
         whole, *trials = in_threads(run, [dealt[:0], *held])
-    assert isinstance(whole, NodeArrays)
     steps = np.concatenate([[0.0], alpha_sequence(whole)])
     typical = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
     changes = np.zeros(len(typical) + 1)
-    for share, limits, errors in (trial for trial in trials if isinstance(trial, _Trial)):
+    for share, limits, errors in trials:
         first, end = (np.searchsorted(typical * share, limit) for limit in limits)
         changes += np.bincount(first, errors * (first < end), len(changes))
         changes -= np.bincount(end, errors * (first < end), len(changes))
@@ -121,29 +112,18 @@ def pessimistic(tree: NodeArrays, unit: float) -> NodeArrays:
     return tree.cut(as_leaf <= as_tree + deviation)
 
 
-def error_based(tree: NodeArrays, grower: Grower, factor: float, raising: bool) -> NodeArrays:
-    data, size = grower.data, len(tree.nodes)
-    confidence = Confidence(float(factor), -NormalDist().inv_cdf(factor), grower.settings.unit)
-    room = 32 * data.rows  # reserved, but only touched as far as the tree needs
+def error_based(tree: NodeArrays, grower: Grower, order: Any, factor: float, raising: bool) -> NodeArrays:
+    """C4.5's pruning. With the rows in the `order` of their leaves, each node reads one stretch of memory."""
+    rows, size = grower.data.encoded.take(order), len(tree.nodes)
+    confidence = Confidence(float(factor), -NormalDist().inv_cdf(factor), grower.settings.unit, raising)
+    room = 32 * len(order)  # reserved, but only touched as far as the tree needs
     while True:
-        pruned = replace(tree, nodes=tree.nodes.copy(), counts=tree.counts.copy())
-        lists = Lists(np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64))
-        lists.rows[: data.rows], lists.shares[: data.rows] = np.arange(data.rows), 1
-        rows = data.matrix, data.outcomes, data.weights
+        pruned = tree._replace(nodes=tree.nodes.copy(), counts=tree.counts.copy())
+        stack = RowStack(np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64))
+        stack.rows[: len(order)], stack.shares[: len(order)] = np.arange(len(order)), 1
         per_node = np.empty((size, 3), np.int64), np.empty(size), np.zeros_like(tree.counts)
-        trail = np.empty(size, np.int64), np.empty(size)
-        if interruptible(
-            prune_by_error,
-            grower.settings,
-            pruned.routes,
-            pruned.counts,
-            confidence,
-            raising,
-            *rows,
-            lists,
-            *per_node,
-            *trail,
-        ):
+        scratch = *per_node, np.empty(size, np.int64), np.empty(size)
+        if interruptible(prune_by_error, grower.settings, pruned, confidence, rows, stack, scratch):
             pruned.label(grower.tie_order)
             return pruned
         room *= 2

@@ -1,4 +1,4 @@
-"""`splits`: the figures by which a learner chooses a column, as textbooks tabulate them."""
+"""`splits`: the metrics by which a learner chooses a column, as textbooks tabulate them."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def splits(
     For regression the columns are the fall in variance, the squared error left, and the threshold.
     `where` is a condition in the rule language. `algorithm` says how columns split: "id3" one branch
     per category, "c45" the same with at least two rows a branch, "cart" in two. `selection` takes the
-    options of `fit` that pick columns and rows. The node's own figures are in the frame's `attrs`.
+    options of `fit` that pick columns and rows. The node's own metrics are in the frame's `attrs`.
     """
     training = prepare(data, target, **selection)
     classifies = bool(training.target.classes)
@@ -40,7 +40,7 @@ def splits(
         entropy, gain, information, threshold = _search(grower, layout.ENTROPY)
         gini, gini_gain, _, gini_threshold = _search(grower, layout.GINI)
         node = {"entropy": entropy, "gini": gini}
-        figures = {
+        metrics = {
             "gain": gain,
             "split_info": information,
             "gain_ratio": gain / information,
@@ -52,8 +52,8 @@ def splits(
         variance, gain, _, threshold = _search(grower, layout.SQUARED)
         node = {"variance": variance}
         left = np.maximum(variance - gain, 0) * grower.data.weights.sum()
-        figures = {"gain": gain, "squared_error": left, "threshold": threshold}
-    frame = pd.DataFrame(figures, pd.Index(training.table.columns, name="column"))
+        metrics = {"gain": gain, "squared_error": left, "threshold": threshold}
+    frame = pd.DataFrame(metrics, pd.Index(training.table.columns, name="column"))
     frame.attrs.update({"rows": training.table.rows, **node}.items())
     return frame
 
@@ -77,28 +77,23 @@ def _search(grower: Grower, criterion: int) -> tuple[float, Floats, Floats, Floa
     numeric = np.flatnonzero(
         usable & [e.feature.kind.is_number and not e.levels for e in grower.data.encodings]
     )
-    tests = np.zeros(len(numeric), layout.TEST)
-    tests["column"] = numeric
-    for field, offset in (("low_row", -1), ("high_row", 0)):
-        tests[field] = sample.origins[
-            sample.entries[numeric, found["cut"][numeric] + offset] & layout.ROW_BITS
-        ]
+    cuts = found["cut"][numeric] + [[-1], [0]]
+    sides = sample.origins[sample.entries[numeric, cuts] & layout.ROW_BITS]
     grower.seen_values = False
-    grower.set_thresholds(tests)
     thresholds = np.full(len(found), np.nan)
-    thresholds[numeric] = tests["threshold"]
+    thresholds[numeric] = grower.thresholds(numeric, sides)
     gain, information = (
         np.where(usable, found[name].clip(0), np.nan) / root["weight"] for name in ("gain", "information")
     )
     return float(root["loss"] / root["weight"]), gain, information, thresholds
 
 
-def describe(figures: pd.DataFrame) -> str:
+def describe(metrics: pd.DataFrame) -> str:
     """The result of `splits` as readable text."""
-    node = ", ".join(f"{name} {value:.4f}" for name, value in figures.attrs.items() if name != "rows")
+    node = ", ".join(f"{name} {value:.4f}" for name, value in metrics.attrs.items() if name != "rows")
     formats: dict[Any, Any] = {
-        name: number_text if "threshold" in str(name) else "{:.4f}".format for name in figures
+        name: number_text if "threshold" in str(name) else "{:.4f}".format for name in metrics
     }
-    shown = figures.dropna(axis=1, how="all").rename_axis(None)
+    shown = metrics.dropna(axis=1, how="all").rename_axis(None)
     with pd.option_context("display.unicode.east_asian_width", True):
-        return f"{figures.attrs['rows']:,} rows: {node}\n\n{shown.to_string(formatters=formats, na_rep='')}\n"
+        return f"{metrics.attrs['rows']:,} rows: {node}\n\n{shown.to_string(formatters=formats, na_rep='')}\n"

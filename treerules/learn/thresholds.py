@@ -36,6 +36,22 @@ def safe_midpoints(below: Floats, above: Floats) -> Floats:
     return middle
 
 
+def any_crossed(thresholds: Floats, values: Floats) -> bool:
+    """Whether rounding to float32 takes some value across some threshold. This needs no sort of the values.
+
+    Only a value that rounds to the same float32 as the threshold can cross it, and a hash finds those.
+    """
+    thresholds, marked = np.sort(thresholds + 0.0), np.zeros(1 << 16, bool)
+    marked[_hash(thresholds)] = True
+    blocks = np.array_split(values, 1 + len(values) // len(marked))  # that fit the cache
+    near = np.concatenate([block[marked.take(_hash(block))] for block in blocks])
+    return bool((thresholds.searchsorted(near) != thresholds.searchsorted(_as_float32(near))).any())
+
+
+def _hash(values: Floats) -> np.ndarray:
+    return _as_float32(values).view(np.uint32) * np.uint32(0x9E3779B1) >> 16
+
+
 class SortedColumn:
     """A column's training values in order, with any missing ones last."""
 

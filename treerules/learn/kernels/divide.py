@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from treerules.learn.kernels.bitmap import pack_flags, read_flag
 from treerules.learn.kernels.criteria import clear
 from treerules.learn.kernels.layout import (
+    CACHED_ROWS,
     COMMONEST,
     EVERY_BRANCH,
     OWN_BRANCH,
@@ -140,6 +142,8 @@ def move_rows(sample: Sample, scratch: Scratch, node: Any, children: Any, weight
                     saved[row, 1] * weights[branch] / known,
                 )
                 sample.origins[last] = saved[row, 2]
+    if size > CACHED_ROWS and children[1].end == node.end == children[-1].end:
+        pack_flags(moved, np.uint32(children[0].end))
 
 
 @step
@@ -153,10 +157,15 @@ def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column
             swollen[place] = blank
         return
     if children[1].end == node.end == children[-1].end:
-        middle = np.uint32(children[0].end)
+        start, middle, bitmap = np.uint64(node.start), np.uint64(children[0].end), moved[node.start :]
         low = high = np.uint64(0)
         for place in range(len(own)):
-            position = moved[own[place] & ROW_BITS]
+            row = own[place] & ROW_BITS
+            if len(own) > CACHED_ROWS:
+                goes_high, highs = read_flag(bitmap, row - start)
+                position = row - highs + goes_high * (middle + highs + highs - row)
+            else:
+                position = np.uint64(moved[row])
             entry = (own[place] & _RANK_BITS) | position
             # Writing to both sides and advancing one avoids a branch that cannot be predicted.
             own[low] = spare[high] = entry

@@ -17,6 +17,9 @@ RANK_SHIFT = np.uint64(32)
 ROW_BITS = np.uint64(0xFFFFFFFF)
 MISSING_RANK = np.uint64(0xFFFFFFFF)
 
+CACHED_ROWS = 1 << 17
+"""Past this many rows, reading a few bytes for each in random order outgrows a core's own cache."""
+
 GINI, ENTROPY, SQUARED, ABSOLUTE = range(4)
 
 # What training does with a row that lacks the value being tested.
@@ -102,7 +105,14 @@ class Sample(NamedTuple):
     """For each position, its row in the training table."""
     branches: NDArray[np.int32]
     moved: NDArray[np.uint32]
-    """While a node is split: each position's branch, and its next position."""
+    """While a node is split: each position's branch, and its next position or a bitmap of its side."""
+    labels: NDArray[np.uint8]
+    """For each position, its class. Empty unless `class_rows` is in use."""
+    class_rows: Floats
+    """The outcome and weight of each class, if all its rows weigh the same and the table is large.
+
+    The threshold search then reads one byte at random for each entry, not sixteen, and stays in the cache.
+    """
     full_weights: Floats
     """By origin, a row's weight before it was spread over branches."""
     level_starts: NDArray[np.int64]

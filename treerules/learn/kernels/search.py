@@ -89,6 +89,7 @@ def search_column(
         gain, low_weight = best_subset(settings, count, whole, table, scratch, lightest, tie)
     else:
         sequence = searched
+        lookup = sample.class_rows if len(sample.labels) else rows, sample.labels, table
         if order_sums is not None and nominal:
             line_up_by_median(searched, rows, count, scratch)
             sequence = scratch.entries[: len(searched)]
@@ -103,9 +104,7 @@ def search_column(
             if node.depth >= DEEP and len(entries) > LARGE:
                 least = max(lightest, LEAST_SHARE * whole[0])
             while True:
-                trial = best_cut(
-                    settings, sequence, rows, table, whole, tallies, node, least, tie, order_sums
-                )
+                trial = best_cut(settings, sequence, lookup, whole, tallies, node, least, tie, order_sums)
                 if trial[1] or least == lightest:
                     break
                 least = lightest

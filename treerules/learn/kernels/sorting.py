@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from treerules.learn.kernels.bitmap import pack_flags, read_flag
 from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, ROW_BITS
 from treerules.util.jit import kernel
 
@@ -49,11 +50,15 @@ def rank(values: Any, row_bits: Any, entries: Any) -> bool:
 
 
 @kernel
-def select(entries: Any, positions: Any, kept: Any) -> None:
-    """Copy the entries of rows whose new position is not -1. `kept` needs one spare place per column."""
+def select(entries: Any, chosen: Any, kept: Any) -> None:
+    """Copy the entries of rows that are 1 in `chosen`, which is overwritten, and renumber those rows.
+
+    `kept` needs one spare entry per column.
+    """
+    pack_flags(chosen, np.uint32(1))
     for column in range(len(entries)):
         target, filled = kept[column], np.uint64(0)
         for entry in entries[column]:
-            position = positions[entry & ROW_BITS]
-            target[filled] = (entry & ~ROW_BITS) | np.uint32(position)
-            filled += np.uint64(position >= 0)
+            flag, position = read_flag(chosen, entry & ROW_BITS)
+            target[filled] = (entry & ~ROW_BITS) | position
+            filled += flag

@@ -20,8 +20,7 @@ Cut = tuple[float, int, float, int]
 def best_cut(
     settings: Settings,
     entries: Any,
-    rows: Any,
-    table: Any,
+    lookup: Any,
     whole: Any,
     tallies: Any,
     node: Any,
@@ -29,20 +28,23 @@ def best_cut(
     tie: float,
     order_sums: Any,
 ) -> Cut:
-    """Cuts lie between different ranks and leave enough on each side. The first wins a tie."""
+    """Cuts lie between different ranks and leave enough on each side. The first wins a tie.
+
+    `lookup` is the rows' outcomes and weights, the labels that index them if any, and the x log x table.
+    """
     if order_sums is not None:
-        return _by_median(settings, entries, rows, whole[0], order_sums, node, lightest, tie)
+        return _by_median(settings, entries, lookup[0], whole[0], order_sums, node, lightest, tie)
     if settings.criterion == SQUARED or (settings.criterion == GINI and settings.classes == 2):
-        return _by_mean(settings, entries, rows, whole, node.value, lightest, tie)
-    return _by_classes(settings, entries, rows, table, whole, tallies, lightest, tie)
+        return _by_mean(settings, entries, lookup, whole, node.value, lightest, tie)
+    return _by_classes(settings, entries, lookup, whole, tallies, lightest, tie)
 
 
 @step
 def _by_mean(
-    settings: Settings, entries: Any, rows: Any, whole: Any, centre: float, lightest: float, tie: float
+    settings: Settings, entries: Any, lookup: Any, whole: Any, centre: float, lightest: float, tie: float
 ) -> Cut:
     """Squared error, and so Gini on two classes, which is twice the squared error of 0 and 1."""
-    total = whole[0]
+    (rows, labels, _), total = lookup, whole[0]
     mean = centre + whole[-1] / total
     scale = total * (2.0 if settings.classes else 1.0)
     best, bar, best_place, best_weight = -np.inf, -1.0, 0, 0.0
@@ -50,9 +52,10 @@ def _by_mean(
     following = entries[0]
     for place in range(1, len(entries) - settings.min_leaf + 1):
         entry, following = following, entries[np.uint64(place)]
-        row_weight = rows[entry & ROW_BITS, 1]
+        row = np.uint64(labels[entry & ROW_BITS]) if len(labels) else entry & ROW_BITS
+        row_weight = rows[row, 1]
         weight += row_weight
-        excess += row_weight * (rows[entry & ROW_BITS, 0] - mean)
+        excess += row_weight * (rows[row, 0] - mean)
         spread = weight * (total - weight)
         # Seldom true, and tested without a division.
         better = (excess * excess > bar * spread) & ((entry ^ following) > ROW_BITS)
@@ -64,25 +67,17 @@ def _by_mean(
 
 @step
 def _by_classes(
-    settings: Settings,
-    entries: Any,
-    rows: Any,
-    table: Any,
-    whole: Any,
-    tallies: Any,
-    lightest: float,
-    tie: float,
+    settings: Settings, entries: Any, lookup: Any, whole: Any, tallies: Any, lightest: float, tie: float
 ) -> Cut:
+    rows, labels, table = lookup
     low, high, terms = tallies[0], tallies[1], tallies[2]
     total, entropy = whole[0], settings.criterion == ENTROPY
     # With few distinct values, scoring each cut afresh costs less than updating the score for each row.
     ranks = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT))
     few_values = ranks * len(whole) < len(entries)
-    # So it does if most cuts can be passed over, where each would cost logarithms.
-    takes_logarithms = entropy and len(table) == 0
-    leaps = (
-        takes_logarithms and len(whole) <= 1 + _MOST_CLASSES_TO_LEAP and len(entries) >= _FEWEST_ROWS_TO_LEAP
-    )
+    # The same holds in a large node, where a bound on the entropy lets the search skip most cuts.
+    fewest = _FEWEST_ROWS_TO_LEAP * (10 if len(table) else 1)
+    leaps = entropy and len(whole) <= 1 + _MOST_CLASSES_TO_LEAP and len(entries) >= fewest
     afresh, hopeless_until = few_values or leaps, 0.0
     clear(low)
     low_sum = high_sum = 0.0
@@ -94,7 +89,8 @@ def _by_classes(
     following = entries[0]
     for place in range(1, len(entries) - settings.min_leaf + 1):
         entry, following = following, entries[np.uint64(place)]
-        slot, row_weight = np.uint32(rows[entry & ROW_BITS, 0] + 1), rows[entry & ROW_BITS, 1]
+        row = np.uint64(labels[entry & ROW_BITS]) if len(labels) else entry & ROW_BITS
+        slot, row_weight = np.uint32(rows[row, 0] + 1), rows[row, 1]
         weight += row_weight
         count = low[slot] + row_weight
         low[slot] = count
