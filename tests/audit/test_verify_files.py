@@ -44,6 +44,20 @@ def test_a_deleted_rule_is_caught(tmp_path):
         assert wrong and all(9000 <= amount < 10000 for amount in wrong)
 
 
+def test_a_column_that_the_rules_no_longer_use_is_named(tmp_path):
+    old = tr.parse('if `the age` > 60 then "pay" if amount < 100 then "skip" else "pay"')
+    errors = {check.error for check in tr.verify(without(old, 0), files=exported(old, tmp_path)).checks}
+    assert errors == {"It reads the column 'the age', which the rules do not use. Export it again."}
+
+
+def test_a_dbt_model_runs_without_its_tags(tmp_path):
+    rules = tr.parse('if job = "{% a %}" then 1 else 0')
+    sql = tr.to_sql(rules, source="{{ ref('loans') }}")
+    tags = "{# it's a model; #}\n{{ config(materialized='view') }}\n{% with a = 1 %}\n"
+    (tmp_path / "m.sql").write_text(f"{tags}{sql};\n{{% endwith %}}")
+    assert tr.verify(rules, files=tmp_path / "m.sql")
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_file_fails_exactly_if_deleting_or_adding_a_rule_changes_an_answer(tmp_path, seed):
     rng = random.Random(seed)

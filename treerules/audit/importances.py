@@ -12,7 +12,6 @@ from treerules.compile.outline import Outline, outline
 from treerules.compile.totals import shown_answer
 from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Floats
 from treerules.util.errors import OptionError, choose
 
 
@@ -55,9 +54,12 @@ def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
     masses, means, parents = node_means(shape, partial(_answer, rules))
     parents = parents[1:]
     of_classes = means.shape[1] > 1 and rules.combine is not Combine.SUM and means.min() >= 0
-    distance = _divergence if criterion == "entropy" and of_classes else _squared_distance
     # The decrease in impurity at a split is the weighted distance of its branches from their parent.
-    decreases = np.bincount(parents, masses[1:] * distance(means[1:], means[parents]), len(masses))
+    own, above = means[1:], means[parents]
+    distances = (own - above) ** 2
+    if criterion == "entropy" and of_classes:
+        distances = own * np.log2(np.divide(own, above, out=np.ones_like(own), where=(own > 0) & (above > 0)))
+    decreases = np.bincount(parents, masses[1:] * distances.sum(axis=1), len(masses))
     gains: dict[str, float] = defaultdict(float)
     for node in np.flatnonzero(decreases > 0).tolist():
         names = shape.deciding_features(node)
@@ -69,12 +71,3 @@ def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
 def _answer(rules: RuleSet, leaf: Rule) -> tuple[float, ...]:
     """The class shares at a leaf, or its value or scores."""
     return shown_answer(rules, leaf) or tuple(float(label == leaf.outcome) for label in rules.target.classes)
-
-
-def _squared_distance(own: Floats, parents: Floats) -> Floats:
-    return ((own - parents) ** 2).sum(axis=1)
-
-
-def _divergence(own: Floats, parents: Floats) -> Floats:
-    ratios = np.divide(own, parents, out=np.ones_like(own), where=(own > 0) & (parents > 0))
-    return (own * np.log2(ratios)).sum(axis=1)

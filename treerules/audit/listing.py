@@ -1,6 +1,6 @@
 """Every rule that gives an answer, with all the conditions that lead to it."""
 
-from functools import cache, cached_property
+from functools import cache
 from itertools import repeat
 from math import isclose
 from typing import Any, NamedTuple
@@ -73,20 +73,17 @@ class Listing:
     def text(self, entry: Entry) -> str:
         return " and ".join(self.phrases(entry)) or NO_CONDITIONS
 
-    @cached_property
-    def _predictions(self) -> list[Any]:
-        return leaf_predictions(self.rules)
-
     def claim(self, index: int) -> Claim:
         _, outcome, support, *_ = self.entries[index].rule
         rows = support.rows if support else None
         if not (self.rules.is_classifier and self.predicts_alone):
             return Claim(outcome, None, rows, None)
         shares = (support and support.probabilities) or (outcome if isinstance(outcome, tuple) else None)
-        label = self._labels[self._predictions[index]]
+        outcome = self.rules.derived("leaf predictions", lambda: leaf_predictions(self.rules))[index]
+        label = self._labels[outcome]
         confidence = shares[label] if shares and rows != 0 else None
         weighted = bool(support and rows and not isclose(support.mass or 0, rows, rel_tol=1e-4))
-        return Claim(self._predictions[index], label, rows, confidence, weighted)
+        return Claim(outcome, label, rows, confidence, weighted)
 
 
 def listing(rules: RuleSet) -> Listing:

@@ -9,15 +9,9 @@ import sys
 
 import typer
 
+from treerules.cli import convert, evaluate, export, learn, predict, review, shorten
 from treerules.cli.arguments import prepared
-from treerules.cli.convert import convert
-from treerules.cli.evaluate import evaluate, explain, importances
-from treerules.cli.export import export
-from treerules.cli.learn import fit, splits
-from treerules.cli.predict import predict
-from treerules.cli.review import check, diff, verify
 from treerules.cli.shared import show_progress
-from treerules.cli.shorten import compact, simplify
 from treerules.cli.signals import ending_on_signals
 from treerules.util.errors import TreeRulesError, hide_passwords
 from treerules.util.progress import display, log, log_warnings
@@ -30,9 +24,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_MAKING = fit, splits, convert, export, predict, simplify, compact
-_AUDITING = evaluate, explain, importances, check, diff, verify
-for command in (*_MAKING, *_AUDITING):
+for command in (
+    *(learn.fit, learn.splits, convert.convert, export.export, predict.predict),
+    *(shorten.simplify, shorten.compact, evaluate.evaluate, evaluate.explain, evaluate.importances),
+    *(review.check, review.diff, review.verify),
+):
     app.command()(prepared(command))
 
 

@@ -1,17 +1,13 @@
 """`diff`: where two models decide differently, whatever their text."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from treerules.audit.diff.regions import Region, differing_regions
-from treerules.audit.diff.result import Change, Diff
+from treerules.audit.diff.regions import differing_regions, has_shares
+from treerules.audit.diff.result import Diff
 from treerules.audit.diff.schemas import on_one_schema
 from treerules.audit.models import Model
 from treerules.language.display import counted
-from treerules.language.phrases import write_condition
-from treerules.model.conditions import Condition
 from treerules.model.ruleset import RuleSet
 from treerules.util.allocation import bulk_allocation
 
@@ -63,11 +59,8 @@ def _compared(old: RuleSet, new: RuleSet, trial: "Trial | None") -> Diff:
     if not regions and not complete:
         return _tried(old, new, trial, reason)
     regions = trial.counted(regions) if trial and regions else regions
-    regions.sort(key=lambda region: (-(region.rows or 0), len(region.conditions)))
-    write = cache(lambda condition, alone: write_condition(condition, old.schema, alone))
-    return Diff(
-        tuple(_change(region, write) for region in regions), complete, reason=None if complete else reason
-    )
+    regions.sort(key=lambda region: (-(region.change.rows or 0), len(region.conditions)))
+    return Diff(tuple(region.change for region in regions), complete, reason=None if complete else reason)
 
 
 def _tree_by_tree(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Diff:
@@ -85,12 +78,8 @@ def _tree_by_tree(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str
     if found.changes or not rows or not rows.rows:
         return found
     searched = Trial(old, new, flipping_rows(old, new, rows) if old.is_classifier else rows)
-    return replace(
-        found,
-        changes=tuple(searched.changes(counted=False)),
-        probes=found.probes + searched.table.rows,
-        probes_flipped=len(searched.flipped),
-    )
+    changes, probes = tuple(searched.changes(counted=False)), found.probes + searched.table.rows
+    return replace(found, changes=changes, probes=probes, probes_flipped=len(searched.flipped))
 
 
 def _tried(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Diff:
@@ -110,13 +99,6 @@ def _obstacle(rules: RuleSet) -> str | None:
     """Why a row's answer is not that of one rule, if it is not."""
     if len(rules.lists) > 1 or rules.tree_class:
         return "an ensemble is only proved alike where its trees match one by one"
-    if rules.blend and any(rule.share is not None for _, rule in rules.walk()):
+    if rules.blend and has_shares(rules.lists[0]):
         return "a blended tree is only proved alike where its tests, shares and scores are the same"
     return None
-
-
-def _change(region: Region, write: Callable[[Condition, bool], str]) -> Change:
-    old_ids, new_ids = (tuple(sorted(set(ids))) for ids in zip(*region.pairs, strict=True))
-    when = " and ".join(write(condition, len(region.conditions) == 1) for condition in region.conditions)
-    details = old_ids, new_ids, region.unless_earlier, region.named
-    return Change(when, region.old, region.new, region.example, region.rows, *details)

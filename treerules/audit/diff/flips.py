@@ -5,13 +5,11 @@ among the rows whose scores differ. Near a tie, a small difference decides the l
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
-from treerules.model.conditions import Condition, Levels, simple_parts
+from treerules.logic.space import Space
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Floats, Table
@@ -25,7 +23,7 @@ _SHARE_MISSING = 0.05
 def flipping_rows(old: RuleSet, new: RuleSet, starts: Table) -> Table:
     """Rows that two comparable classifiers label differently; none if the search finds none."""
     rng = np.random.default_rng(0)
-    starts, choices = _with_choices(starts, chain(old.conditions(), new.conditions()))
+    starts, choices = _with_choices(starts, Space([*old.tests, *new.tests]))
     table = starts.take(np.resize(rng.permutation(starts.rows), _CLIMBERS))
     distance, flipped = _distance_to_a_flip(old, new, table)
     steps = min(_STEPS, _MOST_WALKS // (_CLIMBERS * len(old.lists + new.lists)) + _STEPS_PER_CULL)
@@ -46,7 +44,7 @@ def flipping_rows(old: RuleSet, new: RuleSet, starts: Table) -> Table:
 
 
 def _distance_to_a_flip(old: RuleSet, new: RuleSet, table: Table) -> tuple[Floats, Flags]:
-    """How far ahead of its nearest rival the winner stays, over the rivals whose distance changes."""
+    """The winner's least margin over a class whose margin the models disagree on; and which rows flip."""
     ours, theirs = Outputs(old, table), Outputs(new, table)
     before, after, winners = ours.scores(), theirs.scores(), ours.classes()
     flipped = winners != theirs.classes()
@@ -56,21 +54,18 @@ def _distance_to_a_flip(old: RuleSet, new: RuleSet, table: Table) -> tuple[Float
     return np.where(leads[0] != leads[1], np.minimum(*leads), np.inf).min(axis=1), flipped
 
 
-def _with_choices(table: Table, conditions: Iterable[Condition]) -> tuple[Table, dict[str, Floats]]:
+def _with_choices(table: Table, space: Space) -> tuple[Table, dict[str, Floats]]:
     """For each column, a value from each stretch that the conditions tell apart; for text, every code."""
-    marks: dict[str, set[float | str]] = {}
-    for test in set(simple_parts(conditions)):
-        marks.setdefault(test.feature, set()).update(test.values if isinstance(test, Levels) else test.cuts)
     columns, choices = dict(table.columns), {}
     for name, column in table.columns.items():
-        known = sorted(marks.get(name, ()))
+        cuts, levels = space.cuts.get(name), space.levels.get(name, ())
         if column.kind is Kind.TEXT:
-            columns[name] = replace(column, levels=tuple(dict.fromkeys([*column.levels, *map(str, known)])))
+            columns[name] = replace(column, levels=tuple(dict.fromkeys([*column.levels, *levels])))
             choices[name] = np.arange(len(columns[name].levels), dtype=float)
-        elif column.kind is Kind.BOOLEAN or not known:
+        elif column.kind is Kind.BOOLEAN or not cuts:
             choices[name] = np.array([0.0, 1.0])
         else:
-            choices[name] = np.array([*known, math.nextafter(float(known[-1]), math.inf)])
+            choices[name] = np.array([*cuts, math.nextafter(cuts[-1], math.inf)])
     return replace(table, columns=columns), choices
 
 
@@ -80,11 +75,8 @@ def _moved(table: Table, choices: dict[str, Floats], rng: np.random.Generator) -
     picks[1, ::2] = -1
     columns: dict[str, Column] = {}
     for index, (name, column) in enumerate(table.columns.items()):
-        rows, values, options = (
-            np.flatnonzero((picks == index).any(axis=0)),
-            column.values.copy(),
-            choices[name],
-        )
+        rows = np.flatnonzero((picks == index).any(axis=0))
+        values, options = column.values.copy(), choices[name]
         # Steps of every length, since a leaf may allow only a narrow stretch.
         lengths = np.round(len(options) ** rng.random(len(rows))).astype(int) * rng.choice([-1, 1], len(rows))
         values[rows] = options[(np.searchsorted(options, values[rows]) + lengths) % len(options)]

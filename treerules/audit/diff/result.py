@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from treerules.audit.serialise import as_data
 from treerules.language.display import cell, counted, share
 from treerules.language.literals import write_name, write_value
 from treerules.model.schema import Label
@@ -95,13 +96,8 @@ class Diff:
         return not self.changes and not self.edits
 
     def to_dict(self) -> dict[str, Any]:
-        changes = [{k: v for k, v in change._asdict().items() if k != "shown"} for change in self.changes]
-        return {
-            "same": self.same,
-            **vars(self),
-            "changes": changes,
-            "edits": [e._asdict() for e in self.edits],
-        }
+        listed = {"changes": list(self.changes), "edits": list(self.edits)}
+        return as_data({"same": self.same, **vars(self), **listed}, omit=["shown"])
 
     def text(self, limit: int = REGIONS_SHOWN) -> str:
         found = [*self.changes, *self.edits]

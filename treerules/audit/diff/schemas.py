@@ -54,11 +54,9 @@ def _with(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
         return test
 
     def converted(test: Condition) -> Condition:
-        return (
-            test._replace(tests=tuple(map(simple, test.tests)))
-            if isinstance(test, Surrogates)
-            else simple(test)
-        )
+        if isinstance(test, Surrogates):
+            return test._replace(tests=tuple(map(simple, test.tests)))
+        return simple(test)
 
     lists = rules.lists
     if own or any(feature.kind is not features[feature.name].kind for feature in rules.used_features):

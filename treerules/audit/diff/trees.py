@@ -4,29 +4,22 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from treerules.audit.diff.regions import differing_rows
+from treerules.audit.diff.regions import differing_rows, has_shares
 from treerules.audit.diff.result import Edit
+from treerules.compile.outputs import output_plan
 from treerules.logic.probes import probe_rows
 from treerules.model.links import Link
 from treerules.model.rules import Block, Combine
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Flags, Table
+from treerules.model.table import Table
 from treerules.runtime.predict import BLENDED, Outputs
 
 _MOST_TREES_PROBED = 20
 _MOST_ROWS_OF_A_PAIR = 2000
-
-
-class TreeComparison(NamedTuple):
-    proved: bool
-    """Whether each tree gives every row the same scores in both, and the trees combine alike."""
-    edits: list[Edit]
-    rows: Table | None = None
-    """Rows whose scores differ."""
 
 
 def are_comparable(old: RuleSet, new: RuleSet) -> bool:
@@ -39,48 +32,39 @@ def are_comparable(old: RuleSet, new: RuleSet) -> bool:
     return meaning(old) == meaning(new) and old.combine is not Combine.FIRST
 
 
-def compare_trees(old: RuleSet, new: RuleSet) -> TreeComparison:
-    """For two comparable models on one schema."""
+def compare_trees(old: RuleSet, new: RuleSet) -> tuple[bool, list[Edit], Table | None]:
+    """Whether two comparable models on one schema are proved alike; their edits; rows whose scores differ."""
     pairs, in_order = _unequal_pairs(old, new)
     differing: list[tuple[int | None, int | None]] = []
     wanted: list[Any] = []
     for before, after in pairs:
         if len(differing) == _MOST_TREES_PROBED:
             break
-        if before is not None and after is not None and _feed(old, before) == _feed(new, after):
-            first, second = old.lists[before], new.lists[after]
-            rows, complete = differing_rows(
-                first, second, old.schema, old.scores_of, new.scores_of, _MOST_ROWS_OF_A_PAIR
-            )
-            if complete and not rows and not _blends(first) and not _blends(second):
+        if before is not None and after is not None and _tree_class(old, before) == _tree_class(new, after):
+            blocks = old.lists[before], new.lists[after]
+            scores = map(old.scores_of, blocks[0].leaves()), map(new.scores_of, blocks[1].leaves())
+            rows, complete = differing_rows(blocks, scores, old.schema, _MOST_ROWS_OF_A_PAIR)
+            if complete and not rows and not any(map(has_shares, blocks)):
                 continue
             wanted += rows
         differing.append((before, after))
     if not differing and old.base == new.base:
-        return TreeComparison(in_order and old.ties == new.ties, [])
-    # The search knows nothing of blending and may run out of steps, so the trees' own probes are added,
+        return in_order and old.ties == new.ties, [], None
+    # The search ignores blending and may run out of steps, so the trees' own probes are added,
     # and a row that misses every value, which blends every rule.
-    lists = [
-        rules.lists[i]
-        for pair in differing
-        for rules, i in zip((old, new), pair, strict=True)
-        if i is not None
-    ]
+    sides = (side for pair in differing for side in zip((old, new), pair, strict=True))
+    lists = [rules.lists[index] for rules, index in sides if index is not None]
     table = probe_rows(old, lists=lists, wanted=[{}, dict.fromkeys(old.schema), *wanted])
-    table = table.take(_scores_differ(old, new, table))
+    table = table.take((Outputs(old, table).scores() != Outputs(new, table).scores()).any(axis=1))
     edits = [edit for pair in differing for edit in _edits(old, new, *pair, table)]
     if table.rows and old.base != new.base:
-        zeros = (0.0,) * old.score_count
-        edits.insert(0, Edit(None, None, None, None, old.base or zeros, new.base or zeros, table.row(0)))
-    return TreeComparison(False, edits, table)
-
-
-def _scores_differ(old: RuleSet, new: RuleSet, table: Table) -> Flags:
-    return (Outputs(old, table).scores() != Outputs(new, table).scores()).any(axis=1)
+        bases = output_plan(old).base, output_plan(new).base
+        edits.insert(0, Edit(None, None, None, None, *bases, table.row(0)))
+    return False, edits, table
 
 
 def _unequal_pairs(old: RuleSet, new: RuleSet) -> tuple[list[tuple[int | None, int | None]], bool]:
-    """The trees that have no twin, paired in their order; and whether the sums run in the same order."""
+    """The trees that the other model lacks, paired in their order; and whether the sums run in the same order."""
     forms = [[_form(rules, index) for index in range(len(rules.lists))] for rules in (old, new)]
     moved = [
         [i for i, form in enumerate(own) if form not in other[i : i + 1]]
@@ -101,53 +85,40 @@ def _unequal_pairs(old: RuleSet, new: RuleSet) -> tuple[list[tuple[int | None, i
 
 def _form(rules: RuleSet, index: int) -> Hashable:
     """All that a tree's scores depend on."""
-    return _feed(rules, index), tuple(
+    return _tree_class(rules, index), tuple(
         (depth, rule.conditions, rule.share, None if isinstance(rule.outcome, Block) else rule.outcome)
         for depth, rule in rules.lists[index].walk()
     )
 
 
-def _feed(rules: RuleSet, index: int) -> int:
+def _tree_class(rules: RuleSet, index: int) -> int:
     return rules.tree_class[index] if rules.tree_class else 0
-
-
-def _blends(block: Block) -> bool:
-    return any(rule.share is not None for _, rule in block.walk())
 
 
 def _edits(old: RuleSet, new: RuleSet, before: int | None, after: int | None, table: Table) -> Iterator[Edit]:
     """One for each two rules that give some row different scores."""
     (old_ids, old_scores), (new_ids, new_scores) = _answers(old, before, table), _answers(new, after, table)
     differ = (old_scores != new_scores).any(axis=1)
-    if before is not None and after is not None and _feed(old, before) != _feed(new, after):
+    if before is not None and after is not None and _tree_class(old, before) != _tree_class(new, after):
         differ[:] = True
     first_rows = {(old_ids[row], new_ids[row]): row for row in np.flatnonzero(differ)[::-1].tolist()}
     if len(first_rows) > 1:  # an edited rule also shows in each row that blends it
         first_rows.pop((None, None), None)
+    old_tree, new_tree = (None if index is None else index + 1 for index in (before, after))
     for row in sorted(first_rows.values()):
-        yield Edit(
-            None if before is None else before + 1,
-            None if after is None else after + 1,
-            old_ids[row],
-            new_ids[row],
-            tuple(old_scores[row].tolist()),
-            tuple(new_scores[row].tolist()),
-            table.row(row),
-        )
+        was, now = tuple(old_scores[row].tolist()), tuple(new_scores[row].tolist())
+        yield Edit(old_tree, new_tree, old_ids[row], new_ids[row], was, now, table.row(row))
 
 
 def _answers(rules: RuleSet, index: int | None, table: Table) -> tuple[list[int | None], Any]:
     """The rule and the scores that one tree gives each row. An absent tree adds nothing."""
     if index is None:
-        return [None] * table.rows, np.zeros((table.rows, 1 if rules.tree_class else rules.score_count))
-    target = replace(rules.target, classes=()) if rules.tree_class else rules.target
-    alone = RuleSet(
-        target,
-        rules.features,
-        (rules.lists[index],),
-        rules.combine,
-        link=Link.IDENTITY if rules.tree_class else rules.link,
-        blend=rules.blend,
+        return [None] * table.rows, np.zeros((table.rows, output_plan(rules).width))
+    target, link = (
+        (replace(rules.target, classes=()), Link.IDENTITY) if rules.tree_class else (rules.target, rules.link)
     )
-    ids = Outputs(alone, table).rule_ids()[:, 0].tolist()
-    return [None if rule == BLENDED else rule for rule in ids], Outputs(alone, table).scores()
+    alone = RuleSet(
+        target, rules.features, (rules.lists[index],), rules.combine, link=link, blend=rules.blend
+    )
+    outputs = Outputs(alone, table)
+    return [None if rule == BLENDED else rule for rule in outputs.rule_ids()[:, 0].tolist()], outputs.scores()

@@ -41,10 +41,8 @@ class Trial:
         self.old, self.new, self.table = old, new, table
         self.overruled = 0
         """On how many rows a model and its own rules differ."""
-        self.before, self.after = (
-            self._answers(old, table, native[0]),
-            self._answers(new, new_table or table, native[1]),
-        )
+        self.before = self._answers(old, table, native[0])
+        self.after = self._answers(new, new_table or table, native[1])
         self.numbers = not old.is_classifier and not new.is_classifier
         differ = (self.before != self.after) | ((self.before.dtype == bool) != (self.after.dtype == bool))
         if self.numbers and table.rows and (len(old.lists + new.lists) > 2 or old.blend or new.blend):
@@ -66,12 +64,9 @@ class Trial:
     def counted(self, regions: list[Region]) -> list[Region]:
         """The regions with their rows, one of which is then the example."""
         flipped = self.table.take(self.flipped)
-        ids = zip(
-            *(Outputs(rules, flipped).rule_ids()[:, 0].tolist() for rules in (self.old, self.new)),
-            strict=True,
-        )
+        ids = (Outputs(rules, flipped).rule_ids()[:, 0].tolist() for rules in (self.old, self.new))
         members: dict[Any, list[int]] = {}
-        for row, pair in enumerate(ids):
+        for row, pair in enumerate(zip(*ids, strict=True)):
             members.setdefault(pair, []).append(row)
         found = []
         for region in regions:
@@ -79,8 +74,8 @@ class Trial:
             rows: Integers = np.fromiter(chain(*(members.get(pair, ()) for pair in region.pairs)), np.intp)
             if len(rows):
                 rows = flipped.passing(region.conditions, rows)
-            example = flipped.row(int(rows[0])) if len(rows) else region.example
-            found.append(region._replace(rows=len(rows), example=example))
+            example = flipped.row(int(rows[0])) if len(rows) else region.change.example
+            found.append(region._replace(change=region.change._replace(rows=len(rows), example=example)))
         return found
 
     def changes(self, counted: bool) -> list[Change]:
@@ -88,15 +83,17 @@ class Trial:
         before, after = self.before[self.flipped], self.after[self.flipped]
         tally: dict[Any, list[int]] = {}
         if self.old.is_classifier and self.new.is_classifier:
-            for place, pair in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
-                tally.setdefault(pair, [place, 0])[1] += 1
+            for index, pair in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
+                tally.setdefault(pair, [index, 0])[1] += 1
         else:
-            places = np.argsort(-np.abs(after - before), kind="stable") if self.numbers else range(len(after))
-            tally = {place: [place, 0] for place in places[:_LARGEST_SHIFTS]}
+            indices = (
+                np.argsort(-np.abs(after - before), kind="stable") if self.numbers else range(len(after))
+            )
+            tally = {index: [index, 0] for index in indices[:_LARGEST_SHIFTS]}
         changes = []
-        for place, count in tally.values():
-            row, rows = self.table.row(int(self.flipped[place])), count if counted and count else None
-            changes.append(Change(None, before.item(place), after.item(place), row, rows, shown=tuple(row)))
+        for index, count in tally.values():
+            row, rows = self.table.row(int(self.flipped[index])), count if counted and count else None
+            changes.append(Change(None, before.item(index), after.item(index), row, rows, shown=tuple(row)))
         return changes
 
 

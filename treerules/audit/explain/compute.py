@@ -38,11 +38,10 @@ def explain(
     """
     if top is not None and top < 0:
         raise OptionError(f"top cannot be {top}: use 0 or more.")
+    if row is None and is_row(data):
+        data, row = None, data
     if row is not None:
-        table = one_row(rules, data, row)
-        return Explanations(rules, table, top, 1 if is_row(row) else row)[0]
-    if is_row(data):
-        return Explanations(rules, one_row(rules, None, data), top)[0]
+        return Explanations(rules, one_row(rules, data, row), top, 1 if is_row(row) else row)[0]
     return Explanations(rules, read_for(rules, data), top)
 
 

@@ -10,20 +10,12 @@ from itertools import islice, product
 from typing import Any
 
 from treerules.model import conditions
-from treerules.model.conditions import (
-    Simple,
-    both,
-    either,
-    is_always,
-    is_missing,
-    is_never,
-    one_of,
-)
+from treerules.model.conditions import Simple, both, either, is_always, is_missing, is_never, one_of
 from treerules.model.rules import Block, Rule
 from treerules.model.schema import Feature, Kind
 
 Ways = list[dict[str, Simple]]
-"""The ways to pass a test: each has a condition for some features."""
+"""A test in disjunctive form: a row passes if it meets all the conditions of any one way."""
 
 ANY_ROW: Ways = [{}]
 """Also stands for a test that cannot be read."""
@@ -37,7 +29,7 @@ class Branch:
     ways: Ways
     yes: "Branch | None"
     no: "Branch | None"
-    """None is an answer."""
+    """None stands for a leaf."""
 
 
 def compared(feature: Feature | None, operator: str, values: Sequence[Any]) -> Simple | None:
@@ -107,11 +99,8 @@ def _walk(root: Branch, written: set[Branch | None]) -> Iterator[tuple[int, Rule
             written.add(item)
             ways, yes, no = item.ways, item.yes, item.no
             if len(ways) > 1 and all(len(way) == 1 for way in ways):  # the opposite has only one way
-                ways, yes, no = (
-                    all_of(passing(test.negated()) for way in ways for test in way.values()),
-                    no,
-                    yes,
-                )
+                ways = all_of(passing(test.negated()) for way in ways for test in way.values())
+                yes, no = no, yes
             rules = [Rule(tuple(test for test in way.values() if not is_always(test)), 0.0) for way in ways]
             rules = [rule for rule in rules if rule.conditions]
             pending += [(depth, no), *((depth, rule) for rule in reversed(rules))]

@@ -10,8 +10,8 @@ from typing import Any
 
 from treerules.audit.verify.connecting import connect
 from treerules.audit.verify.databases import Database, database_for
-from treerules.audit.verify.exports import Export, PythonExport, RuleFile, fresh_sql, saved_sql
-from treerules.audit.verify.sql_files import stated_dialect
+from treerules.audit.verify.exports import Export, PythonExport, RuleFile, SqlExport, fresh_sql
+from treerules.audit.verify.sql_files import SqlFile, stated_dialect
 from treerules.language.parser import load
 from treerules.model.ruleset import RuleSet
 from treerules.targets.python.export import to_python
@@ -34,14 +34,14 @@ class Chooser:
 
     def fresh(self, max_bytes: int | None) -> list[Export]:
         if self.database or self.dialect:
-            return [fresh_sql(self.rules, self._speaking(self.dialect), self.columns, max_bytes)]
+            return [fresh_sql(self.rules, self._database_for(self.dialect), self.columns, max_bytes)]
         exports: list[Export] = [PythonExport(self.rules, to_python(self.rules))]
         for dialect in ("sqlite", "duckdb"):
             if dialect == "duckdb" and not find_spec("duckdb"):
                 self.notes.append("DuckDB is not installed, so it was not checked.")
                 continue
             try:
-                exports.append(fresh_sql(self.rules, self._speaking(dialect), self.columns, max_bytes))
+                exports.append(fresh_sql(self.rules, self._database_for(dialect), self.columns, max_bytes))
             except ExportError as refusal:
                 self.notes.append(f"{DIALECTS[dialect].title} was not checked. {refusal}")
         return exports
@@ -53,19 +53,21 @@ class Chooser:
         if suffix not in (".sql", ".py"):
             raise OptionError(f"{name} is no .sql, .py or .rules file. A table of rows goes in --data.")
         text = read_text(path).removeprefix("\ufeff")
-        export = self._code(name, suffix, text, expression)
+        export = (
+            PythonExport(self.rules, text, name) if suffix == ".py" else self._sql(name, text, expression)
+        )
         export.stated_hash = next(iter(_STATED_HASH.findall(text)), None)
         return export
 
-    def _code(self, name: str, suffix: str, text: str, expression: str) -> Export:
-        if suffix == ".py":
-            return PythonExport(self.rules, text, name)
+    def _sql(self, name: str, text: str, expression: str) -> Export:
         dialect = self.dialect or stated_dialect(text)
         if not dialect and not self.database:
             raise OptionError(f"{name} does not say which engine it is for. Add --dialect or --database.")
-        return saved_sql(self.rules, text, name, self._speaking(dialect), self.columns, expression)
+        database = self._database_for(dialect)
+        file = SqlFile(text, name, database.dialect_name, expression)
+        return SqlExport(self.rules, database, [file], f"{name} on {database.title}", self.columns)
 
-    def _speaking(self, dialect: str | None) -> Database:
+    def _database_for(self, dialect: str | None) -> Database:
         if self.database and dialect in (None, self.database.dialect_name):
             return self.database
         assert dialect

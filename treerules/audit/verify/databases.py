@@ -7,14 +7,16 @@ import math
 import os
 import struct
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
 
-from treerules.audit.verify.rows import Rows
+from treerules.audit.verify.rows import InputRows
 from treerules.model.schema import Kind
+from treerules.tables.arrow import from_numpy, from_strings
 from treerules.targets.sql.dialects import DIALECTS, dialect_name
 from treerules.targets.sql.names import KEPT_NEWLINE, quoted
 from treerules.util.errors import OptionError
@@ -26,32 +28,25 @@ Result = tuple[list[str], list[tuple[Any, ...]]]
 class Database:
     """Any DB-API connection. The rows are written into the query, since temporary tables differ too much."""
 
-    types: ClassVar[Mapping[Kind, str]] = {}
     rows_at_once = 200
+    refuses_nul = False
 
     def __init__(self, connection: Any, dialect: str) -> None:
         self.connection, self.dialect_name, self.dialect = connection, dialect, DIALECTS[dialect]
+        self.title = self.dialect.title
         self.table = f"treerules_verify_{os.urandom(6).hex()}"
 
-    @property
-    def title(self) -> str:
-        return self.dialect.title
-
-    def storable(self, rows: Rows) -> Rows:
+    def storable(self, rows: InputRows) -> InputRows:
         """The rows whose values the engine's columns can hold."""
-        if not self.dialect.holds_nan:
-            rows = rows.take(~rows.as_nan)
-        if not self.dialect.holds_infinity:
-            rows = rows.without(lambda column: np.isinf(column.values))
-        if not self.dialect.holds_subnormals:
-            rows = rows.without(
-                lambda column: (column.values != 0) & (abs(column.values) < sys.float_info.min)
-            )
-        return rows
-
-    def holding(self, rows: Rows) -> AbstractContextManager[str]:
-        """Make the rows readable, with their positions in the column ROW, and give what to put after FROM."""
-        return contextmanager(self._hold)(rows)
+        dialect, unfit = self.dialect, rows.as_nan & (not self.dialect.holds_nan)
+        for column in rows.table.columns.values():
+            if not dialect.holds_infinity:
+                unfit |= np.isinf(column.values)
+            if not dialect.holds_subnormals:
+                unfit |= (column.values != 0) & (abs(column.values) < sys.float_info.min)
+            if self.refuses_nul:
+                unfit |= np.isin(column.values, [i for i, text in enumerate(column.levels) if "\0" in text])
+        return rows.take(~unfit)
 
     def query(self, sql: str) -> Result:
         with closing(self.connection.cursor()) as cursor:
@@ -60,7 +55,8 @@ class Database:
             names = [column[0] for column in cursor.description or ()]
         return names, [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
 
-    def _hold(self, rows: Rows) -> Iterator[str]:
+    def hold(self, rows: InputRows) -> Iterator[str]:
+        """Yield what to put after FROM to read the rows, whose indices are in ROW. Then clean up."""
         dialect = self.dialect
 
         def literal(value: Any, kind: Kind) -> str:
@@ -74,18 +70,13 @@ class Database:
 
         kinds, names = [column.kind for column in rows.table.columns.values()], self._names(rows)
         selects = (
-            ", ".join(map("{} AS {}".format, [place, *map(literal, cells, kinds)], names))
-            for place, *cells in rows.tuples()
+            ", ".join(map("{} AS {}".format, [index, *map(literal, cells, kinds)], names))
+            for index, *cells in rows.tuples()
         )
         yield f"(SELECT {' UNION ALL SELECT '.join(selects)}) AS {self.table}"
 
-    def _names(self, rows: Rows) -> list[str]:
+    def _names(self, rows: InputRows) -> list[str]:
         return [quoted(name, self.dialect).replace(KEPT_NEWLINE, "\n") for name in (ROW, *rows.table.columns)]
-
-    def _create(self, rows: Rows) -> None:
-        types = ["INTEGER", *(self.types[column.kind] for column in rows.table.columns.values())]
-        columns = ", ".join(map("{} {}".format, self._names(rows), types))
-        self.query(f"CREATE TEMPORARY TABLE {self.table} ({columns})")
 
 
 class _Loading(Database):
@@ -93,19 +84,35 @@ class _Loading(Database):
 
     types: ClassVar = {Kind.NUMBER: "DOUBLE PRECISION", Kind.BOOLEAN: "BOOLEAN", Kind.TEXT: "TEXT"}
     rows_at_once = 100_000
+    placeholder = "%s"
 
-    def _insert(self, rows: Rows, placeholder: str) -> None:
-        marks = ", ".join([placeholder] * (1 + len(rows.table.columns)))
+    def hold(self, rows: InputRows) -> Iterator[str]:
+        self._create(rows)
+        try:
+            self._insert(rows)
+            yield self.table
+        finally:
+            self.query(f"DROP TEMPORARY TABLE {self.table}")
+
+    def _create(self, rows: InputRows) -> None:
+        types = ["INTEGER", *(self.types[column.kind] for column in rows.table.columns.values())]
+        columns = ", ".join(map("{} {}".format, self._names(rows), types))
+        self.query(f"CREATE TEMPORARY TABLE {self.table} ({columns})")
+
+    def _insert(self, rows: InputRows) -> None:
+        marks = ", ".join([self.placeholder] * (1 + len(rows.table.columns)))
         with closing(self.connection.cursor()) as cursor:
             cursor.executemany(f"INSERT INTO {self.table} VALUES ({marks})", list(rows.tuples()))
 
 
 class _Sqlite(_Loading):
-    def _hold(self, rows: Rows) -> Iterator[str]:
+    placeholder = "?"
+
+    def hold(self, rows: InputRows) -> Iterator[str]:
         self.query(f"SAVEPOINT {self.table}")
         try:
             self._create(rows)
-            self._insert(rows, "?")
+            self._insert(rows)
             yield self.table
         finally:
             self.query(f"ROLLBACK TO {self.table}")
@@ -113,16 +120,13 @@ class _Sqlite(_Loading):
 
 
 class _Postgres(_Loading):
-    def storable(self, rows: Rows) -> Rows:
-        return rows.without(
-            lambda column: np.isin(column.values, [i for i, text in enumerate(column.levels) if "\0" in text])
-        )
+    refuses_nul = True
 
     def query(self, sql: str) -> Result:
         with self.connection.transaction():  # a savepoint, so that one error does not fail later queries
             return super().query(sql)
 
-    def _hold(self, rows: Rows) -> Iterator[str]:
+    def hold(self, rows: InputRows) -> Iterator[str]:
         with self.connection.transaction(force_rollback=True), self.connection.cursor() as cursor:
             self.query("SET LOCAL extra_float_digits = 3")
             self._create(rows)
@@ -135,35 +139,24 @@ class _Postgres(_Loading):
 class _Mysql(_Loading):
     types: ClassVar = {**_Loading.types, Kind.TEXT: "TEXT CHARACTER SET utf8mb4"}
 
-    def _hold(self, rows: Rows) -> Iterator[str]:
-        self._create(rows)
-        try:
-            self._insert(rows, "%s")
-            yield self.table
-        finally:
-            self.query(f"DROP TEMPORARY TABLE {self.table}")
-
 
 class _Duckdb(_Loading):
     def query(self, sql: str) -> Result:
         result = self.connection.execute(sql)  # a cursor would be another connection, without the rows
         return [column[0] for column in result.description], result.fetchall()
 
-    def _hold(self, rows: Rows) -> Iterator[str]:
-        import pandas as pd
-
-        # DuckDB reads a frame's NaN as NULL, so the true NULLs are flagged apart.
-        given: dict[str, Any] = {ROW: np.arange(rows.table.rows)}
-        reads = [ROW]
-        for place, (name, column) in enumerate(rows.table.columns.items()):
-            text = column.kind is Kind.TEXT
-            given[f"v{place}"] = pd.Series(rows.cells(name), dtype=object) if text else column.values
-            given[f"n{place}"] = rows.nulls(name)
-            value = f"coalesce(v{place}, 'NaN')" if column.kind is Kind.NUMBER else f"v{place}"
-            reads.append(f"CAST(CASE WHEN NOT n{place} THEN {value} END AS {self.types[column.kind]})")
-        self.connection.register(self.table, pd.DataFrame(given))
+    def hold(self, rows: InputRows) -> Iterator[str]:
+        # Arrow, unlike pandas, keeps NaN and NULL apart.
+        given = {ROW: from_numpy(np.arange(rows.table.rows))}
+        for index, (name, column) in enumerate(rows.table.columns.items()):
+            values = column.values == 1 if column.kind is Kind.BOOLEAN else column.values
+            cells = from_numpy(values, ~rows.nulls(name))
+            given[f"v{index}"] = (
+                from_strings(column.levels).take(cells) if column.kind is Kind.TEXT else cells
+            )
+        self.connection.register(self.table, pa.table(given))
         try:
-            yield f"(SELECT {', '.join(map('{} AS {}'.format, reads, self._names(rows)))} FROM {self.table})"
+            yield f"(SELECT {', '.join(map('{} AS {}'.format, given, self._names(rows)))} FROM {self.table})"
         finally:
             self.connection.unregister(self.table)
 
@@ -179,7 +172,7 @@ class _Chdb(_Loading):
         table = self.connection.query(sql, "ArrowTable")
         return table.column_names, list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
-    def _hold(self, rows: Rows) -> Iterator[str]:
+    def _insert(self, rows: InputRows) -> None:
         def literal(value: Any) -> str:
             if isinstance(value, str):
                 return "'" + "".join(f"\\x{byte:02x}" for byte in value.encode()) + "'"
@@ -187,13 +180,8 @@ class _Chdb(_Loading):
                 return f"reinterpretAsFloat64(unhex('{struct.pack('<d', value).hex()}'))"
             return "NULL" if value is None else str(value)
 
-        self._create(rows)
-        try:
-            values = ", ".join(f"({', '.join(map(literal, cells))})" for cells in rows.tuples())
-            self.query(f"INSERT INTO {self.table} VALUES {values}")
-            yield self.table
-        finally:
-            self.query(f"DROP TEMPORARY TABLE {self.table}")
+        values = ", ".join(f"({', '.join(map(literal, cells))})" for cells in rows.tuples())
+        self.query(f"INSERT INTO {self.table} VALUES {values}")
 
 
 class _Spark(_Loading):
@@ -201,7 +189,7 @@ class _Spark(_Loading):
         frame = self.connection.sql(sql)
         return frame.columns, [tuple(row) for row in frame.collect()]
 
-    def _hold(self, rows: Rows) -> Iterator[str]:
+    def hold(self, rows: InputRows) -> Iterator[str]:
         from pyspark.sql import types
 
         kinds = {Kind.NUMBER: types.DoubleType, Kind.BOOLEAN: types.BooleanType, Kind.TEXT: types.StringType}

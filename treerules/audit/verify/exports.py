@@ -1,8 +1,8 @@
 """The exports under test. Each gives its answers for some rows, in every form that it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,12 @@ import numpy as np
 
 from treerules.audit.diff.schemas import on_one_schema
 from treerules.audit.verify.databases import ROW, Database
+from treerules.audit.verify.findings import Check
 from treerules.audit.verify.python_branches import python_lists
-from treerules.audit.verify.rows import Answers, Rows, as_outputs
+from treerules.audit.verify.rows import InputRows, OutputColumns, as_outputs
+from treerules.audit.verify.sql_branches import sql_lists
 from treerules.audit.verify.sql_files import SqlFile
-from treerules.compile.outputs import probability_names, rule_names
+from treerules.compile.outputs import output_names, probability_names, rule_names
 from treerules.model.rules import Block
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
@@ -31,33 +33,29 @@ _MOST_RULE_COLUMNS = 500  # a query with thousands of columns takes some engines
 
 class Export(ABC):
     def __init__(self, rules: RuleSet, title: str) -> None:
-        self.rules, self.title = rules, title
+        self.rules, self.check = rules, Check(title)
         self.stated_hash: str | None = None
         """The hash of the rules that a saved file names as its source."""
 
     @abstractmethod
-    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+    def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
         """Parts of the rows, each with the answers of every form. Rows that cannot be run are left out."""
 
     def lists(self) -> list[Block]:
         """The export's own tests on the rules' columns, as far as they can be read."""
         return []
 
+    def features_read(self) -> Iterable[str]:
+        """The names that it reads, as far as they can be told."""
+        return ()
+
 
 class Evaluator(Export):
-    def __init__(self, rules: RuleSet) -> None:
-        super().__init__(rules, "rules.predict")
-
-    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+    def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
         rules, rows = self.rules, rows.take(~rows.as_nan)
         outputs = Outputs(rules, read_for(rules, rows.table))
-        answers = {
-            "prediction": outputs.predictions(),
-            **dict(zip(rule_names(rules), outputs.rule_ids().T, strict=True)),
-        }
-        if rules.has_probabilities:
-            answers.update(zip(probability_names(rules), outputs.probabilities().T, strict=True))
-        yield rows, [answers]
+        probabilities = outputs.probabilities() if rules.has_probabilities else None
+        yield rows, [as_outputs(rules, outputs.predictions(), probabilities, outputs.rule_ids())]
 
 
 class RuleFile(Export):
@@ -67,14 +65,17 @@ class RuleFile(Export):
         super().__init__(rules, title)
         self.saved = saved
 
-    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+    def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
         rows = rows.take(~rows.as_nan)
-        answers = as_outputs(self.saved, expected_answers(self.saved, read_for(self.saved, rows.table)))
-        compared = ["prediction", *(probability_names(self.saved) if self.rules.has_probabilities else ())]
-        yield rows, [{name: answers[name] for name in compared if name in answers}]
+        found = expected_answers(self.saved, read_for(self.saved, rows.table))
+        probabilities = found.probabilities if self.rules.has_probabilities else None
+        yield rows, [as_outputs(self.saved, found.predictions, probabilities, None)]
 
     def lists(self) -> list[Block]:
         return list(on_one_schema(self.saved, self.rules)[0].lists)
+
+    def features_read(self) -> Iterable[str]:
+        return [feature.name for feature in self.saved.used_features]
 
 
 class PythonExport(Export):
@@ -85,17 +86,20 @@ class PythonExport(Export):
     def lists(self) -> list[Block]:
         return python_lists(self.source, self._module, {f.name: f for f in self.rules.used_features})
 
+    def features_read(self) -> Iterable[str]:
+        return self._module.get("COLUMNS", ())
+
     @cached_property
     def _module(self) -> dict[str, Any]:
         module = {"__name__": "exported"}
-        exec(compile(self.source, self.title, "exec"), module)
+        exec(compile(self.source, self.check.export, "exec"), module)
         return module
 
-    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+    def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
         rules, module = self.rules, self._module
         batched = "np" in module
         given: Any = (
-            {ROW: rows.numbers, **{n: rows.cells(n) for n in rows.table.columns}}
+            {ROW: rows.numbers} | {n: rows.cells(n) for n in rows.table.columns}
             if batched
             else rows.records()
         )
@@ -117,43 +121,39 @@ class PythonExport(Export):
 
 class SqlExport(Export):
     def __init__(
-        self,
-        rules: RuleSet,
-        database: Database,
-        queries: list[Callable[[str], str]],
-        title: str,
-        columns: Mapping[str, str],
-        kept: list[str],
+        self, rules: RuleSet, database: Database, files: list[SqlFile], title: str, columns: Mapping[str, str]
     ) -> None:
         super().__init__(rules, title)
-        self.database, self.queries = database, queries
-        self.columns, self.kept = columns, kept
+        self.database, self.files, self.columns, self.kept = database, files, columns, files[0].kept
+        self.features = {columns.get(feature.name, feature.name): feature for feature in rules.used_features}
         self.outputs = {column: name for name, column in probability_columns(rules, database.dialect).items()}
 
-    def answers(self, rows: Rows) -> Iterator[tuple[Rows, list[Answers]]]:
+    def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
         database = self.database
         rows = database.storable(rows)
         for start in range(0, rows.table.rows, database.rows_at_once):
             part = rows.take(slice(start, start + database.rows_at_once))
-            with database.holding(self._as_read(part)) as relation:
-                found = [self._run(query(relation), part.table.rows) for query in self.queries]
+            with contextmanager(database.hold)(self._as_read(part)) as relation:
+                found = [self._run(file.reading(relation), part.table.rows) for file in self.files]
             yield part, found
 
     def lists(self) -> list[Block]:
-        from treerules.audit.verify.sql_branches import sql_lists
+        return sql_lists(self.files[0].reading("probes"), self.database.dialect_name, self.features)
 
-        features = {self.columns.get(f.name, f.name): f for f in self.rules.used_features}
-        return sql_lists(self.queries[0]("probes"), self.database.dialect_name, features)
+    def features_read(self) -> Iterable[str]:
+        known = {*self.features, *self.kept, *self.outputs, *output_names(self.rules, False, True)}
+        return [name for name in self.files[0].columns if name not in known]
 
-    def _as_read(self, rows: Rows) -> Rows:
+    def _as_read(self, rows: InputRows) -> InputRows:
         """Under the columns' names, and with an empty column for each that is only passed through."""
-        rows, dialect = rows.renamed(self.columns), self.database.dialect
-        present = {folded(name, dialect) for name in rows.table.columns}
+        dialect = self.database.dialect
+        named = {self.columns.get(name, name): column for name, column in rows.table.columns.items()}
+        present = {folded(name, dialect) for name in named}
         empty = Column(Kind.TEXT, np.full(rows.table.rows, -1, np.int32))
         extra = {name: empty for name in self.kept if folded(name, dialect) not in present}
-        return rows._replace(table=replace(rows.table, columns={**rows.table.columns, **extra}))
+        return rows._replace(table=replace(rows.table, columns=named | extra))
 
-    def _run(self, sql: str, count: int) -> Answers:
+    def _run(self, sql: str, count: int) -> OutputColumns:
         names, found = self.database.query(sql)
         found.sort(key=lambda cells: cells[0])
         if [cells[0] for cells in found] != list(range(count)):
@@ -177,14 +177,5 @@ def fresh_sql(
     for form in forms:
         with suppress(ExportError):
             texts.append(to_sql(rules, **options, **form))
-    queries = [SqlFile(text, "The export", database.dialect, "prediction").reading for text in texts]
-    return SqlExport(rules, database, list(queries), database.title, columns, [])
-
-
-def saved_sql(
-    rules: RuleSet, sql: str, name: str, database: Database, columns: Mapping[str, str], expression: str
-) -> SqlExport:
-    statement = SqlFile(sql, name, database.dialect, expression)
-    return SqlExport(
-        rules, database, [statement.reading], f"{name} on {database.title}", columns, statement.kept
-    )
+    files = [SqlFile(text, "The export", database.dialect_name) for text in texts]
+    return SqlExport(rules, database, files, database.title, columns)

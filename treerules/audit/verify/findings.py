@@ -1,5 +1,6 @@
 """What verify reports: how much of the model the rows reached, and where an export answered otherwise."""
 
+import json
 import math
 from dataclasses import dataclass, field
 from itertools import chain
@@ -7,9 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.audit.verify.rows import Answers, Rows
+from treerules.audit.serialise import as_data, json_text
+from treerules.audit.verify.rows import InputRows, OutputColumns
+from treerules.language.display import counted
 from treerules.language.literals import write_name, write_value
+from treerules.logic.space import Space
 from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind
+from treerules.model.table import Table
 from treerules.runtime.predict import BLENDED
 from treerules.util.templates import render
 
@@ -53,7 +59,9 @@ class Check:
     def ok(self) -> bool:
         return not self.mismatch_count and self.error is None
 
-    def compare(self, rules: RuleSet, rows: Rows, expected: Answers, forms: list[Answers]) -> None:
+    def compare(
+        self, rules: RuleSet, rows: InputRows, expected: OutputColumns, forms: list[OutputColumns]
+    ) -> None:
         wrong: dict[int, tuple[str, Any, Any]] = {}
         for answers in forms:
             for output, found in answers.items():
@@ -72,6 +80,25 @@ class Check:
 class Covered(NamedTuple):
     reached: int
     total: int
+
+
+def coverage(rules: RuleSet, table: Table, rules_reached: int) -> dict[str, Covered]:
+    """How much of a model some rows try, as measured on the rows themselves."""
+    space, thresholds, unseen = Space(rules.tests), [], []
+    for name, column in table.columns.items():
+        if rules.schema[name].kind.is_number:
+            above = [math.nextafter(cut, math.inf) for cut in space.cuts[name]]
+            thresholds += (np.isin(space.cuts[name], column.values) & np.isin(above, column.values)).tolist()
+        elif rules.schema[name].kind is Kind.TEXT:
+            used = {column.levels[code] for code in np.unique(column.values) if code >= 0}
+            unseen.append(bool(used.difference(space.levels[name], rules.schema[name].levels or ())))
+    gaps = [bool(column.missing.any()) for column in table.columns.values()]
+    return {
+        "rules reached": Covered(rules_reached, rules.size.rules),
+        "thresholds tried from both sides": Covered(sum(thresholds), len(thresholds)),
+        "columns tried with a missing value": Covered(sum(gaps), len(gaps)),
+        "text columns tried with an unseen category": Covered(sum(unseen), len(unseen)),
+    }
 
 
 @dataclass(frozen=True)
@@ -98,25 +125,11 @@ class Verification:
         return self.ok
 
     def __repr__(self) -> str:
-        return render("verify.j2", result=self, shown=_MISMATCHES_SHOWN).rstrip()
+        return render("verify.j2", result=self, count=counted, shown=_MISMATCHES_SHOWN).rstrip()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
-
-        def entry(mismatch: Mismatch) -> dict[str, Any]:
-            values = {name: _for_json(value) for name, value in mismatch.values.items()}
-            return {**{key: _for_json(value) for key, value in mismatch._asdict().items()}, "values": values}
-
-        def plain(check: Check) -> dict[str, Any]:
-            return {**vars(check), "mismatches": list(map(entry, check.mismatches))}
-
-        return {
-            "ok": self.ok,
-            **vars(self),
-            "coverage": {name: covered._asdict() for name, covered in self.coverage.items()},
-            "checks": list(map(plain, self.checks)),
-            "evaluator": plain(self.evaluator),
-        }
+        return json.loads(json_text({"ok": self.ok, **as_data(self)}))
 
 
 def _differing(rules: RuleSet, output: str, expected: Any, found: Any) -> list[int]:
@@ -140,8 +153,3 @@ def _plain(value: Any) -> Any:
 
 def _shown(value: Any) -> str:
     return "NULL" if value is None else write_value(value)
-
-
-def _for_json(value: Any) -> Any:
-    finite = not isinstance(value, float) or math.isfinite(value)
-    return value if finite and isinstance(value, str | int | float | None) else str(value)

@@ -1,30 +1,30 @@
 """The rows that exports are run on, and the answers that they should give."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.compile.outputs import probability_names, rule_names
+from treerules.compile.outputs import output_names
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Integers, Table
-from treerules.runtime.reference import Expected
 from treerules.tables.columns import joined
 
-Answers = dict[str, Any]
+OutputColumns = dict[str, Any]
 """For each output, by its name in SQL, a value per row. Where a row blends, its rule is None or -1."""
 
 
-class Rows(NamedTuple):
+class InputRows(NamedTuple):
     table: Table
     numbers: Integers
     """Each row's number in the table that it came from, counted from 1."""
     as_nan: Flags
     """Whether a row's missing numbers are given as NaN, and not as None or NULL."""
 
-    def take(self, rows: Any) -> "Rows":
-        return Rows(self.table.take(rows), self.numbers[rows], self.as_nan[rows])
+    def take(self, rows: Any) -> "InputRows":
+        return InputRows(self.table.take(rows), self.numbers[rows], self.as_nan[rows])
 
     def nulls(self, name: str) -> Flags:
         column = self.table.columns[name]
@@ -40,32 +40,21 @@ class Rows(NamedTuple):
         return cells.tolist()
 
     def tuples(self) -> Iterator[tuple[Any, ...]]:
-        """Each row's position, and then its cells."""
+        """Each row's index, and then its cells."""
         return zip(range(self.table.rows), *map(self.cells, self.table.columns), strict=True)
 
     def records(self) -> list[dict[str, Any]]:
         return [dict(zip(self.table.columns, cells[1:], strict=True)) for cells in self.tuples()]
 
-    def without(self, unfit: Callable[[Column], Any]) -> "Rows":
-        """The rows that have no unfit cell."""
-        flags = np.zeros(self.table.rows, bool)
-        for column in self.table.columns.values():
-            flags |= unfit(column)
-        return self.take(~flags)
 
-    def renamed(self, columns: Mapping[str, str]) -> "Rows":
-        named = {columns.get(name, name): column for name, column in self.table.columns.items()}
-        return self._replace(table=Table(named, self.table.rows, self.table.name))
-
-
-def in_both_spellings(table: Table, first_number: int = 1) -> Rows:
+def with_nan_rows(table: Table, first_number: int = 1) -> InputRows:
     """The table's rows, and those that miss a number once more with NaN for it."""
     gaps = np.zeros(table.rows, bool)
     for column in table.columns.values():
         if column.kind is Kind.NUMBER:
             gaps |= column.missing
-    places = np.concatenate([np.arange(table.rows), np.flatnonzero(gaps)])
-    return Rows(table.take(places), places + first_number, np.arange(len(places)) >= table.rows)
+    rows = np.concatenate([np.arange(table.rows), np.flatnonzero(gaps)])
+    return InputRows(table.take(rows), rows + first_number, np.arange(len(rows)) >= table.rows)
 
 
 def with_respelt_rows(rules: RuleSet, table: Table) -> Table:
@@ -73,10 +62,7 @@ def with_respelt_rows(rules: RuleSet, table: Table) -> Table:
     again, changed = dict(table.columns), np.zeros(table.rows, bool)
     for feature in (feature for feature in rules.used_features if feature.spellings):
         column, spellings = table.columns[feature.name], feature.spellings
-        levels, codes = (
-            (*column.levels, *(cell for cell in spellings if cell not in column.levels)),
-            column.values.copy(),
-        )
+        levels, codes = tuple(dict.fromkeys([*column.levels, *spellings])), column.values.copy()
         ways: dict[int, list[int]] = {}
         indices: dict[str | None, int] = {None: -1} | {level: code for code, level in enumerate(levels)}
         for cell, meant in spellings.items():
@@ -89,9 +75,8 @@ def with_respelt_rows(rules: RuleSet, table: Table) -> Table:
     return Table(columns, table.rows + int(changed.sum()), table.name)
 
 
-def as_outputs(rules: RuleSet, expected: Expected) -> Answers:
-    answers: Answers = {"prediction": expected.predictions}
-    if expected.probabilities is not None:
-        answers.update(zip(probability_names(rules), expected.probabilities.T, strict=True))
-    answers.update(zip(rule_names(rules), expected.rule_ids.T, strict=True))
-    return answers
+def as_outputs(rules: RuleSet, predictions: Any, probabilities: Any, rule_ids: Any) -> OutputColumns:
+    """The last two are rows by classes and rows by lists, or None."""
+    names = output_names(rules, probabilities is not None, rule_ids is not None)
+    tables = (table.T for table in (probabilities, rule_ids) if table is not None)
+    return dict(zip(names, chain([predictions], *tables), strict=True))

@@ -1,9 +1,11 @@
 """`verify`: run the real exports on rows made to break them, and compare with the rules and the model."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +13,9 @@ import numpy as np
 from treerules.audit.diff.regions import differing_rows
 from treerules.audit.models import Model
 from treerules.audit.verify.choosing import Chooser
-from treerules.audit.verify.coverage import coverage
 from treerules.audit.verify.exports import Evaluator, Export
-from treerules.audit.verify.findings import Check, Verification
-from treerules.audit.verify.rows import Answers, as_outputs, in_both_spellings, with_respelt_rows
+from treerules.audit.verify.findings import Verification, coverage
+from treerules.audit.verify.rows import as_outputs, with_nan_rows, with_respelt_rows
 from treerules.compile.outputs import probability_names
 from treerules.language.display import counted
 from treerules.logic.probes import probe_rows
@@ -64,30 +65,30 @@ def verify(
     if max_rows is not None and max_rows < 1:
         raise OptionError("max_rows must be at least 1.")
     rules = model.rules
-    cap = max_rows or _rows_worth_walking(rules)
+    cap = max_rows or _default_max_rows(rules)
     with ExitStack() as stack:
         chooser = Chooser(rules, stack, database, dialect, columns or {})
         paths = [files] if isinstance(files, str | os.PathLike) else files
         exports = [chooser.saved(path, expression) for path in paths] or chooser.fresh(max_bytes)
-        checks = {export: Check(export.title) for export in [Evaluator(rules), *exports]}
+        evaluator = Evaluator(rules, "rules.predict")
         runner = _Runner(rules, stack.enter_context(progress("Running the exports")))
         data_rows = 0
         for table in () if data is None else runner.as_stored(data):
-            runner.run(checks, table, data_rows, model.native, runner.tidied)
+            runner.run([evaluator, *exports], table, data_rows, model.native, runner.tidied)
             data_rows += table.rows
         probes = with_respelt_rows(rules, _read_by(rules, probe_rows(rules, cap)))
-        covered = coverage(rules, probes, runner.run(checks, probes))
+        covered = coverage(rules, probes, runner.run([evaluator, *exports], probes))
         for export in exports if paths else ():
-            with _reporting_errors(checks[export]):
-                runner.run({export: checks[export]}, _rows_from_file(rules, export, cap))
+            with _reporting_errors(export):
+                runner.run([export], _rows_from_file(rules, export, cap))
     notes = [*model.notes, *runner.notes(model), *chooser.notes]
-    notes += filter(None, (_weigh_hash(model, export, checks[export]) for export in exports))
+    notes += filter(None, (_check_hash(model, export) for export in exports))
     if probes.rows >= cap:
         notes.append(f"The probe rows are a sample of {cap:,}. Raise --max-rows to try more.")
     elif covered["rules reached"].reached < covered["rules reached"].total:
         notes.append("No row was found for some rules. `treerules check` lists those that can never fire.")
-    evaluator, *results = checks.values()
-    return Verification(results, covered, probes.rows, data_rows, notes, evaluator)
+    checks = [export.check for export in exports]
+    return Verification(checks, covered, probes.rows, data_rows, notes, evaluator.check)
 
 
 class _Runner:
@@ -100,31 +101,22 @@ class _Runner:
     def as_stored(self, data: Any) -> Iterator[Table]:
         """The rows with their text as it stands in the file, which is how a database would load it."""
         rules = self.rules
-        form = (
-            data
-            if isinstance(data, TableFile)
-            else TableFile(data)
-            if isinstance(data, str | os.PathLike)
-            else None
-        )
-        rereadable = (
-            form is not None
-            and os.path.isfile(form.path)
-            and any(f.kind is Kind.TEXT for f in rules.used_features)
-        )
+        form = TableFile(data) if isinstance(data, str | os.PathLike) else data
+        has_text = any(feature.kind is Kind.TEXT for feature in rules.used_features)
+        rereadable = has_text and isinstance(form, TableFile) and os.path.isfile(form.path)
         for table in chunks_for(rules, data):
             for name, column in table.columns.items():
                 for cell in column.spellings.keys() - rules.schema[name].spellings.keys():
                     self.tidied.setdefault(name, {})[cell] = column.spellings[cell]
             if not rereadable:
                 yield table
-        if form and rereadable:
+        if rereadable:
             columns = [replace(feature, expression=None) for feature in needed_features(rules)]
             yield from chunks(form._replace(verbatim=True), columns, names=list(rules.schema))
 
     def run(
         self,
-        checks: Mapping[Export, Check],
+        exports: list[Export],
         table: Table,
         rows_before: int = 0,
         native: "NativeAnswers | None" = None,
@@ -134,7 +126,7 @@ class _Runner:
         rules = self.rules
         reached: list[set[int]] = [set() for _ in rules.lists]
         # Few enough rows at a time that every tree's answer for them fits in memory.
-        size = min(_MOST_ROWS_AT_ONCE, _rows_worth_walking(rules))
+        size = min(_MOST_ROWS_AT_ONCE, _default_max_rows(rules))
         for start in range(0, table.rows, size):
             part, first = table.take(slice(start, start + size)), rows_before + start
             changed = {name: part.columns[name].respelt(cells) for name, cells in (tidied or {}).items()}
@@ -144,17 +136,13 @@ class _Runner:
                 expected = self._overruled(expected, native.take(slice(first, first + part.rows)))
             for known, ids in zip(reached, expected.rule_ids.T, strict=True):
                 known.update(np.unique(ids).tolist())
-            rows, outputs = in_both_spellings(part, first + 1), as_outputs(rules, expected)
-            for export, check in checks.items():
-                given = (
-                    in_both_spellings(meant, first + 1) if changed and isinstance(export, Evaluator) else rows
-                )
-                with _reporting_errors(check):
-                    for some, forms in export.answers(given) if check.error is None else ():
-                        wanted: Answers = {
-                            name: values[some.numbers - first - 1] for name, values in outputs.items()
-                        }
-                        check.compare(rules, some, wanted, forms)
+            rows, outputs = with_nan_rows(part, first + 1), as_outputs(rules, *expected[:3])
+            for export in exports:
+                given = with_nan_rows(meant, first + 1) if changed and isinstance(export, Evaluator) else rows
+                with _reporting_errors(export):
+                    for some, forms in export.answers(given) if export.check.error is None else ():
+                        wanted = {name: values[some.numbers - first - 1] for name, values in outputs.items()}
+                        export.check.compare(rules, some, wanted, forms)
                 self.advance(1)
         return sum(len(known - {BLENDED}) for known in reached)
 
@@ -163,9 +151,8 @@ class _Runner:
         wrong = native.differing(self.rules, expected)
         self.overruled += int(wrong.sum())
         if self.rules.is_classifier:
-            self.near_ties += int(
-                ((native.predictions != expected.predictions) & native.answered & ~wrong).sum()
-            )
+            other_label = (native.predictions != expected.predictions) & native.answered
+            self.near_ties += int((other_label & ~wrong).sum())
         shares = expected.probabilities
         if shares is not None and native.probabilities is not None:
             shares = np.where(wrong[:, None], native.probabilities, shares)
@@ -188,37 +175,40 @@ class _Runner:
 
 
 @contextmanager
-def _reporting_errors(check: Check) -> Iterator[None]:
+def _reporting_errors(export: Export) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:  # whatever an engine or an edited file raises is a finding
-        check.error = check.error or f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        message = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        with suppress(Exception, SystemExit):  # if the error names no such column, it stands as it is
+            unused = set(export.features_read()) - {feature.name for feature in export.rules.used_features}
+            named = (
+                name for name in sorted(unused) if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", message)
+            )
+            message = f"It reads the column {next(named)!r}, which the rules do not use. Export it again."
+        export.check.error = export.check.error or message
 
 
 def _rows_from_file(rules: RuleSet, export: Export, cap: int) -> Table:
     """Rows at the file's own tests, and for a single list, wherever a branch of the file meets a rule."""
     lists, meetings = export.lists(), []
     for block in lists if len(rules.lists) == 1 else ():
-        meetings += differing_rows(block, rules.lists[0], rules.schema, lambda _: 0, lambda _: 1, cap)[0]
+        meetings += differing_rows([block, rules.lists[0]], [repeat(0), repeat(1)], rules.schema, cap)[0]
     table = _read_by(rules, probe_rows(rules, cap, lists=lists, wanted=meetings))
     return replace(table, name="the rows made from the file")
 
 
-def _weigh_hash(model: Model, export: Export, check: Check) -> str | None:
-    """A note on a file that was exported from other rules. It fails where rows cannot vouch for it."""
-    rules = model.rules
+def _check_hash(model: Model, export: Export) -> str | None:
+    """A note on a file that was exported from other rules. It fails if its outputs could hide the change."""
+    rules, check = model.rules, export.check
     if export.stated_hash is None or export.stated_hash == rules_hash(rules):
         return None
-    note = f"{export.title} was exported from rules with another hash, {export.stated_hash[:12]}."
+    note = f"{check.export} was exported from rules with another hash, {export.stated_hash[:12]}."
     if not check.ok:
         return note
-    hides_scores = (
-        len(rules.lists) > 1
-        and rules.is_classifier
-        and not set(check.outputs) & set(probability_names(rules))
-    )
+    shows_scores = not rules.is_classifier or set(check.outputs) & set(probability_names(rules))
     # The hash of a fitted model's rules depends on the data and options of its conversion.
-    if hides_scores and not model.is_converted:
+    if len(rules.lists) > 1 and not shows_scores and not model.is_converted:
         check.error = (
             "It was exported from other rules, and its labels alone cannot show that each tree's scores "
             "are the same. Export it again."
@@ -227,7 +217,7 @@ def _weigh_hash(model: Model, export: Export, check: Check) -> str | None:
     return f"{note} It gives the same answers, so the change may lie in comments, notes or counts."
 
 
-def _rows_worth_walking(rules: RuleSet) -> int:
+def _default_max_rows(rules: RuleSet) -> int:
     columns = max(1, len(rules.used_features))
     return max(_FEWEST_PROBES, min(_MOST_WALKS // len(rules.lists), _MOST_CELLS // columns))
 

@@ -24,14 +24,8 @@ from treerules.model.schema import Feature, Kind
 from treerules.targets.sql.dialects import DIALECTS
 from treerules.targets.sql.names import folded
 
-_OPERATORS: dict[type, str] = {
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-    exp.EQ: "=",
-    exp.NEQ: "=",
-}
+SQLGLOT_NAMES = {"sqlserver": "tsql"}
+_OPERATORS = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.EQ: "=", exp.NEQ: "="}
 _PARSER_FRAMES = 20_000  # sqlglot takes some 30 for each CASE that nests
 _UNKNOWN = object()
 
@@ -41,7 +35,7 @@ def sql_lists(sql: str, dialect: str, features: Mapping[str, Feature]) -> list[B
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _PARSER_FRAMES))
     try:
-        statement = sqlglot.parse_one(sql, {"sqlserver": "tsql"}.get(dialect, dialect))
+        statement = sqlglot.parse_one(sql, SQLGLOT_NAMES.get(dialect, dialect))
         return _Reader(dialect, features).lists(statement)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return []
@@ -52,9 +46,8 @@ def sql_lists(sql: str, dialect: str, features: Mapping[str, Feature]) -> list[B
 class _Reader:
     def __init__(self, dialect: str, features: Mapping[str, Feature]) -> None:
         self.dialect = DIALECTS[dialect]
-        self.text_end = (
-            "|" if dialect == "sqlserver" else ""
-        )  # which keeps trailing spaces from being ignored
+        # The export ends each text with a bar there, since SQL Server ignores trailing spaces.
+        self.text_end = "|" if dialect == "sqlserver" else ""
         self.features = {folded(name, self.dialect): feature for name, feature in features.items()}
 
     def lists(self, statement: Any) -> list[Block]:
@@ -85,8 +78,8 @@ class _Reader:
             return join([self._ways(part, truth) for part in node.flatten()])
         if isinstance(node, exp.Between):
             ends = (
-                self._compared(node.this, ">=", node.args["low"]),
-                self._compared(node.this, "<=", node.args["high"]),
+                self._compared(node.this, sign, node.args[end])
+                for sign, end in ((">=", "low"), ("<=", "high"))
             )
             return (all_of if truth else any_of)(self._having(end, truth) for end in ends)
         if isinstance(node, exp.IsNan):

@@ -1,17 +1,23 @@
-"""An exported statement, turned into one that reads verify's rows and creates nothing."""
+"""An exported statement, turned into one that reads verify's rows and creates nothing.
+
+Only its tokens are read, so that what runs is the file's own text.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import accumulate
+
+import sqlglot
+from sqlglot.tokenizer_core import Token, TokenType
 
 from treerules.audit.verify.databases import ROW
-from treerules.targets.sql.dialects import DIALECTS, Dialect
+from treerules.audit.verify.sql_branches import SQLGLOT_NAMES
+from treerules.targets.sql.dialects import DIALECTS
 from treerules.targets.sql.names import quoted
 from treerules.util.errors import DataError
 
-_IGNORED = r"--[^\n]*|/\*.*?\*/|\{%.*?%\}|\{#.*?#\}"
-_INPUTS = re.compile(r"\)ASTR_+INPUTS")
-"""The end of a subquery that is the export's own first step, and not the user's source."""
-_WORD = re.compile(r"\w+")
+_INPUTS = re.compile(r"ASTR_+INPUTS")
+"""The name of a subquery that is the export's own first step, and not the user's source."""
 
 
 def stated_dialect(sql: str) -> str | None:
@@ -21,96 +27,64 @@ def stated_dialect(sql: str) -> str | None:
 
 
 class SqlFile:
-    def __init__(self, sql: str, name: str, dialect: Dialect, expression: str) -> None:
-        self.dialect, self.expression, self.row = dialect, expression, quoted(ROW, dialect)
-        self.kept: list[str] = []
-        """The columns that the statement passes through."""
-        spans = [match.span() for match in _tokenizer(dialect)(sql) if not match["ignored"]]
-        tokens = [sql[start:end] for start, end in spans]
-        words = [token.upper() for token in tokens]
+    def __init__(self, sql: str, name: str, dialect: str, expression: str = "prediction") -> None:
+        tokens, row = list(_tokens(sql, name, dialect)), quoted(ROW, DIALECTS[dialect])
+        words = [sql[token.start : token.end + 1].upper() for token in tokens]
         while words[-1:] == [";"]:
             words.pop()
         if not words or ";" in words:
             raise DataError(f"{name} must hold one statement or expression, as `treerules export` writes it.")
-        first = next((place for place, word in enumerate(words) if word in ("WITH", "SELECT")), None)
-        self._after: str | None = None
-        if first is None or words[0] == "(":
-            self._before = sql[spans[0][0] : spans[len(words) - 1][1]]
-            return
-        if "FROM" not in words[first:]:
-            raise DataError(f"{name} reads no table: its SELECT has no FROM.")
-        source = words.index("FROM", first) + 1
-        if words[source] == "(" and _INPUTS.fullmatch(
-            "".join(words[_past_parenthesis(words, source) - 1 :][:3])
-        ):
-            source = words.index("FROM", source) + 1
-        past_source = _past_relation(words, source)
+        self.columns = [token.text for token in tokens if token.token_type is TokenType.IDENTIFIER]
+        """Every quoted name, and so every column that it reads."""
+        self.kept: list[str] = []
+        """The columns that it passes through."""
+        depths = list(accumulate(((word == "(") - (word == ")") for word in words), initial=0))
+
+        def find(start: int, *wanted: str) -> int:
+            """The next of some words that is at the same depth of parentheses; or else the end."""
+            level = (index for index in range(start, len(words)) if depths[index] == depths[start])
+            return next((index for index in level if words[index] in wanted), len(words))
 
         def text(start: int, end: int) -> str:
-            """The tokens with what lies between them, and with the row's position added to each SELECT."""
-            pieces, done = [], spans[start][0]
-            for index in range(start, end):
+            """The tokens with what lies between them, and with the row's index added to each SELECT."""
+            pieces, done = [], tokens[start].start
+            for index in range(start, end - 1):
                 if words[index] == "SELECT" and words[index + 1] != "*" and words[index - 2] != "EXISTS":
-                    added = "NULL" if words[index - 1] == "ALL" else self.row  # a fence has no rows
-                    pieces.append(f"{sql[done : spans[index][1]]} {added},")
-                    done = spans[index][1]
-            return "".join(pieces) + sql[done : spans[end - 1][1]]
+                    added = "NULL" if words[index - 1] == "ALL" else row  # a fence has no rows
+                    pieces.append(f"{sql[done : tokens[index].end + 1]} {added},")
+                    done = tokens[index].end + 1
+            return "".join(pieces) + sql[done : tokens[end - 1].end + 1]
 
-        self._before = text(first, source)
-        self._after = text(past_source, len(words)) if past_source < len(words) else ""
-        listed = first + 1
-        while words[listed - 1] != "SELECT":
-            listed = _past_parenthesis(words, listed) if words[listed] == "(" else listed + 1
+        first = next((index for index, word in enumerate(words) if word in ("WITH", "SELECT")), None)
+        if first is None or words[0] == "(":
+            value = sql[tokens[0].start : tokens[len(words) - 1].end + 1]
+            self._around = f"SELECT {row}, {value} AS {quoted(expression, DIALECTS[dialect])} FROM", ""
+            return
+        if "FROM" not in words[first:-1]:
+            raise DataError(f"{name} reads no table: its SELECT has no FROM.")
+        source = words.index("FROM", first) + 1
+        if words[source] == "(" and _INPUTS.fullmatch("".join(words[find(source + 1, ")") + 1 :][:2])):
+            source = words.index("FROM", source) + 1
+        # The source runs to the end of its SELECT, or to the clause that fences that SELECT off.
+        rest = find(source, ")", "LIMIT", "OFFSET", "UNION", "HAVING")
+        self._around = text(first, source), text(rest, len(words)) if rest < len(words) else ""
+        listed = find(first, "SELECT") + 1
         while words[listed + 1 : listed + 2] == [","]:
-            self.kept.append(_unquoted(tokens[listed], dialect))
+            self.kept.append(tokens[listed].text)
             listed += 2
 
     def reading(self, relation: str) -> str:
-        if self._after is None:
-            output = quoted(self.expression, self.dialect)
-            return f"SELECT {self.row}, {self._before} AS {output} FROM {relation}"
-        return f"{self._before} {relation}\n{self._after}"
+        return f" {relation}\n".join(self._around)
 
 
-def _tokenizer(dialect: Dialect) -> Callable[[str], Iterator[re.Match[str]]]:
-    def enclosed(opening: str, closing: str, escapes: bool) -> str:
-        opening, closing = re.escape(opening), re.escape(closing)
-        inside = rf"[^{closing}\\]|\\." if escapes else f"[^{closing}]"
-        return f"{opening}(?:{inside}|{closing}{closing})*+{closing}"
-
-    patterns = [
-        f"(?P<ignored>{_IGNORED})",
-        r"\{\{.*?\}\}",
-        "E" + enclosed("'", "'", True),
-        enclosed("'", "'", dialect.text("\\") == r"'\\'"),
-        enclosed(dialect.quotes[0], dialect.quotes[1], dialect.names_take_escapes),
-        enclosed('"', '"', False),
-        r"\w+|\S",
-    ]
-    return re.compile("|".join(patterns), re.DOTALL).finditer
-
-
-def _past_relation(words: list[str], place: int) -> int:
-    """A relation runs to the end of its SELECT, or to the clause that fences that SELECT off."""
-    depth = 0
-    while place < len(words) and (depth or words[place] not in (")", "LIMIT", "OFFSET", "UNION", "HAVING")):
-        depth += {"(": 1, ")": -1}.get(words[place], 0)
-        place += 1
-    return place
-
-
-def _past_parenthesis(words: list[str], opening: int) -> int:
-    depth = 0
-    for index in range(opening, len(words)):
-        depth += {"(": 1, ")": -1}.get(words[index], 0)
-        if not depth:
-            return index + 1
-    raise DataError("The SQL has a parenthesis that is never closed.")
-
-
-def _unquoted(token: str, dialect: Dialect) -> str:
-    if _WORD.fullmatch(token):
-        return token
-    if dialect.names_take_escapes:
-        return re.sub(r"\\(.)", lambda escape: {"n": "\n", "r": "\r"}.get(escape[1], escape[1]), token[1:-1])
-    return token[1:-1].replace(2 * token[-1], token[-1])
+def _tokens(sql: str, name: str, dialect: str) -> Iterator[Token]:
+    """Without those of dbt's `{% ... %}` tags."""
+    try:
+        tokens, in_tag = sqlglot.tokenize(sql, SQLGLOT_NAMES.get(dialect, dialect)), False
+    except sqlglot.errors.TokenError:
+        raise DataError(f"{name} has a quote or comment that is never closed. Export it again.") from None
+    for token in tokens:
+        in_tag |= token.token_type is TokenType.BLOCK_START and "%" in token.text
+        if not in_tag:
+            yield token
+        in_tag &= token.token_type is not TokenType.BLOCK_END
