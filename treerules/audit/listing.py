@@ -48,7 +48,6 @@ class Listing:
             if not isinstance(rule.outcome, Block)
         ]
         self._is_flat = [block.is_flat for block in rules.lists]
-        self._labels: dict[Any, int] = {label: index for index, label in enumerate(rules.classes)}
         self._written = cache(lambda test, alone: write_condition(test, rules.schema, alone))
 
     @property
@@ -80,7 +79,7 @@ class Listing:
             return Claim(outcome, None, rows, None)
         shares = (support and support.probabilities) or (outcome if isinstance(outcome, tuple) else None)
         outcome = self.rules.derived("leaf predictions", lambda: leaf_predictions(self.rules))[index]
-        label = self._labels[outcome]
+        label = self.rules.target.classes.index(outcome)
         confidence = shares[label] if shares and rows != 0 else None
         weighted = bool(support and rows and not isclose(support.mass or 0, rows, rel_tol=1e-4))
         return Claim(outcome, label, rows, confidence, weighted)

@@ -23,30 +23,28 @@ def diff(old: Model, new: Model, data: Any = None) -> Diff:
     differ are given, and rows that flip are searched for. The rest is tried on boundary rows, which is no
     proof. With `data`, the rows that flip are counted, and a fitted model answers for itself on them.
     """
-    return _diff([old, new], data)
-
-
-def _diff(models: list[Model], data: Any) -> Diff:
-    names = list(models[0].rules.schema | models[1].rules.schema)
-    old, new = on_one_schema(models[0].rules, models[1].rules)
-    notes = tuple(dict.fromkeys(note for model in models for note in model.notes))
+    names = list(old.rules.schema | new.rules.schema)
+    before, after = on_one_schema(old.rules, new.rules)
+    notes = tuple(dict.fromkeys(old.notes + new.notes))
     if data is None:
-        return replace(_compared(old, new, None), notes=notes)
+        return replace(_compared(before, after, None), notes=notes)
     from treerules.audit.diff.trials import Trial
     from treerules.tables.frames import with_absent_cells
     from treerules.tables.reading import read
 
-    ours, theirs = (with_absent_cells(rules.notes, data) for rules in (old, new))
-    table = read(ours, old.features, names=names)
-    new_table = table if (ours is data) == (theirs is data) else read(theirs, old.features, names=names)
-    trial = Trial(old, new, table, new_table, [model.native for model in models])
+    ours, theirs = (with_absent_cells(rules.notes, data) for rules in (before, after))
+    table = read(ours, before.features, names=names)
+    new_table = table if (ours is data) == (theirs is data) else read(theirs, before.features, names=names)
+    trial = Trial(before, after, table, new_table, (old.native, new.native))
     if trial.overruled:
-        rows = counted(trial.overruled, "row")
-        found = _tried(old, new, trial, f"a model's own answers differ from its rules on {rows} of the data")
+        where = f"on {counted(trial.overruled, 'row')} of the data"
+        found = _tried(before, after, trial, f"a model's own answers differ from its rules {where}")
     elif new_table is not table:
-        found = _tried(old, new, trial, "a cell that the sparse matrix leaves out is missing to only one")
+        found = _tried(
+            before, after, trial, "a cell that the sparse matrix leaves out is missing to only one"
+        )
     else:
-        found = _compared(old, new, trial)
+        found = _compared(before, after, trial)
     return replace(found, rows=trial.table.rows, flipped=len(trial.flipped), notes=notes)
 
 

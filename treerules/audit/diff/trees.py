@@ -64,7 +64,7 @@ def compare_trees(old: RuleSet, new: RuleSet) -> tuple[bool, list[Edit], Table |
 
 
 def _unequal_pairs(old: RuleSet, new: RuleSet) -> tuple[list[tuple[int | None, int | None]], bool]:
-    """The trees that the other model lacks, paired in their order; and whether the sums run in the same order."""
+    """The trees that only one model has, paired in order; and whether the sums run in the same order."""
     forms = [[_form(rules, index) for index in range(len(rules.lists))] for rules in (old, new)]
     moved = [
         [i for i, form in enumerate(own) if form not in other[i : i + 1]]

@@ -110,20 +110,20 @@ class _Search:
         pending: list[tuple[Cost, int, Entry, _Candidate]] = []
         for entry in listed.entries:
             if entry.rule.outcome != self.outcome:
-                region = _Candidate((), listed.conditions(entry), None, ())
-                if (tests := region.tests()) is not None:
-                    pending.append((_total(self._moves_into(tests)), next(order), entry, region))
+                candidate = _Candidate((), listed.conditions(entry), None, ())
+                if (tests := candidate.tests()) is not None:
+                    pending.append((_total(self._moves_into(tests)), next(order), entry, candidate))
         heapq.heapify(pending)
         for _ in range(_MOST_CANDIDATES_TRIED):
             if not pending:
                 return Change([], self.outcome, True)
-            least, number, goal, region = heapq.heappop(pending)
-            if (tests := region.tests()) is None:
+            least, number, goal, candidate = heapq.heappop(pending)
+            if (tests := candidate.tests()) is None:
                 continue
             moves = self._moves_into(tests)
             # It was queued at a cost that ignores the conditions passed, which seldom add to it.
             if _total(moves) > (least[0], least[1], least[2] * (1 + 1e-12)):
-                heapq.heappush(pending, (_total(moves), number, goal, region))
+                heapq.heappush(pending, (_total(moves), number, goal, candidate))
                 continue
             row = {**self.row, **{move.edit.feature: move.edit.new for move in moves}}
             fired = listed.entries[Outputs(self.rules, self._table([moves])).leaves()[0, 0]]
@@ -135,15 +135,15 @@ class _Search:
             to_fail = (unmet.negated(),) if unmet else conjunction(listed.conditions(fired)) or ()
             known = {test.feature: test for test in simple_parts(tests)}
             for passed, condition in enumerate(to_fail):
-                for case in _cases(condition.negated()):
+                failed = condition.negated()
+                for case in failed.cases() if isinstance(failed, Surrogates) else [(failed,)]:
                     if (cost := self._cost_within(known, moves, case)) is not None:
-                        heapq.heappush(
-                            pending, (cost, next(order), goal, _Candidate(tests, to_fail, passed, case))
-                        )
+                        narrowed = _Candidate(tests, to_fail, passed, case)
+                        heapq.heappush(pending, (cost, next(order), goal, narrowed))
         return None
 
     def _cost_within(self, known: dict[str, Simple], moves: list[_Move], case: Conjunction) -> Cost | None:
-        """The cost of a region's `moves` once it is narrowed to a case; None if no row is left."""
+        """The cost of a candidate's `moves` once it is narrowed to a case; None if no row is left."""
         features = {test.feature for test in simple_parts(case)}
         tests = conjunction([*(known[name] for name in sorted(features) if name in known), *case])
         if tests is None:
@@ -200,16 +200,12 @@ class _Search:
                 columns[edit.feature][index] = edit.new
         return read_for(self.rules, columns) if columns else Table({}, len(trials))
 
-    def _moves_into(self, region: Iterable[Condition]) -> list[_Move]:
-        return [self._move(test) for test in simple_parts(region) if not test.holds(self.row[test.feature])]
+    def _moves_into(self, tests: Iterable[Condition]) -> list[_Move]:
+        return [self._move(test) for test in simple_parts(tests) if not test.holds(self.row[test.feature])]
 
 
 def _total(moves: list[_Move]) -> Cost:
     return sum(move.cost[0] for move in moves), len(moves), sum(move.cost[2] for move in moves)
-
-
-def _cases(condition: Condition) -> list[tuple[Simple, ...]]:
-    return condition.cases() if isinstance(condition, Surrogates) else [(condition,)]
 
 
 def _nearest(test: Simple, feature: Feature, old: Any, ranks: Mapping[str, int]) -> _Move:
