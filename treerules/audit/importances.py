@@ -12,7 +12,6 @@ from treerules.compile.outline import Outline, outline
 from treerules.compile.totals import shown_answer
 from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Floats
 from treerules.util.errors import OptionError, choose
 
 
@@ -21,7 +20,7 @@ def importances(
 ) -> "pd.Series[float]":
     """Each feature's share of the decrease in impurity, largest first. All are zero if nothing is split.
 
-    The figures stored in the rules are used, unless `data` is given to count them on. Impurity is the
+    The support stored in the rules is used, unless `data` is given to count it on. Impurity is the
     `criterion` ("gini" or "entropy") for classes, and the variance for values and boosted scores.
     """
     choose("criterion", criterion, ("gini", "entropy"))
@@ -29,13 +28,13 @@ def importances(
         from treerules.runtime.counting import counted_on
 
         rules = counted_on(rules, data, target)
-    if not has_figures(rules):
+    if not has_support(rules):
         raise OptionError(
             "Some of these rules do not say how many rows they cover. Give a table to count them on."
         )
     totals = dict.fromkeys(rules.schema, 0.0)
-    for place in range(len(rules.lists)):
-        gains = _gains(rules, outline(rules, place), criterion)
+    for tree in range(len(rules.lists)):
+        gains = _gains(rules, outline(rules, tree), criterion)
         # Boosted trees matter as much as they add; the trees of a forest have an equal say.
         scale = 1.0 if rules.combine is Combine.SUM else sum(gains.values()) or 1.0
         for name, gain in gains.items():
@@ -44,7 +43,7 @@ def importances(
     return (shares / (shares.sum() or 1.0)).sort_values(ascending=False, kind="stable")
 
 
-def has_figures(rules: RuleSet) -> bool:
+def has_support(rules: RuleSet) -> bool:
     """Whether every rule says how much training data it covers."""
     return all(
         support and support.mass is not None for block in rules.lists for support in block.answers.supports
@@ -55,9 +54,12 @@ def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
     masses, means, parents = node_means(shape, partial(_answer, rules))
     parents = parents[1:]
     of_classes = means.shape[1] > 1 and rules.combine is not Combine.SUM and means.min() >= 0
-    distance = _divergence if criterion == "entropy" and of_classes else _squared_distance
     # The decrease in impurity at a split is the weighted distance of its branches from their parent.
-    decreases = np.bincount(parents, masses[1:] * distance(means[1:], means[parents]), len(masses))
+    own, above = means[1:], means[parents]
+    distances = (own - above) ** 2
+    if criterion == "entropy" and of_classes:
+        distances = own * np.log2(np.divide(own, above, out=np.ones_like(own), where=(own > 0) & (above > 0)))
+    decreases = np.bincount(parents, masses[1:] * distances.sum(axis=1), len(masses))
     gains: dict[str, float] = defaultdict(float)
     for node in np.flatnonzero(decreases > 0).tolist():
         names = shape.deciding_features(node)
@@ -69,12 +71,3 @@ def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
 def _answer(rules: RuleSet, leaf: Rule) -> tuple[float, ...]:
     """The class shares at a leaf, or its value or scores."""
     return shown_answer(rules, leaf) or tuple(float(label == leaf.outcome) for label in rules.target.classes)
-
-
-def _squared_distance(own: Floats, parents: Floats) -> Floats:
-    return ((own - parents) ** 2).sum(axis=1)
-
-
-def _divergence(own: Floats, parents: Floats) -> Floats:
-    ratios = np.divide(own, parents, out=np.ones_like(own), where=(own > 0) & (parents > 0))
-    return (own * np.log2(ratios)).sum(axis=1)
