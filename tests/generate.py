@@ -86,10 +86,10 @@ def tree(rng, leaf, depth=4, features=FEATURES, surrogates=False, blend=False):
     return grown
 
 
-def single_tree(rng, features=FEATURES, flat=None, **options):
+def single_tree(rng, features=FEATURES, flat=None, standalone=True, **options):
     classes = rng.choice([*CLASS_SETS, ()])
     grown = tree(rng, lambda: _answer(rng, classes), features=features, **options)
-    return extract([grown], flat=flat, target=Target("y", classes), features=features)
+    return extract([grown], flat=flat, standalone=standalone, target=Target("y", classes), features=features)
 
 
 def rule_list(rng, features=FEATURES, length=None):
@@ -170,6 +170,7 @@ def with_cutoff(rng, features=FEATURES):
 
 MAKERS = {
     "tree": single_tree,
+    "ordered": lambda rng, features=FEATURES: reread(single_tree(rng, features, standalone=False)),
     "nested": lambda rng, features=FEATURES: single_tree(rng, features, flat=False),
     "surrogates": lambda rng, features=FEATURES: single_tree(rng, features, surrogates=True),
     "list": rule_list,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
+from treerules.compile.implied_tree import implied_tree
 from treerules.logic.space import Box, Space
 from treerules.model.conditions import Condition, Surrogates, conjunction, is_always, is_never
 from treerules.model.rules import Block, Rule
@@ -32,6 +33,8 @@ def lower_list(block: Block) -> Tree:
         is_always(test) or is_never(test) for test in block.conditions
     ):
         return block.tree
+    if block.is_flat and not block.blends and (implied := implied_tree(block.rules, balanced=True)):
+        return implied
     tree = Tree()
     pending: _Pending = [(tree.add(), Rule((), block))]
     while pending:

@@ -10,6 +10,7 @@ from itertools import accumulate, takewhile
 from operator import or_
 from typing import NamedTuple
 
+from treerules.compile.implied_tree import implied_tree
 from treerules.logic.space import Box, Space
 from treerules.model.conditions import (
     Condition,
@@ -42,6 +43,8 @@ class Outline(NamedTuple):
     """The root first, and each child after its parent."""
     is_list: bool
     """Whether the rules overlap, so that each decision is one whole rule and the next follows its failure."""
+    is_implied: bool
+    """Whether it is a tree of flat rules that leave out part of their paths, which earlier rules imply."""
     by_id: dict[int | None, int]
     """The node of each rule."""
     known_paths: dict[int, tuple[Condition, ...]]
@@ -79,10 +82,13 @@ def outline(rules: RuleSet, tree_index: int = 0) -> Outline:
 
 
 def _outline(block: Block, in_ensemble: bool) -> Outline:
-    is_list = False
+    is_list = is_implied = False
     flat = not block.blends and not any(isinstance(rule.outcome, Block) for rule in block.rules)
     if flat and not _is_look_up(block.rules):
         tree = _tree_behind(block.rules)
+        if tree is None and not in_ensemble:
+            tree = implied_tree(block.rules, balanced=False)
+            is_implied = tree is not None
         is_list = tree is None and not in_ensemble
         block = block if tree is None else nested_rules(tree)
     nodes = [Node(NO_NODE)]
@@ -117,7 +123,7 @@ def _outline(block: Block, in_ensemble: bool) -> Outline:
         elif len(rules) > 1:
             node = branch(node, rest, None)
         pending.append((node, rules[-1]))
-    return Outline(nodes, is_list, by_id, {0: ()})
+    return Outline(nodes, is_list, is_implied, by_id, {0: ()})
 
 
 def _runs(rules: Sequence[Rule], apart: bool) -> list[list[Rule]]:

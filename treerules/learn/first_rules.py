@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from treerules.language.display import counted
-from treerules.model.conditions import Condition, Levels, Ranges, Simple, Surrogates, one_of, simple_parts
+from treerules.model.conditions import on_feature, simple_parts
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Target
@@ -195,23 +195,5 @@ def _answering(rule: Rule, answer: Callable[[Any], Any]) -> Rule:
 
 def _on_features(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
     """The same rules on other features, given by the old ones' names, which may have another name or kind."""
-
-    def moved(test: Simple) -> Simple:
-        feature = features[test.feature]
-        if isinstance(test, Levels) and feature.kind.has_cuts:  # it only tests for missing
-            return Ranges(feature.name, test.excluded, (), test.missing)
-        if isinstance(test, Ranges) and feature.kind is Kind.BOOLEAN:
-            return one_of(feature, filter(test.holds, (0, 1)), test.missing)
-        return test._replace(feature=feature.name)
-
-    def condition(old: Condition) -> Condition:
-        return old._replace(tests=tuple(map(moved, old.tests))) if isinstance(old, Surrogates) else moved(old)
-
-    lists = (
-        Block.from_walk(
-            (depth, rule._replace(conditions=tuple(map(condition, rule.conditions))))
-            for depth, rule in block.walk()
-        )
-        for block in rules.lists
-    )
+    lists = (block.with_tests(lambda test: on_feature(test, features[test.feature])) for block in rules.lists)
     return replace(rules, features=tuple(features.values()), lists=tuple(lists))

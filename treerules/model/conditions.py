@@ -141,6 +141,15 @@ def one_of(feature: Feature, values: Iterable[Any], missing: bool = False) -> Si
     return Ranges(feature.name, None in edges, tuple(cuts), missing)
 
 
+def on_feature(test: Simple, feature: Feature) -> Simple:
+    """The same test for a feature of another name, or of a kind that holds the same values."""
+    if isinstance(test, Levels) and feature.kind.has_cuts:  # it only tests for missing
+        return Ranges(feature.name, test.excluded, (), test.missing)
+    if isinstance(test, Ranges) and feature.kind is Kind.BOOLEAN:
+        return one_of(feature, filter(test.holds, (False, True)), test.missing)
+    return test._replace(feature=feature.name)
+
+
 def both(a: Simple, b: Simple) -> Simple:
     """The values that pass two conditions on one feature."""
     # A look-up list sets one small condition after another against a large one, which is not read through.

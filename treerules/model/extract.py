@@ -5,22 +5,29 @@ from itertools import count
 from typing import Any
 
 from treerules.model.conditions import Surrogates
+from treerules.model.ordered_rules import ordered_rules
 from treerules.model.rules import Block
 from treerules.model.ruleset import RuleSet
 from treerules.model.tree import NO_NODE, Tree, TreeBlock, flat_rules, nested_rules
 from treerules.util.allocation import bulk_allocation
 
 
-def extract(trees: list[Tree], *, flat: bool | None = None, **header: Any) -> RuleSet:
+def extract(
+    trees: list[Tree], *, flat: bool | None = None, standalone: bool = True, **header: Any
+) -> RuleSet:
     """Rules from trees, given the other fields of a RuleSet. Leaves are numbered in file order.
 
     By default one tree becomes flat rules. Ensembles, blended trees and surrogate tests stay nested,
-    since flat rules would repeat each test for every leaf below it.
+    since flat rules would repeat each test for every leaf below it. Flat rules that need not be
+    `standalone` leave out what the earlier rules imply.
     """
     with bulk_allocation():
         if flat is None:
             flat = len(trees) == 1 and not trees[0].shares and not _has_surrogates(trees[0])
-        return RuleSet(lists=tuple(_block(_tidied(tree), flat) for tree in trees), **header)
+        blocks = (
+            _ordered(tree) if flat and not standalone else _block(_tidied(tree), flat) for tree in trees
+        )
+        return RuleSet(lists=tuple(blocks), **header)
 
 
 def reshaped(rules: RuleSet, trees: list[Tree], flat: bool) -> RuleSet:
@@ -38,6 +45,12 @@ def reshaped(rules: RuleSet, trees: list[Tree], flat: bool) -> RuleSet:
             walk.append((depth, rule))
         blocks.append(Block.from_walk(walk).numbered(keep=True))
     return replace(rules, lists=tuple(blocks))
+
+
+def _ordered(tree: Tree) -> Block:
+    block = ordered_rules(tree)
+    block.tree = tree
+    return block
 
 
 def _block(tree: Tree, flat: bool) -> Block:

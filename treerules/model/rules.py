@@ -1,12 +1,12 @@
 """Rules, and the first-match lists they form."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain, count, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from treerules.model.conditions import Condition
+from treerules.model.conditions import Condition, Simple, Surrogates
 from treerules.model.schema import Label
 from treerules.util.limits import MAX_RULE_ID
 
@@ -125,6 +125,19 @@ class Block:
                 open_lists.append([])
         close_down_to(0)
         return cls(open_lists[0])
+
+    def with_tests(self, changed: Callable[[Simple], Simple]) -> "Block":
+        """With each test on one feature replaced, at any depth and among surrogates too."""
+
+        def condition(old: Condition) -> Condition:
+            if isinstance(old, Surrogates):
+                return old._replace(tests=tuple(map(changed, old.tests)))
+            return changed(old)
+
+        return Block.from_walk(
+            (depth, rule._replace(conditions=tuple(map(condition, rule.conditions))))
+            for depth, rule in self.walk()
+        )
 
     def numbered(self, keep: bool = False) -> "Block":
         """With ids 1, 2, 3 and so on; with `keep`, only rules that lack an id get one: the next free one."""

@@ -4,6 +4,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from treerules.compile.lower import lower
+from treerules.compile.outline import outline
 from treerules.compile.outputs import SUMS, output_plan
 from treerules.language.phrases import write_conditions
 from treerules.model.conditions import Ranges, Surrogates, simple_parts
@@ -144,6 +145,8 @@ class _Writer:
         conditions = {rule.id: rule.conditions for rule in listed} | {
             default.id: sole_path(self.trees[0], default)
         }
+        if (shape := outline(self.rules)).is_implied:
+            conditions = {rule: shape.path(shape.by_id[rule]) for rule in conditions}
         return {
             rule: list(map(literal, write_conditions(parts, self.rules.schema)))
             for rule, parts in conditions.items()
