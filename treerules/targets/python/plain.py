@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from treerules.compile.lower import lower
+from treerules.compile.outline import outline
 from treerules.compile.outputs import SUMS, output_plan
 from treerules.language.phrases import write_conditions
 from treerules.model.conditions import Ranges, Surrogates, simple_parts
@@ -148,9 +149,10 @@ class _Writer:
             yield function(listed(f"{name}(", self.sums, ")"), *printer.lines, f"return {result}")
 
     def conditions(self) -> Iterator[str]:
-        *earlier, default = self.rules.lists[0].rules
+        (*earlier, default), shape = self.rules.lists[0].rules, outline(self.rules)
         for rule in (*earlier, default._replace(conditions=sole_path(self.trees[0], default))):
-            parts = write_conditions(rule.conditions, self.rules.schema) or ["no earlier rule holds"]
+            tests = shape.path(shape.by_id[rule.id]) if shape.is_implied else rule.conditions
+            parts = write_conditions(tests, self.rules.schema) or ["no earlier rule holds"]
             yield f"{rule.id}: {listed('[', map(literal, parts), ']', 4)}"
 
     def _reading(self) -> Iterator[str]:
