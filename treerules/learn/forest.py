@@ -41,12 +41,10 @@ def _grow_tree(grower: Grower, options: Options, number: int) -> tuple[Tree, Int
     arrays = grower.grow(draws, parallel=False, seed=int(random.integers(1 << 62)))
     if options.max_leaves:
         arrays = best_first(arrays, options.max_leaves)
-    if not classes:
-        scores = arrays.nodes["value"][:, None].copy()
-    elif options.combine == "vote":
+    if options.combine == "vote":
         scores = (arrays.nodes["value"][:, None] == np.arange(classes)).astype(np.float64)
     else:
-        scores = arrays.counts / arrays.counts.sum(axis=1, keepdims=True)
+        scores = arrays.scores()
     left_out = np.flatnonzero(draws == 0)
     answers = arrays.evaluate(grower.settings.criterion, data.encoded.take(left_out), scores)[1]
     tree = Decisions(arrays, data, str(options.missing), options.combine == "mean", terse=True).tree()

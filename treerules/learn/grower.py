@@ -63,7 +63,11 @@ class Grower:
         tests["threshold"] = np.inf  # where the only cut is between present and missing
         cut = np.flatnonzero(tests["high_row"] >= 0)
         sides = np.array([tests["low_row"][cut], tests["high_row"][cut]])
-        tests["threshold"][cut] = self.thresholds(tests["column"][cut], sides, parallel)
+        if self.settings.random_cuts:  # anywhere in the gap; the values must be finite
+            low, high = self.data.encoded.matrix[sides, tests["column"][cut]]
+            tests["threshold"][cut] = np.random.default_rng(seed).uniform(low, high)
+        else:
+            tests["threshold"][cut] = self.thresholds(tests["column"][cut], sides, parallel)
         return arrays, order
 
     def start(self, weights: Floats | None = None, seed: int = 0) -> "Job":
@@ -175,11 +179,12 @@ class Job:
         )
         order_sums = np.empty((2, self.size + 1, 2)) if settings.criterion == ABSOLUTE else None
         votes = np.empty((2, levels)) if settings.surrogates else None
+        cuts = (None, True) if settings.random_cuts else (True, None)
         first, end = self.columns * part // parts, self.columns * (part + 1) // parts
         while True:
             checkpoint()
             if not phases.grow(
-                settings, self.sample, self.growth, scratch, phase, first, end, order_sums, votes
+                settings, self.sample, self.growth, scratch, phase, first, end, order_sums, votes, *cuts
             ):
                 self._make_room()
             elif phase != phases.WHOLE_TREE or not self.is_pending:

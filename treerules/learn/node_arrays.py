@@ -18,6 +18,12 @@ class NodeArrays(NamedTuple):
     tests: NDArray[Any]
     levels: NDArray[np.int64]
 
+    def scores(self) -> Floats:
+        """For each node, the shares of the classes, or its value alone."""
+        if not self.counts.shape[1]:
+            return self.nodes["value"][:, None].copy()
+        return self.counts / self.counts.sum(axis=1, keepdims=True)
+
     def cut(self, leaves: Flags) -> "NodeArrays":
         """With the flagged nodes made leaves."""
         nodes = self.nodes.copy()

@@ -50,9 +50,9 @@ def worker_count() -> int:
 
 
 def in_threads(function: Callable[[T], R], jobs: Iterable[T], parallel: bool = True) -> list[R]:
-    """`map` over the cores. A job must not call this itself with `parallel` set."""
+    """`map` over the cores. Within a job it is a plain loop, or the pool would wait for itself."""
     work = list(jobs)
-    if not parallel or len(work) < 2 or worker_count() < 2:
+    if not parallel or len(work) < 2 or worker_count() < 2 or _worker.abandoned is not None:
         return [function(job) for job in work]
     abandoned = threading.Event()
 

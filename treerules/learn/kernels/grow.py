@@ -16,6 +16,7 @@ from treerules.learn.kernels.layout import (
     Scratch,
     Settings,
 )
+from treerules.learn.kernels.random_cuts import draw, random_cut
 from treerules.learn.kernels.search import TOTAL, choose_column, is_constant, search_column
 from treerules.learn.kernels.surrogates import search_surrogate
 from treerules.util.jit import kernel, step
@@ -37,11 +38,14 @@ def grow(
     end_column: int,
     order_sums: Any,
     votes: Any,
+    best_cuts: Any,
+    random_cuts: Any,
 ) -> bool:
     """Run some phases on the top pending node, or all of them on one node after another for a while.
 
     Returns False if it needs more room, and can then be called again. `order_sums` is for absolute
-    error and `votes` for surrogates; where they are None, that code is not even compiled.
+    error and `votes` for surrogates; where they are None, that code is not even compiled. Likewise
+    one of `best_cuts` and `random_cuts` is None.
     """
     task, nodes = growth.task[0], growth.nodes
     if phases == START:
@@ -54,7 +58,18 @@ def grow(
         node = nodes[index]
         cells += (node.end - node.start) * (end_column - first_column)
         if phases & SEARCH:
-            _search(settings, sample, growth, scratch, index, first_column, end_column, order_sums)
+            _search(
+                settings,
+                sample,
+                growth,
+                scratch,
+                index,
+                first_column,
+                end_column,
+                order_sums,
+                best_cuts,
+                random_cuts,
+            )
         if phases & DIVIDE:
             if not _divide(settings, sample, growth, scratch, node, votes):
                 node.branches = node.tests = 0
@@ -137,6 +152,8 @@ def _search(
     first_column: int,
     end_column: int,
     order_sums: Any,
+    best_cuts: Any,
+    random_cuts: Any,
 ) -> None:
     node, task, total, columns = growth.nodes[index], growth.task[0], scratch.tallies[TOTAL], scratch.columns
     total[0], total[1] = node.weight, 0.0
@@ -148,14 +165,16 @@ def _search(
     wanted = settings.columns_sampled or len(columns)
     for place in range(first_column, end_column):
         if settings.columns_sampled:
-            task.random = task.random * 6364136223846793005 + 1442695040888963407
-            drawn = place + ((task.random >> 33) & 0x7FFFFFFF) % (end_column - place)
+            drawn = place + draw(task) % (end_column - place)
             columns[place], columns[drawn] = columns[drawn], columns[place]
         column = columns[place]
         entries, found = sample.entries[column, node.start : node.end], growth.candidates[column]
         if not is_constant(entries):
             levels = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
-            search_column(settings, sample, scratch, node, entries, found, levels, order_sums)
+            if best_cuts is not None:
+                search_column(settings, sample, scratch, node, entries, found, levels, order_sums)
+            if random_cuts is not None:
+                random_cut(settings, sample, scratch, node, entries, found, levels, task)
             wanted -= 1
             if wanted == 0:
                 break

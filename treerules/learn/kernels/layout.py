@@ -92,6 +92,8 @@ class Settings(NamedTuple):
     min_gain: float = 0.0
     columns_sampled: int = 0
     """At each node; zero for all."""
+    random_cuts: bool = False
+    """Whether each sampled column offers one random split, and not its best."""
 
 
 class Sample(NamedTuple):
