@@ -187,8 +187,6 @@ RULE_FAULTS = {
 @pytest.mark.parametrize("model", MODELS)
 def test_a_fault_in_extraction(model, fault, caught):
     def spoil(block):
-        if block.rules[-1].outcome == 0.0 and all(rule.outcome == 0.0 for rule in block.leaves()):
-            return block  # the stand-in from which the check draws its rows
         return Block.from_walk((depth, RULE_FAULTS[fault](rule)) for depth, rule in block.walk())
 
     caught(model, *((extract, "flat_rules") if model == "tree" else (tree, "nested_rules")), spoil)

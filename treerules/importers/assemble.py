@@ -2,18 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from treerules.importers.foreign import ForeignModel, ForeignSplit, Nodes
-from treerules.importers.inputs import Input, RawColumn
+from treerules.importers.inputs import Folded, Input, RawColumn
 from treerules.importers.steps import TO_FLOAT32, Encode, Monotone, Replace
-from treerules.model.conditions import Levels, Ranges, Simple, is_always, is_never
+from treerules.importers.tracing import TracedModel
+from treerules.model.conditions import Levels, Ranges, Simple, is_never
 from treerules.model.extract import extract
 from treerules.model.links import Link
-from treerules.model.rules import Combine, Rule
+from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label, Target
 from treerules.model.tree import NO_NODE, Tree
@@ -21,107 +22,40 @@ from treerules.tables.frames import SPARSE_IS_MISSING
 from treerules.util.errors import ConversionError, OptionError
 from treerules.util.limits import MAX_NESTING
 
-Folded = dict[int, dict[Ranges, Simple]]
-"""By input: each test that the trees make on it, as a condition on its raw column."""
-
 _MOST_NAMES_IN_A_NOTE = 8
 
 
-def class_labels(own: Sequence[Any], given: Sequence[Any] | None) -> list[Label]:
-    """The labels in the model's order, as plain text, integers or booleans."""
-    if given is not None and len(given) != len(own):
-        has = f"has {len(own)} classes" if len(own) else "predicts a number"
-        raise OptionError(f"The model {has}, but classes names {len(given)}.")
-    plain = [
-        label.item() if isinstance(label, np.generic) else label
-        for label in (own if given is None else given)
-    ]
-    labels = [int(label) if isinstance(label, float) and label.is_integer() else label for label in plain]
-    types = set(map(type, labels))
-    if len(set(labels)) < len(labels) or len(types) > 1 or not types <= {str, int, bool}:
-        raise OptionError(
-            "The classes must be distinct, and all text, integers or booleans. Name them with classes."
-        )
-    return labels
-
-
-def fold_tests(foreign: ForeignModel, inputs: list[Input]) -> Folded:
-    tests: dict[int, dict[Ranges, Any]] = defaultdict(dict)
-    for nodes in foreign.trees:
-        for node in _reachable(nodes, len(inputs)):
-            if isinstance(node, ForeignSplit):
-                tests[node.column][node.test] = None
-    if any(cut != cut for found in tests.values() for test in found for cut in test.cuts):
-        raise ConversionError("The model has a threshold that is not a number.")
-    return {
-        index: dict(zip(found, inputs[index].back(list(found)), strict=True))
-        for index, found in tests.items()
-    }
-
-
-def assemble(
-    foreign: ForeignModel,
-    inputs: list[Input],
-    folded: Folded,
-    columns: list[RawColumn],
-    labels: list[Label],
-    target: str | None,
-) -> tuple[RuleSet, list[Tree]]:
+def assemble(traced: TracedModel, target: str | None) -> tuple[RuleSet, list[Tree]]:
     """The rules, and the trees from which they were written."""
+    foreign, labels = traced.foreign, traced.labels
     if not foreign.trees:
         raise ConversionError("The model has no trees. Fit it first.")
-    if not (all(map(math.isfinite, foreign.base)) and 0 < foreign.scale < math.inf):
-        raise ConversionError("The model's base score or scale is not a finite number.")
-    classes = sorted(labels)
-    indices = [classes.index(label) for label in labels]
     if not set(foreign.tree_class) <= set(range(len(labels))):
         raise ConversionError("The model has a tree for a class that it lacks.")
+    classes = sorted(labels)
+    indices = [classes.index(label) for label in labels]
     reorder = _reordering(foreign, labels, indices)
     base = tuple(foreign.base)
-    trees = [_tree(nodes, folded, reorder) for nodes in foreign.trees]
+    trees = [_tree(nodes, traced.folded, reorder) for nodes in foreign.trees]
     rules = extract(
         trees,
         target=Target(target, tuple(classes)),
-        features=_features(columns, inputs, folded),
+        features=_features(traced),
         combine=foreign.combine,
-        tree_class=tuple(indices[fed] for fed in foreign.tree_class),
+        tree_class=tuple(indices[own] for own in foreign.tree_class),
         base=(reorder(base[0]),) if len(base) == 1 else base and reorder(base),
         link=foreign.link,
         scale=foreign.scale,
         ties=tuple(indices[::-1] if foreign.last_class_wins_ties else indices),
-        notes=(f"Converted from {foreign.title}.", *foreign.notes, *_notes(foreign, columns, inputs, folded)),
+        notes=(f"Converted from {foreign.title}.", *foreign.notes, *_notes(traced)),
     )
     return rules, trees
-
-
-def _reachable(nodes: Nodes, width: int) -> list[ForeignSplit | Rule]:
-    """The nodes that the root reaches. Raises unless they form a valid tree."""
-    reached: list[ForeignSplit | Rule] = []
-    level, unvisited = [0], set(range(len(nodes)))
-    for _ in range(MAX_NESTING):
-        children: list[int] = []
-        for index in level:
-            if index not in unvisited:
-                raise ConversionError("The model is damaged: its nodes do not form a tree.")
-            unvisited.remove(index)
-            node = nodes[index]
-            reached.append(node)
-            if isinstance(node, ForeignSplit):
-                if not 0 <= node.column < width:
-                    raise ConversionError("The model is damaged: it splits on a column that it lacks.")
-                children += node.yes, node.no
-            elif isinstance(node.outcome, float) and not math.isfinite(node.outcome):
-                raise ConversionError("The model has a leaf whose value is not a finite number.")
-        if not children:
-            return reached
-        level = children
-    raise ConversionError(f"The model has a tree past the limit of {MAX_NESTING:,} levels.")
 
 
 def _reordering(foreign: ForeignModel, labels: list[Label], indices: list[int]) -> Callable[[Any], Any]:
     """What turns an outcome, or class counts, from the model's order of classes to the sorted one."""
     order = np.argsort(indices).tolist()
-    in_order = order == indices == sorted(indices)
+    in_order = indices == sorted(indices)
     negates = not in_order and not foreign.tree_class  # the single score is now that of the other class
     if negates and foreign.link is Link.STEP:
         raise OptionError("With a hinge loss, the names of the classes must be in sorted order.")
@@ -137,27 +71,33 @@ def _reordering(foreign: ForeignModel, labels: list[Label], indices: list[int]) 
 
 
 def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
-    tree = Tree()
-    pending = [(0, NO_NODE, True)]
+    """The nodes keep their indices, but a split that sends all rows one way gives its own to that child."""
+    size = len(nodes)
+    tree = Tree([()] * size, [NO_NODE] * size, [NO_NODE] * size, [None] * size, [None] * size)
+    unvisited, pending = dict(enumerate(nodes)), [(0, nodes[0], 1)]
+    del unvisited[0]
     while pending:
-        index, parent, on_yes = pending.pop()
-        node = nodes[index]
+        index, node, depth = pending.pop()
         if not isinstance(node, ForeignSplit):
             support = node.support
             if support and support.counts:
                 support = support._replace(counts=reorder(support.counts))
-            tree.set_leaf(tree.add(parent, on_yes), Rule((), reorder(node.outcome), support))
+            tree.outcomes[index], tree.supports[index] = reorder(node.outcome), support
             continue
         column, stored, yes, no = node
         test = folded[column][stored]
         if _reads_better_negated(test):
             test, yes, no = test.negated(), no, yes
-        if test.on_present() is not None and (is_always(test) or is_never(test)):
-            pending.append((yes if test.missing else no, parent, on_yes))
-            continue
-        added = tree.add(parent, on_yes)
-        tree.tests[added] = (test,)
-        pending += (no, added, False), (yes, added, True)
+        on_yes, on_no = unvisited.pop(yes, None), unvisited.pop(no, None)
+        if on_yes is None or on_no is None:
+            raise ConversionError("The model is damaged: its nodes do not form a tree.")
+        if depth == MAX_NESTING:
+            raise ConversionError(f"The model has a tree past the limit of {MAX_NESTING:,} levels.")
+        if test.on_present() is test.missing:
+            pending.append((index, on_yes if test.missing else on_no, depth + 1))
+        else:
+            tree.tests[index], tree.yes[index], tree.no[index] = (test,), yes, no
+            pending += (no, on_no, depth + 1), (yes, on_yes, depth + 1)
     return tree
 
 
@@ -166,16 +106,18 @@ def _reads_better_negated(test: Simple) -> bool:
     return test.excluded if isinstance(test, Levels) else test.starts and len(test.cuts) % 2 == 0
 
 
-def _features(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> tuple[Feature, ...]:
+def _features(traced: TracedModel) -> tuple[Feature, ...]:
     cuts: dict[RawColumn, list[float]] = defaultdict(list)
-    for index, tests in folded.items():
-        if inputs[index].column.kind is Kind.NUMBER:
-            cuts[inputs[index].column] += [
-                cut for test in tests.values() if isinstance(test, Ranges) for cut in test.cuts
-            ]
-    rounded = {one.column for one in inputs if one.column.float32 or _is_only_rounded(one)}
+    for index, tests in traced.folded.items():
+        ranges = (test for test in tests.values() if isinstance(test, Ranges))
+        cuts[traced.inputs[index].column] += [cut for test in ranges for cut in test.cuts]
+    rounded = {
+        one.column
+        for one in traced.inputs
+        if one.column.float32 or [step for step in one.steps if not isinstance(step, Replace)] == [TO_FLOAT32]
+    }
     features = []
-    for column in columns:
+    for column in traced.columns:
         kind = column.feature.kind
         if kind is Kind.NUMBER:
             kind = _number_kind(np.array(cuts[column]), column in rounded)
@@ -184,12 +126,8 @@ def _features(columns: list[RawColumn], inputs: list[Input], folded: Folded) -> 
     return tuple(features)
 
 
-def _is_only_rounded(one: Input) -> bool:
-    return [step for step in one.steps if not isinstance(step, Replace)] == [TO_FLOAT32]
-
-
 def _number_kind(cuts: Any, rounded: bool) -> Kind:
-    """The kind that writes the cuts in the fewest digits, while no value crosses one by its rounding."""
+    """float32 or truncated, if rounding so moves no value across a cut. Their thresholds are shorter."""
     with np.errstate(over="ignore"):
         past = np.nextafter(cuts, np.inf)
         if rounded and (cuts.astype(np.float32) != past.astype(np.float32)).all():
@@ -200,10 +138,9 @@ def _number_kind(cuts: Any, rounded: bool) -> Kind:
     return Kind.TRUNCATED if len(cuts) and between_codes.all() else Kind.NUMBER
 
 
-def _notes(foreign: ForeignModel, columns: list[RawColumn], inputs: list[Input], folded: Folded) -> list[str]:
+def _notes(traced: TracedModel) -> list[str]:
     """Which input the rules reproduce, and what they do with unseen and missing values."""
-    used = {inputs[index].column for index in folded}
-    read = [column for column in columns if column in used]
+    foreign, inputs, read = traced.foreign, traced.inputs, traced.split_columns
     as_missing = {
         one.column
         for one in inputs

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers.assemble import Folded
 from treerules.importers.columns import not_a_dummy
 from treerules.importers.foreign import ForeignModel
-from treerules.importers.inputs import Input, UntypedScaler
+from treerules.importers.inputs import Folded, Input, UntypedScaler
 from treerules.importers.steps import TO_FLOAT32
 from treerules.model.conditions import Ranges, Simple, is_always, is_never
 from treerules.model.schema import Kind

@@ -116,7 +116,7 @@ def entry_inputs(
     inputs = {}
     for original, suffixes in _dummy_suffixes(names, dummies, sample).items():
         column = _raw_column(original, sample, original)
-        column.kind = Kind.TEXT if column.shown is Kind.TEXT else _kind_spelt(suffixes)
+        column.kind = Kind.TEXT if column.sample_kind is Kind.TEXT else _kind_spelt(suffixes)
         for suffix in suffixes:
             inputs[f"{original}_{suffix}"] = Input(column, (_dummy(column, suffix),), np.bool_)
     for index, name in enumerate(names):

@@ -5,11 +5,12 @@ from typing import Any
 
 from treerules.importers import files, pipelines
 from treerules.importers.assemble import assemble
-from treerules.importers.tracing import ConversionOptions, trace
+from treerules.importers.tracing import trace
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
+from treerules.model.validation import InvalidRules
 from treerules.util.allocation import bulk_allocation
-from treerules.util.errors import OptionError
+from treerules.util.errors import ConversionError, OptionError
 
 
 def convert(
@@ -38,7 +39,6 @@ def convert(
         allow_pickle: Whether the file may be a pickle, which runs code when it is opened.
     """
     originals = [dummies] if isinstance(dummies, str) else list(dummies)
-    options = ConversionOptions(features, classes, target, originals, data, missing)
     with bulk_allocation(), files.opened(model, allow_pickle, missing) as fitted:
         if (own_rules := pipelines.rules_of(fitted)) is not None:
             if originals or any(option is not None for option in (features, classes, target)):
@@ -46,10 +46,11 @@ def convert(
                     "This model is rules already, so it takes no options. Edit its text instead."
                 )
             return own_rules
-        traced = trace(fitted, options)
-        rules, trees = assemble(
-            traced.foreign, traced.inputs, traced.folded, traced.columns, traced.labels, target
-        )
+        traced = trace(fitted, data, target, features, classes, originals, missing)
+        try:
+            rules, trees = assemble(traced, target)
+        except InvalidRules as error:
+            raise ConversionError(f"The model is damaged, so it gives no valid rules. {error}") from None
         # A library's own file converts without its library, so only `data` makes it load one.
         if traced.model is not traced.foreign or data is not None:
             from treerules.importers.selfcheck import check_conversion

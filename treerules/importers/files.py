@@ -41,12 +41,28 @@ _OTHER_FORMATS = {
 
 @contextmanager
 def opened(model: Any, allow_pickle: bool, missing: float | None) -> Iterator[Any]:
-    """The model itself, or what its file holds. Errors raised meanwhile name the file."""
-    if isinstance(model, str | os.PathLike):
-        with _naming_file(model):
-            yield _read_file(model, allow_pickle, missing)
-    else:
+    """The model itself, or what its file holds. A file can hold anything, so any error meanwhile names it."""
+    if not isinstance(model, str | os.PathLike):
         yield model
+        return
+    try:
+        yield _read_file(model, allow_pickle, missing)
+    except ConversionError as error:
+        raise ConversionError(f"{display_name(model)}: {error}") from None
+    except TreeRulesError:
+        raise
+    except ImportError as error:
+        package = (error.name or "").partition(".")[0].replace("sklearn", "scikit-learn")
+        raise ConversionError(
+            f"{display_name(model)} needs the package {package}, which cannot be imported ({error}). "
+            "Install the version that saved the model."
+        ) from None
+    except Exception as error:
+        reason = f"{error} is absent or unknown" if isinstance(error, KeyError) else str(error)
+        raise ConversionError(
+            f"{display_name(model)} is damaged, or from a version that cannot be read: {reason[:200]}. "
+            "Save the model again."
+        ) from error
 
 
 def _read_file(path: FilePath, allow_pickle: bool, missing: float | None) -> Any:
@@ -73,29 +89,6 @@ def _read_file(path: FilePath, allow_pickle: bool, missing: float | None) -> Any
         "This JSON is no whole model. XGBoost's dump_model() leaves out the base score and the objective: "
         "use save_model()."
     )
-
-
-@contextmanager
-def _naming_file(path: FilePath) -> Iterator[None]:
-    """Anything can be wrong in a file, so whatever fails in reading one is a refusal that names it."""
-    try:
-        yield
-    except ConversionError as error:
-        raise ConversionError(f"{display_name(path)}: {error}") from None
-    except TreeRulesError:
-        raise
-    except ImportError as error:
-        package = (error.name or "").partition(".")[0].replace("sklearn", "scikit-learn")
-        raise ConversionError(
-            f"{display_name(path)} needs the package {package}, which cannot be imported ({error}). "
-            "Install the version that saved the model."
-        ) from None
-    except Exception as error:
-        reason = f"{error} is absent or unknown" if isinstance(error, KeyError) else str(error)
-        raise ConversionError(
-            f"{display_name(path)} is damaged, or from a version that cannot be read: {reason[:200]}. "
-            "Save the model again."
-        ) from error
 
 
 def _from_pickle(content: bytes, allow_pickle: bool) -> Any:

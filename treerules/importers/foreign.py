@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from treerules.importers.inputs import Input
 from treerules.model.conditions import Ranges
 from treerules.model.links import Link
@@ -24,28 +26,26 @@ class ForeignSplit(NamedTuple):
 
 
 Nodes = Sequence[ForeignSplit | Rule]
-"""One tree, its root first. A leaf's label is a position in the model's classes."""
+"""One tree, its root first. A leaf's label is an index into the model's classes."""
 
 
-class LibraryOutput(NamedTuple):
-    """What the live model says. A part that it does not give is None."""
-
-    labels: Any
-    values: Any
-    """Probabilities, or regression values."""
+LibraryOutput = tuple[Any, Any]
+"""The index of each predicted class, and the probabilities or regression values. Either may be None."""
 
 
 def estimator_output(model: Any, frame: Any) -> LibraryOutput:
-    if hasattr(model, "predict_proba"):
-        return LibraryOutput(model.predict(frame), model.predict_proba(frame))
-    return LibraryOutput(None, model.predict(frame))
+    predicted = model.predict(frame)
+    if not hasattr(model, "predict_proba"):
+        return None, predicted
+    # With two classes and a multi-class objective, XGBoost gives a matrix instead of labels.
+    winners = np.searchsorted(model.classes_, predicted) if np.ndim(predicted) == 1 else None
+    return winners, model.predict_proba(frame)
 
 
 @dataclass
 class ForeignModel:
-    library: str
-    variety: str
-    """The class or the objective."""
+    title: str
+    """The library, and the model's class or objective."""
     width: int
     names: Sequence[str] | None
     trees: list[Nodes]
@@ -60,24 +60,18 @@ class ForeignModel:
     scale: float = 1.0
     last_class_wins_ties: bool = False
     notes: Sequence[str] = ()
-    takes_missing: bool = False
-    """Whether the option `missing` applies."""
     sparse_is_missing: bool = False
-    """Whether a cell that a sparse matrix leaves out is missing, not zero."""
+    """Whether a cell that a sparse matrix leaves out is missing. Only then does `missing` apply."""
     thresholds_are_values: bool = False
     """Whether a threshold is a training value, not the midpoint of two."""
     training_midpoints: Callable[[int], Sequence[float]] | None = None
-    """For a library that compares in float64: the values, or midpoints, that it stores of an input."""
-    predict: Callable[[Any, Any], LibraryOutput] = estimator_output
+    """For a library that compares in float64: an input's stored training values or bin edges."""
+    predict: Callable[..., LibraryOutput] = estimator_output
     """Calls the library, given the live model and some rows."""
     load: Callable[[], Any] | None = None
     """For a file, makes the live model. None if today's library would read the file otherwise."""
     tolerance: float = 1e-9
     """How far its scores may be from ours, as a share of the sum of the terms' magnitudes."""
-
-    @property
-    def title(self) -> str:
-        return f"{self.library} {self.variety}"
 
 
 class Importer(NamedTuple):

@@ -24,6 +24,9 @@ from treerules.model.table import Column
 from treerules.util.errors import ConversionError
 from treerules.util.limits import MAX_CATEGORIES
 
+Folded = dict[int, dict[Ranges, Simple]]
+"""By input: each test that the trees make on it, as a condition on its raw column."""
+
 
 @dataclass(eq=False)
 class RawColumn:
@@ -31,7 +34,7 @@ class RawColumn:
 
     name: str
     kind: Kind | None = None
-    """NUMBER, BOOLEAN or TEXT; None until something shows which."""
+    """NUMBER, BOOLEAN or TEXT; None until a step of the model shows which."""
     levels: list[Any] = field(default_factory=list)
     """Its categories, if anything treats it as categories."""
     sample: Column | None = None
@@ -48,10 +51,10 @@ class RawColumn:
     """The NumPy type in which a scaler computes with it, if one does."""
     untyped_scaler: "UntypedScaler | None" = None
     guards: list["Input"] = field(default_factory=list)
-    """Inputs made from it on which the model raises if they are missing."""
+    """The inputs made from it that the model refuses to have missing."""
 
     @property
-    def shown(self) -> Kind | None:
+    def sample_kind(self) -> Kind | None:
         return self.sample.kind if self.sample else None
 
     @property
@@ -110,9 +113,8 @@ class Input:
 
     def stored(self, sparse: bool) -> "Input":
         """In a sparse or a dense matrix."""
-        return (
-            self if sparse == self.sparse else replace(self, sparse_since=len(self.steps) if sparse else None)
-        )
+        since = len(self.steps) if sparse else None
+        return self if sparse == self.sparse else replace(self, sparse_since=since)
 
     def as_number(self) -> "Input":
         self.settle(Kind.NUMBER)
@@ -142,7 +144,7 @@ class Input:
         return values
 
     def coded(self, known: Sequence[Any]) -> "Input":
-        """Each category as its position; an unseen one is missing."""
+        """Each category as its index; an unseen one is missing."""
         values = self.categories(known)
         codes = {value: float(code) for code, value in enumerate(values)}
         # scikit-learn gives None a code like any category, and leaves NaN missing.
@@ -185,7 +187,7 @@ class Input:
                 "one or the other. Give it one type, and fit again."
             )
         if column.kind is None or kind is Kind.BOOLEAN:
-            column.kind = Kind.BOOLEAN if kind.has_cuts and column.shown is Kind.BOOLEAN else kind
+            column.kind = Kind.BOOLEAN if kind.has_cuts and column.sample_kind is Kind.BOOLEAN else kind
 
     def _fills_nan(self) -> bool:
         return self.column.blank is not None and any(

@@ -1,8 +1,9 @@
-"""LightGBM's models, read from the text that it saves."""
+"""LightGBM's models, read from the text that it saves or the JSON that it dumps."""
 
 import json
 import math
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -10,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers import lightgbm_dump
 from treerules.importers.foreign import (
     ForeignModel,
     ForeignSplit,
@@ -21,11 +21,11 @@ from treerules.importers.foreign import (
     require_within_limits,
 )
 from treerules.importers.inputs import Input
-from treerules.importers.lightgbm_categories import category_columns, training_values
 from treerules.importers.steps import Monotone, among_codes, including, set_bits
 from treerules.model.conditions import Ranges, at_most
 from treerules.model.links import Link
 from treerules.model.rules import Combine, Rule, Support
+from treerules.model.schema import Kind
 from treerules.util.errors import ConversionError
 
 _OBJECTIVES = {
@@ -39,6 +39,9 @@ _LINKS = {objective: link for link, names in _OBJECTIVES.items() for objective i
 
 # The bits of `decision_type`. With neither mode set, a missing value counts as zero.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_MISSING_MODES = {"None": 0, "Zero": _ZERO_IS_MISSING, "NaN": _NAN_IS_MISSING}
+_DUMPED_INFINITY = 1e300  # JSON has no infinity
+_LINEAR = "The LightGBM model has linear leaves, and a rule gives a constant. Fit it without linear_tree."
 
 _TINY = float(np.float32(1e-35))
 _NEAR_ZERO = Ranges("", False, (math.nextafter(-_TINY, -1), _TINY))
@@ -57,7 +60,7 @@ def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
 
 def _read_saved(saved: Any, missing: float | None) -> ForeignModel | None:
     if isinstance(saved, dict) and "tree_info" in saved:
-        return _read_text(lightgbm_dump.as_text(saved))  # which LightGBM itself cannot load
+        return _read_dump(saved)  # which LightGBM itself cannot load
     if not (isinstance(saved, bytes) and saved.startswith((b"tree\n", b"tree\r\n"))):
         return None
     text = saved.decode().replace("\r\n", "\n")
@@ -73,9 +76,34 @@ def _read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
     if not (end and ("\npandas_categorical:" in tail or tail.rstrip().endswith("end of parameters"))):
         raise ValueError("it is cut short")
     header, *trees = map(_fields, body.split("\nTree="))
+    if "tree_sizes" in header and len(header["tree_sizes"].split()) != len(trees):
+        raise ValueError("some of its trees are absent")
+    if any("default_value" in tree for tree in trees):
+        raise ConversionError("This file is from an early LightGBM 2.0, whose splits have another meaning.")
+    stored = re.search(r"^pandas_categorical:(.*)", tail, re.MULTILINE)
+    declared = re.search(r"^\[categorical_feature: ([0-9,]+)\]", tail, re.MULTILINE)
+    as_dumped = {
+        "feature_names": header["feature_names"].split(" "),
+        "average_output": "average_output" in header,
+        "pandas_categorical": stored and json.loads(stored[1]),
+        "categorical_feature": declared[1].split(",") if declared else (),
+    }
+    return _model(header | as_dumped, header["feature_infos"].split(" "), list(map(_nodes, trees)), classes)
+
+
+def _read_dump(dump: Any) -> ForeignModel:
+    seen = [
+        ":".join(map(str, info["values"])) or f"[{info['min_value']}:{info['max_value']}]" if info else "none"
+        for info in map(dump["feature_infos"].get, dump["feature_names"])
+    ]
+    return _model(dump, seen, [_dumped_nodes(tree["tree_structure"]) for tree in dump["tree_info"]], None)
+
+
+def _model(header: Any, seen: list[str], trees: list[Nodes], classes: list[Any] | None) -> ForeignModel:
+    """`seen` has each column's training values: `[low:high]`, `code:code:...`, or `none` if constant."""
     scores, width = int(header["num_tree_per_iteration"]), int(header["max_feature_idx"]) + 1
     require_within_limits(width, scores)
-    if len(trees) % scores or ("tree_sizes" in header and len(header["tree_sizes"].split()) != len(trees)):
+    if len(trees) % scores:
         raise ValueError("some of its trees are absent")
     objective, link, scale = _objective(header.get("objective", "custom"), scores)
     if classes is None or scores > max(len(classes), 1):
@@ -85,22 +113,19 @@ def _read_text(text: str, classes: list[Any] | None = None) -> ForeignModel:
             f"The LGBMClassifier's objective {objective!r} gives no probabilities for its "
             f"{len(classes)} classes. Convert model.booster_ for rules that give its scores."
         )
-    if any("default_value" in tree for tree in trees):
-        raise ConversionError("This file is from an early LightGBM 2.0, whose splits have another meaning.")
-    names, seen = header["feature_names"].split(" "), header["feature_infos"].split(" ")
+    names, declared = header["feature_names"], set(map(int, header.get("categorical_feature", ())))
     return ForeignModel(
-        library="LightGBM",
-        variety=objective,
+        title=f"LightGBM {objective}",
         width=width,
         names=None if names == [f"Column_{index}" for index in range(width)] else names,
-        trees=list(map(_nodes, trees)),
-        prepare=partial(_prepare, seen, tail),
+        trees=trees,
+        prepare=partial(_prepare, header.get("pandas_categorical") or [], seen, declared),
         classes=classes,
-        combine=Combine.MEAN if "average_output" in header else Combine.SUM,
+        combine=Combine.MEAN if header["average_output"] else Combine.SUM,
         tree_class=[index % scores for index in range(len(trees))] if scores > 1 else (),
         link=link,
         scale=scale,
-        training_midpoints=lambda index: training_values(seen[index]),
+        training_midpoints=lambda index: _training_values(seen[index]),
     )
 
 
@@ -127,13 +152,9 @@ def _nodes(tree: dict[str, str]) -> Nodes:
         return list(map(kind, tree.get(field, "").split()))
 
     if tree.get("is_linear", "0") != "0":
-        raise ConversionError(
-            "The LightGBM model has linear leaves, and a rule gives a constant. Fit it without linear_tree."
-        )
+        raise ConversionError(_LINEAR)
     values = numbers("leaf_value", float)
-    rows = numbers("leaf_count", float)
-    known = len(rows) == len(values) and all(0 <= count < math.inf for count in rows)
-    leaves = [Rule((), value, Support(rows[leaf]) if known else None) for leaf, value in enumerate(values)]
+    leaves = list(map(_leaf, values, numbers("leaf_count", float) or [math.nan] * len(values)))
     boundaries, words = numbers("cat_boundaries", int), numbers("cat_threshold", int)
     nodes: list[ForeignSplit | Rule] = []
     for column, threshold, flags, *children in zip(
@@ -148,14 +169,34 @@ def _nodes(tree: dict[str, str]) -> Nodes:
         else:
             test = _numeric_test(threshold, flags)
         # Leaves are numbered -1, -2 and so on, and here they follow the splits.
-        nodes.append(
-            ForeignSplit(
-                column, test, *(child if child >= 0 else len(leaves) - 2 - child for child in children)
-            )
-        )
+        yes, no = (child if child >= 0 else len(leaves) - 2 - child for child in children)
+        nodes.append(ForeignSplit(column, test, yes, no))
     if len(nodes) != len(leaves) - 1:
         raise ValueError("a tree's leaves do not fit its splits")
     return [*nodes, *leaves]
+
+
+def _dumped_nodes(root: Any) -> Nodes:
+    queue, nodes = [root], list[ForeignSplit | Rule]()
+    for node in queue:
+        if "leaf_const" in node:
+            raise ConversionError(_LINEAR)
+        if "split_feature" not in node:
+            nodes.append(_leaf(float(node["leaf_value"]), float(node.get("leaf_count", math.nan))))
+            continue
+        if node["decision_type"] == "==":
+            test = among_codes(map(int, node["threshold"].split("||")), missing=False)
+        else:
+            threshold = float(node["threshold"])
+            flags = _DEFAULT_LEFT * bool(node["default_left"]) | _MISSING_MODES[node["missing_type"]]
+            test = _numeric_test(threshold * (1 if abs(threshold) < _DUMPED_INFINITY else math.inf), flags)
+        nodes.append(ForeignSplit(int(node["split_feature"]), test, len(queue), len(queue) + 1))
+        queue += node["left_child"], node["right_child"]
+    return nodes
+
+
+def _leaf(value: float, rows: float) -> Rule:
+    return Rule((), value, Support(rows) if 0 <= rows < math.inf else None)
 
 
 def _numeric_test(threshold: float, flags: int) -> Ranges:
@@ -165,10 +206,8 @@ def _numeric_test(threshold: float, flags: int) -> Ranges:
     return including(test, _NEAR_ZERO, test.missing) if flags & _ZERO_IS_MISSING else test
 
 
-def _prepare(ranges: list[str], tail: str, inputs: list[Input]) -> list[Input]:
-    stored = re.search(r"^pandas_categorical:(.*)", tail, re.MULTILINE)
-    lists = (json.loads(stored[1]) if stored else None) or []
-    named = dict(zip(category_columns(lists, ranges, tail, inputs), lists, strict=True))
+def _prepare(lists: list[Any], seen: list[str], declared: set[int], inputs: list[Input]) -> list[Input]:
+    named = dict(zip(_category_columns(lists, seen, declared, inputs), lists, strict=True)) if lists else {}
     for one in inputs:
         if one.column.in_matrix and not one.steps and np.issubdtype(one.dtype, np.integer):
             one.column.float32 = True  # LightGBM casts an array of integers, though not a frame
@@ -177,6 +216,70 @@ def _prepare(ranges: list[str], tail: str, inputs: list[Input]) -> list[Input]:
         for index, one in enumerate(inputs)
     ]
     return [one if one.sparse or one.is_encoded else one.then(_FLUSH_TO_ZERO) for one in coded]
+
+
+def _training_values(seen: str) -> list[float]:
+    return [] if seen == "none" else list(map(float, seen.strip("[]").split(":")))
+
+
+def _category_columns(lists: list[Any], seen: list[str], declared: set[int], inputs: list[Input]) -> Any:
+    """The column of each list of pandas categories. LightGBM saves the lists in order, but not their columns.
+
+    Usually those are the columns that it split as categories. They are not where a category was ordered,
+    or `categorical_feature` was given.
+    """
+    shown = {index for index, one in enumerate(inputs) if not one.steps and one.column.declared_categorical}
+    if len(shown) == len(lists):
+        return sorted(shown)
+    categorical = declared | {index for index, values in enumerate(seen) if values[0] not in "[n"}
+    are_text = [any(isinstance(category, str) for category in categories) for categories in lists]
+
+    def fits(column: int, number: int) -> bool:
+        """Whether its training values could be codes of that list, and its sample mostly is in it."""
+        lowest, cells = 0 if seen[column][0] == "[" else -1, inputs[column].column.sample
+        if not all(
+            x.is_integer() and lowest <= x < len(lists[number]) for x in _training_values(seen[column])
+        ):
+            return False
+        if inputs[column].steps or cells is None or cells.kind is Kind.TEXT or are_text[number]:
+            return True
+        return bool(np.isin(cells.values[~cells.missing], lists[number]).mean() > 0.5)
+
+    def has_last_code(column: int, number: int) -> bool:
+        return max(_training_values(seen[column]), default=None) == len(lists[number]) - 1
+
+    def fits_as_well(column: int, number: int) -> bool:
+        """Text in the wrong column fails on any table, but numbers would be misread in silence."""
+        own = usual[0][number]
+        rivals = has_last_code(column, number) or not has_last_code(own, number)
+        return column == own or (not are_text[number] and rivals and fits(column, number))
+
+    usual = _matches(seen, len(lists), shown | categorical, fits) if len(categorical) <= len(lists) else []
+    matches = usual if len(usual) > 1 else _matches(seen, len(lists), shown, fits_as_well if usual else fits)
+    if len(matches) != 1:
+        raise ConversionError(
+            "The LightGBM model does not say which columns its category names belong to, and its splits do "
+            "not settle it. Give some of the training rows as data (--data)."
+        )
+    return matches[0]
+
+
+def _matches(
+    seen: list[str], lists: int, required: set[int], fits: Callable[[int, int], bool]
+) -> list[tuple[int, ...]]:
+    """Up to two ways to give each list a column, which differ on a column that trees can read."""
+    # By the number of lists matched so far, then by what the match means for the trees.
+    matches: dict[int, dict[tuple[int, ...], tuple[int, ...]]] = {0: {(): ()}}
+    for index, values in enumerate(seen):
+        following = {} if index in required else {matched: dict(found) for matched, found in matches.items()}
+        for matched, found in matches.items():
+            if matched < lists and fits(index, matched):
+                longer = following.setdefault(matched + 1, {})
+                for effect, columns in found.items():
+                    if len(longer) < 2:
+                        longer[effect if values == "none" else (*effect, index, matched)] = (*columns, index)
+        matches = following
+    return list(matches.get(lists, {}).values())
 
 
 _WRAPPERS = ("Classifier", "Regressor", "Ranker")

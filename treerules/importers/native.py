@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ from treerules.importers import files, pipelines
 from treerules.importers.foreign import LibraryOutput
 from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.steps import Encode
-from treerules.importers.tracing import ConversionOptions, TracedModel, trace
+from treerules.importers.tracing import TracedModel, trace
 from treerules.model.links import Link
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Kind, Label
+from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Floats, Table
 from treerules.runtime.reference import Expected
 from treerules.tables.frames import with_absent_cells
@@ -44,7 +44,8 @@ class NativeAnswers(NamedTuple):
     def differing(self, rules: RuleSet, expected: Expected) -> Flags:
         """The rows on which the rules' answers differ by more than the library's rounding explains."""
         slack = self.tolerance * expected.magnitudes
-        decided = _lead(expected.scores) > slack
+        best = np.sort(expected.scores)[:, -2:]
+        decided = (np.ptp(best, axis=1) if best.shape[1] > 1 else np.abs(best[:, 0])) > slack  # no near tie
         wrong = np.zeros(len(slack), bool)
         theirs, ours = self.predictions[:, None], expected.predictions[:, None]
         if rules.is_classifier:
@@ -60,25 +61,17 @@ class NativeAnswers(NamedTuple):
         return (wrong | (far & decided if rules.link is Link.STEP else far)) & self.answered
 
 
-def native_answers(
-    model: Any,
-    data: Any,
-    rules: RuleSet,
-    *,
-    classes: Sequence[Label] | None = None,
-    missing: float | None = None,
-    allow_pickle: bool = False,
-) -> NativeAnswers | None:
-    """What a model, or a model file, itself answers on some rows. The options are those of `convert`.
+def native_answers(model: Any, data: Any, rules: RuleSet) -> NativeAnswers | None:
+    """What a model, or a model file, itself answers on some rows.
 
     `rules` lend their names to the model's columns and classes. A frame, array or sparse matrix reaches
     the model in its own types; a path or a `Table` in the types that the model needs. The answer is None
     for a model that is rules already, and for a file that no installed library reads.
     """
-    with files.opened(model, allow_pickle, missing) as fitted:
+    with files.opened(model, False, None) as fitted:
         if pipelines.rules_of(fitted) is not None:
             return None
-        traced = trace(fitted, ConversionOptions(None, classes, rules.target.name, (), data, missing), rules)
+        traced = trace(fitted, data, rules.target.name, converted=list(rules.schema))
         if len(traced.labels) != len(rules.classes):
             raise OptionError(
                 f"The model has {len(traced.labels)} classes, and the rules have {len(rules.classes)}."
@@ -103,9 +96,8 @@ def answers_on(traced: TracedModel, data: Any, rules: RuleSet) -> NativeAnswers 
         if (rows := _in_own_types(traced, data)) is not None:
             with suppress(ValueError, TypeError):  # it refuses some of the rows, which are set aside below
                 return _in_terms_of(rules, traced, foreign.predict(model, rows), np.ones(rows.shape[0], bool))
-        table, answered = accepted(
-            traced, data if isinstance(data, Table) else model_table(traced, data, rules)
-        )
+        table = data if isinstance(data, Table) else model_table(traced, data, rules)
+        table, answered = accepted(traced, table)
         try:
             output = foreign.predict(model, _in_needed_types(traced, table))
         except Exception as error:
@@ -119,16 +111,14 @@ def answers_on(traced: TracedModel, data: Any, rules: RuleSet) -> NativeAnswers 
 
 def model_table(traced: TracedModel, data: Any, rules: RuleSet) -> Table:
     """The columns of the data that the model's trees or the rules read."""
-    split_on = {traced.inputs[index].column for index in traced.folded}
-    used = {feature.name for feature in rules.used_features}
-    features = [column.feature for column in traced.columns if column in split_on or column.name in used]
-    return read(
-        with_absent_cells(rules.notes, data), features, names=[column.name for column in traced.columns]
-    )
+    used = {raw.name for raw in traced.split_columns} | {feature.name for feature in rules.used_features}
+    features = {raw.name: raw.feature for raw in traced.columns}
+    needed = [feature for name, feature in features.items() if name in used]
+    return read(with_absent_cells(rules.notes, data), needed, names=list(features))
 
 
 def accepted(traced: TracedModel, table: Table) -> tuple[Table, Flags]:
-    """The model's columns, with a value that it takes for each that it refuses; and the rows left intact."""
+    """The model's columns, with each value that it refuses replaced; and which rows needed no change."""
     columns, intact = {}, np.ones(table.rows, bool)
     for raw in traced.columns:
         if raw.name in table.columns:
@@ -144,30 +134,16 @@ def accepted(traced: TracedModel, table: Table) -> tuple[Table, Flags]:
 def _in_terms_of(
     rules: RuleSet, traced: TracedModel, output: LibraryOutput, answered: Flags
 ) -> NativeAnswers:
-    tolerance, labels = traced.foreign.tolerance, traced.labels
-    values = (
-        None if output.values is None else np.asarray(output.values, np.float64).reshape(len(answered), -1)
-    )
-    if values is not None and not labels:
-        return NativeAnswers(values[:, 0], None, tolerance, answered)
-    if values is not None and values.shape[1] < len(labels):
-        values = np.hstack([1 - values, values])
-    if values is not None and output.labels is None:
-        winners = values.argmax(axis=1)
-    else:
-        indices = {label: index for index, label in enumerate(traced.foreign.classes)}
-        winners = np.array([indices[label] for label in np.asarray(output.labels).tolist()], int)
+    (winners, values), tolerance, labels = output, traced.foreign.tolerance, traced.labels
+    if values is not None:
+        values = np.asarray(values, np.float64).reshape(len(answered), -1)
+        if not labels:
+            return NativeAnswers(values[:, 0], None, tolerance, answered)
+        values = np.hstack([1 - values, values]) if values.shape[1] < len(labels) else values
+        winners = values.argmax(axis=1) if winners is None else winners
     predictions = np.array(labels, object if isinstance(labels[0], str) else None)[winners]
     probabilities = None if values is None else values[:, [labels.index(label) for label in rules.classes]]
     return NativeAnswers(predictions, probabilities, tolerance, answered)
-
-
-def _lead(scores: Floats) -> Floats:
-    """How far the winning class is ahead."""
-    if scores.shape[1] == 1:
-        return np.abs(scores[:, 0])
-    ranked = np.sort(scores, axis=1)
-    return ranked[:, -1] - ranked[:, -2]
 
 
 def _in_own_types(traced: TracedModel, data: Any) -> Any:
@@ -194,9 +170,8 @@ def _in_own_types(traced: TracedModel, data: Any) -> Any:
 
 
 def _in_needed_types(traced: TracedModel, table: Table) -> Any:
-    frame = pd.DataFrame(
-        dict(enumerate(_as_given(table.columns[entry.column.name], entry) for entry in traced.entries))
-    )
+    columns = (_as_given(table.columns[entry.column.name], entry) for entry in traced.entries)
+    frame = pd.DataFrame(dict(enumerate(columns)))
     if traced.entries[0].sparse:
         from scipy.sparse import csr_matrix
 
@@ -205,7 +180,7 @@ def _in_needed_types(traced: TracedModel, table: Table) -> Any:
 
 
 def _accepted(column: Column, raw: RawColumn) -> tuple[Column, Flags]:
-    if raw.kind is None:
+    if raw.kind is None:  # the model only asks whether it is missing
         refused = column.missing & raw.refused.missing
         return Column(Kind.TEXT, -(column.missing & ~refused).astype(np.int32), ("0",)), refused
     refuses: Callable[[Any], bool] = raw.refused.holds

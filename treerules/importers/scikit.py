@@ -1,6 +1,6 @@
 """scikit-learn's trees, forests and gradient boosting."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -41,8 +41,7 @@ def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     if getattr(model, "n_outputs_", 1) > 1:
         raise several_outputs(name)
     return ForeignModel(
-        library="scikit-learn",
-        variety=name,
+        title=f"scikit-learn {name}",
         width=model.n_features_in_,
         names=getattr(model, "feature_names_in_", None),
         classes=list(getattr(model, "classes_", ())),
@@ -50,21 +49,13 @@ def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     )
 
 
-def _single_tree(model: Any) -> dict[str, Any]:
-    leaves = _labelled_leaves if hasattr(model, "classes_") else _valued_leaves
+def _tree_or_forest(model: Any) -> dict[str, Any]:
+    alone = not hasattr(model, "estimators_")
+    members = [model] if alone else model.estimators_
     return {
-        "trees": [_nodes(model, leaves)],
-        "prepare": partial(_tree_inputs, model, model),
-        "combine": Combine.FIRST,
-    }
-
-
-def _forest(model: Any) -> dict[str, Any]:
-    leaves = _scored_leaves if hasattr(model, "classes_") else _valued_leaves
-    return {
-        "trees": [_nodes(member, leaves) for member in model.estimators_],
-        "prepare": partial(_tree_inputs, model, model.estimators_[0]),
-        "combine": Combine.MEAN,
+        "trees": [_nodes(member, alone) for member in members],
+        "prepare": partial(_tree_inputs, model, members[0]),
+        "combine": Combine.FIRST if alone else Combine.MEAN,
     }
 
 
@@ -75,10 +66,9 @@ def _boosting(model: Any) -> dict[str, Any]:
         raise ConversionError(
             f"The model starts from init={type(start).__name__}, which is no constant. Fit it without init."
         )
-    leaves = partial(_valued_leaves, rate=model.learning_rate)
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
     return {
-        "trees": [_nodes(member, leaves) for member in model.estimators_.ravel()],
+        "trees": [_nodes(member, rate=model.learning_rate) for member in model.estimators_.ravel()],
         "prepare": partial(_tree_inputs, model, model),
         "last_class_wins_ties": len(base) == 1,
         **_boosted_sum(model, base, len(model.estimators_)),
@@ -132,10 +122,10 @@ def _with_native_categories(model: Any, inputs: list[Input]) -> list[Input]:
     ]
 
 
-def _nodes(model: Any, make_leaves: Callable[[Any, Any], list[Rule]]) -> Nodes:
+def _nodes(model: Any, alone: bool = False, rate: float = 1.0) -> Nodes:
     tree = model.tree_
     stored = tree.__getstate__()["nodes"]
-    leaves = iter(make_leaves(tree, stored["left_child"] == _NO_CHILD))
+    leaves = _leaves(model, stored["left_child"] == _NO_CHILD, alone, rate)
     fields = ("feature", "threshold", "missing_go_to_left", "left_child", "right_child")
     nodes: list[ForeignSplit | Rule] = [
         next(leaves)
@@ -164,41 +154,24 @@ def _left_codes(node: Any, categories: int) -> list[int]:
     return np.flatnonzero((mixed ^ mixed >> 16) & 1).tolist()
 
 
-def _class_shares(tree: Any, is_leaf: Any) -> Any:
-    shares = tree.value[is_leaf, 0]
-    if not (shares.min() >= 0 and np.abs(shares.sum(axis=1) - 1).max() < 1e-9):
+def _leaves(model: Any, is_leaf: Any, alone: bool, rate: float) -> Iterator[Rule]:
+    """A classifier gives labels when it stands `alone`, and probabilities in a forest."""
+    tree, classifies = model.tree_, hasattr(model, "classes_")
+    values, weights = tree.value[is_leaf, 0], tree.weighted_n_node_samples[is_leaf]
+    sizes = tree.n_node_samples[is_leaf].astype(float).tolist()
+    if classifies and not (values.min() >= 0 and np.abs(values.sum(axis=1) - 1).max() < 1e-9):
         raise ConversionError(
             "The model's leaves do not hold probabilities. scikit-learn stored counts there before 1.4, "
             "and later versions misread them. Fit the model again with the installed version."
         )
-    return shares
-
-
-def _labelled_leaves(tree: Any, is_leaf: Any) -> list[Rule]:
-    shares = _class_shares(tree, is_leaf)
-    counts = _tidy(shares * tree.weighted_n_node_samples[is_leaf, None])
-    return [
-        Rule((), label, Support(float(rows), tuple(weights)))
-        for label, rows, weights in zip(
-            shares.argmax(axis=1).tolist(), tree.n_node_samples[is_leaf], counts, strict=True
-        )
-    ]
-
-
-def _scored_leaves(tree: Any, is_leaf: Any) -> list[Rule]:
-    return _leaves(tree, is_leaf, map(tuple, _class_shares(tree, is_leaf).tolist()))
-
-
-def _valued_leaves(tree: Any, is_leaf: Any, rate: float = 1.0) -> list[Rule]:
-    return _leaves(tree, is_leaf, (rate * tree.value[is_leaf, 0, 0]).tolist())
-
-
-def _leaves(tree: Any, is_leaf: Any, outcomes: Any) -> list[Rule]:
-    sizes = tree.n_node_samples[is_leaf].astype(float).tolist(), _tidy(tree.weighted_n_node_samples[is_leaf])
-    return [
+    if classifies and alone:
+        labels, counts = values.argmax(axis=1).tolist(), map(tuple, _tidy(values * weights[:, None]))
+        return map(partial(Rule, ()), labels, map(Support, sizes, counts))
+    outcomes = map(tuple, values.tolist()) if classifies else (rate * values[:, 0]).tolist()
+    return (
         Rule((), outcome, Support(rows, None, None if weight == rows else weight))
-        for outcome, rows, weight in zip(outcomes, *sizes, strict=True)
-    ]
+        for outcome, rows, weight in zip(outcomes, sizes, _tidy(weights), strict=True)
+    )
 
 
 def _tidy(weights: Any) -> Any:
@@ -225,18 +198,9 @@ def _histogram_nodes(predictor: Any) -> Nodes:
     return nodes
 
 
-_READERS = {
-    family + task: reader
-    for family, reader in {
-        "DecisionTree": _single_tree,
-        "ExtraTree": _single_tree,
-        "RandomForest": _forest,
-        "ExtraTrees": _forest,
-        "GradientBoosting": _boosting,
-        "HistGradientBoosting": _histogram_boosting,
-    }.items()
-    for task in ("Classifier", "Regressor")
-}
+_FAMILIES = dict.fromkeys(("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees"), _tree_or_forest)
+_FAMILIES |= {"GradientBoosting": _boosting, "HistGradientBoosting": _histogram_boosting}
+_READERS = {name + task: _FAMILIES[name] for name in _FAMILIES for task in ("Classifier", "Regressor")}
 
 _TRUSTED_TYPES = {
     "_loss.CyHalfMultinomialLoss",

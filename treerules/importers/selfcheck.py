@@ -8,13 +8,10 @@ from treerules.importers.columns import first_rows
 from treerules.importers.native import accepted, answers_on, model_table
 from treerules.importers.tracing import TracedModel
 from treerules.logic.probes import probe_rows
-from treerules.model.conditions import Simple
-from treerules.model.extract import extract
-from treerules.model.rules import Combine, Rule
+from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Target
 from treerules.model.table import Table
-from treerules.model.tree import NO_NODE, Tree
+from treerules.model.tree import NO_NODE, Tree, nested_rules
 from treerules.runtime.reference import expected_answers
 from treerules.util.errors import ConversionError
 
@@ -29,7 +26,11 @@ _MOST_CELLS = 20_000_000
 def check_conversion(traced: TracedModel, trees: list[Tree], rules: RuleSet, data: Any) -> None:
     """Raise unless the written rules and the model agree. `trees` only show where the splits lie."""
     most_rows = min(_MOST_ROWS, _MOST_CELLS // max(traced.foreign.width, len(traced.entries)))
-    probes, _ = accepted(traced, probe_rows(_excerpt(traced, trees, rules), most_rows))
+    trees = _spread(trees, _MOST_TREES)
+    lists = [_top(tree, _MOST_SPLITS // len(trees)) for tree in trees]
+    one_per_input = _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_INPUTS)
+    lists += [Block([Rule((test,), 0.0), Rule((), 0.0)]) for test in one_per_input]
+    probes, _ = accepted(traced, probe_rows(rules, most_rows, lists=lists))
     _compare(traced, rules, probes, probes)
     if data is not None:
         data = first_rows(data, most_rows)
@@ -59,23 +60,13 @@ def _compare(traced: TracedModel, rules: RuleSet, table: Table, same_rows: Any) 
         )
 
 
-def _excerpt(traced: TracedModel, trees: list[Tree], rules: RuleSet) -> RuleSet:
-    """Rules whose probes are few, yet test the top of some trees and one split on each input."""
-    trees = _spread(trees, _MOST_TREES)
-    tops = [_top(tree, _MOST_SPLITS // len(trees)) for tree in trees]
-    tops += map(
-        _stump, _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_INPUTS)
-    )
-    return extract(tops, flat=False, target=Target(None), features=rules.features, combine=Combine.SUM)
-
-
 def _spread(items: list[Any], most: int) -> list[Any]:
     """Up to so many, evenly spaced from the first to the last."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
 
 
-def _top(tree: Tree, splits: int) -> Tree:
-    """So many of the splits nearest the root."""
+def _top(tree: Tree, splits: int) -> Block:
+    """The splits nearest the root, as rules to draw test rows from."""
     top = Tree()
     queue = [(0, NO_NODE, True)]
     for node, parent, on_yes in queue:
@@ -85,8 +76,4 @@ def _top(tree: Tree, splits: int) -> Tree:
             queue += (tree.yes[node], added, True), (tree.no[node], added, False)
         else:
             top.set_leaf(added, Rule((), 0.0))
-    return top
-
-
-def _stump(test: Simple) -> Tree:
-    return Tree([(test,), (), ()], [1, NO_NODE, NO_NODE], [2, NO_NODE, NO_NODE], [None, 0.0, 0.0], [None] * 3)
+    return nested_rules(top)

@@ -1,27 +1,21 @@
 """A fitted model, with each of its inputs traced back to a column of the user's table."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
+
+import numpy as np
 
 from treerules.importers import assumptions, pipelines
-from treerules.importers.assemble import Folded, class_labels, fold_tests
 from treerules.importers.columns import column_names, entry_inputs, read_sample
-from treerules.importers.foreign import ForeignModel
-from treerules.importers.inputs import Input, RawColumn
+from treerules.importers.foreign import ForeignModel, ForeignSplit
+from treerules.importers.inputs import Folded, Input, RawColumn
 from treerules.importers.libraries import IMPORTERS
-from treerules.model.ruleset import RuleSet
+from treerules.model.conditions import Ranges
 from treerules.model.schema import Label
 from treerules.util.errors import ConversionError, OptionError
-
-
-class ConversionOptions(NamedTuple):
-    features: Sequence[str] | None = None
-    classes: Sequence[Label] | None = None
-    target: str | None = None
-    dummies: Sequence[str] = ()
-    data: Any = None
-    missing: float | None = None
 
 
 @dataclass
@@ -43,19 +37,33 @@ class TracedModel:
     def columns(self) -> list[RawColumn]:
         return list(dict.fromkeys(one.column for one in self.entries))
 
+    @property
+    def split_columns(self) -> list[RawColumn]:
+        used = {self.inputs[index].column for index in self.folded}
+        return [column for column in self.columns if column in used]
 
-def trace(model: Any, options: ConversionOptions, named_as: RuleSet | None = None) -> TracedModel:
-    """`named_as` are rules once converted from the model, which show the `features` and `dummies` given."""
-    sample = None if options.data is None else read_sample(options.data)
+
+def trace(
+    model: Any,
+    data: Any,
+    target: str | None,
+    features: Sequence[str] | None = None,
+    classes: Sequence[Label] | None = None,
+    dummies: Sequence[str] = (),
+    missing: float | None = None,
+    converted: list[str] | None = None,
+) -> TracedModel:
+    """`converted` lists the features of rules made from the model, which imply `features` and `dummies`."""
+    sample = None if data is None else read_sample(data)
     transformers, estimator = pipelines.unwrap(model)
-    foreign = _read(estimator, options.missing)
+    foreign = _read(estimator, missing)
     own_names, width = pipelines.entry(transformers) if transformers else (foreign.names, foreign.width)
-    if named_as is not None:
-        options = _implied_names(options, list(named_as.schema), own_names, width)
-    names = column_names(own_names, width, options.features, sample, options.target)
+    if converted is not None:
+        features, dummies = _implied_names(converted, own_names, width)
+    names = column_names(own_names, width, features, sample, target)
 
     def traced(float32: Collection[str] = ()) -> tuple[list[Input], list[Input]]:
-        entries = inputs = entry_inputs(names, options.dummies, sample, float32)
+        entries = inputs = entry_inputs(names, dummies, sample, float32)
         for name, transformer in transformers:
             inputs = pipelines.transformed(name, transformer, inputs)
         if len(inputs) != foreign.width:
@@ -63,23 +71,25 @@ def trace(model: Any, options: ConversionOptions, named_as: RuleSet | None = Non
         return entries, foreign.prepare(inputs)
 
     entries, inputs = traced()
-    folded = fold_tests(foreign, inputs)
+    folded = _fold_tests(foreign, inputs)
     if sample is None:
         assumptions.require_true_dummies(names, entries, inputs, folded)
     if float32 := assumptions.float32_columns(foreign, entries, inputs, folded, lambda some: traced(some)[1]):
         entries, inputs = traced(float32)
-        folded = fold_tests(foreign, inputs)
-    labels = class_labels(foreign.classes, options.classes)
-    return TracedModel(model, foreign, own_names, entries, inputs, folded, labels)
+        folded = _fold_tests(foreign, inputs)
+    return TracedModel(
+        model, foreign, own_names, entries, inputs, folded, _class_labels(foreign.classes, classes)
+    )
 
 
-def _implied_names(options: ConversionOptions, names: list[str], own: Any, width: int) -> ConversionOptions:
+def _implied_names(names: list[str], own: Any, width: int) -> tuple[list[str] | None, list[str]]:
+    """The `features` and `dummies` that give these names to the model's `own`."""
     known = set(() if own is None else own)
     new = [name for name in names if name not in known and name.replace(" ", "_") not in known]
     replaced = known.difference(names)
     if own is not None and all(any(column.startswith(f"{name}_") for column in replaced) for name in new):
-        return options._replace(dummies=new)
-    return options._replace(features=names) if len(names) == width else options
+        return None, new
+    return names if len(names) == width else None, []
 
 
 def _read(model: Any, missing: float | None) -> ForeignModel:
@@ -93,6 +103,39 @@ def _read(model: Any, missing: float | None) -> ForeignModel:
             f"The {type(model).__name__} cannot be converted. treerules converts the decision trees, forests "
             "and gradient boosting of scikit-learn, XGBoost and LightGBM, alone or at the end of a pipeline."
         )
-    if missing is not None and not foreign.takes_missing:
+    if missing is not None and not foreign.sparse_is_missing:
         raise OptionError("Only XGBoost models take the option missing.")
     return foreign
+
+
+def _class_labels(own: Sequence[Any], given: Sequence[Any] | None) -> list[Label]:
+    """The labels in the model's order, as plain text, integers or booleans."""
+    if given is not None and len(given) != len(own):
+        has = f"has {len(own)} classes" if len(own) else "predicts a number"
+        raise OptionError(f"The model {has}, but classes names {len(given)}.")
+    plain = [
+        label.item() if isinstance(label, np.generic) else label
+        for label in (own if given is None else given)
+    ]
+    labels = [int(label) if isinstance(label, float) and label.is_integer() else label for label in plain]
+    types = set(map(type, labels))
+    if len(set(labels)) < len(labels) or len(types) > 1 or not types <= {str, int, bool}:
+        raise OptionError(
+            "The classes must be distinct, and all text, integers or booleans. Name them with classes."
+        )
+    return labels
+
+
+def _fold_tests(foreign: ForeignModel, inputs: list[Input]) -> Folded:
+    tests: dict[int, dict[Ranges, Any]] = defaultdict(dict)
+    for node in chain.from_iterable(foreign.trees):
+        if isinstance(node, ForeignSplit):
+            tests[node.column][node.test] = None
+    if not tests.keys() <= set(range(len(inputs))):
+        raise ConversionError("The model is damaged: it splits on a column that it lacks.")
+    if any(cut != cut for found in tests.values() for test in found for cut in test.cuts):
+        raise ConversionError("The model has a threshold that is not a number.")
+    return {
+        index: dict(zip(found, inputs[index].back(list(found)), strict=True))
+        for index, found in tests.items()
+    }

@@ -54,9 +54,7 @@ def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
             document = json.loads(model.save_raw("json"))
         except ValueError:  # XGBoostError is one
             raise ConversionError("The XGBoost Booster is not fitted. Train it or load it first.") from None
-        foreign = _read(document, None, missing)
-        foreign.predict = partial(_booster_output, document["learner"]["objective"]["name"], missing)
-        return foreign
+        return _read(document, None, missing)
     require_fitted(model)
     if callable(model.objective):
         raise ConversionError(
@@ -66,7 +64,7 @@ def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     document = json.loads(model.get_booster().save_raw("json"))
     wrapper = "classifier" if kind == "XGBClassifier" else "regressor"
     foreign = _read(document, wrapper, _own_missing(model.missing, missing))
-    return replace(foreign, predict=_wrapper_output, thresholds_are_values=model.tree_method != "exact")
+    return replace(foreign, predict=estimator_output, thresholds_are_values=model.tree_method != "exact")
 
 
 def _read_saved(document: Any, missing: float | None) -> ForeignModel | None:
@@ -95,7 +93,7 @@ def _read_saved(document: Any, missing: float | None) -> ForeignModel | None:
     return replace(
         foreign,
         classes=classes or foreign.classes,
-        predict=partial(_booster_output, foreign.variety, missing, rounds=rounds, classes=classes),
+        predict=partial(foreign.predict, rounds=rounds),
         load=None if _has_probability_as_raw_base(document) else partial(_load, document),
     )
 
@@ -128,6 +126,7 @@ def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignM
     require_within_limits(width, scores)
     objective = learner["objective"]["name"]
     link, classifies = _meaning(objective, wrapper, scores)
+    base_link = Link.LOGISTIC if _has_probability_as_raw_base(document) else link
     model = booster.get("gbtree", booster)["model"]
     weights = booster.get("weight_drop") or model.get("weight_drop") or [1.0] * len(model["trees"])
     if len({len(weights), len(model["tree_info"]), len(model["trees"])}) > 1:
@@ -138,24 +137,17 @@ def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignM
     if any(kind == "c" and known is None for kind, known in zip(types, categories, strict=True)):
         notes.append("The model stores no names for its categories, so the rules read their codes.")
     return ForeignModel(
-        library="XGBoost",
-        variety=objective,
+        title=f"XGBoost {objective}",
         width=width,
         names=learner.get("feature_names") or None,
-        trees=[
-            _nodes(tree, float(weight)) for tree, weight in zip(model["trees"][:count], weights, strict=False)
-        ],
+        trees=list(map(_nodes, model["trees"][:count], map(float, weights))),
         prepare=partial(_prepare, types, categories, missing),
         classes=range(max(scores, 2)) if classifies else (),
         tree_class=model["tree_info"][:count] if scores > 1 else (),
-        base=_base_margins(
-            parameters["base_score"],
-            Link.LOGISTIC if _has_probability_as_raw_base(document) else link,
-            scores,
-        ),
+        base=_base_margins(parameters["base_score"], base_link, scores),
         link=link,
         notes=notes,
-        takes_missing=True,
+        predict=partial(_output, objective, missing),
         sparse_is_missing=True,
         thresholds_are_values=True,
         tolerance=1e-5,  # it sums in float32
@@ -248,24 +240,15 @@ def _nodes(tree: Any, weight: float) -> Nodes:
     with np.errstate(over="ignore"):
         # The split is `x < threshold`, and this is the last float64 that passes it.
         cuts = np.nextafter(np.array(tree["split_conditions"], np.float32).astype(np.float64), -np.inf)
-    fields = (
-        "split_conditions",
-        "sum_hessian",
-        "split_indices",
-        "default_left",
-        "left_children",
-        "right_children",
-    )
+    fields = ["split_conditions", "sum_hessian", "split_indices", "default_left"]
+    fields += ["left_children", "right_children"]
     nodes: list[ForeignSplit | Rule] = []
     for node, (cut, value, cover, column, missing_left, left, right) in enumerate(
         zip(cuts.tolist(), *(tree[field] for field in fields), strict=True)
     ):
         if left == -1:
-            nodes.append(
-                Rule(
-                    (), weight * value + 0.0, Support(weight=float(cover)) if 0 <= cover < math.inf else None
-                )
-            )
+            support = Support(weight=float(cover)) if 0 <= cover < math.inf else None
+            nodes.append(Rule((), weight * value + 0.0, support))
         elif node in codes:
             listed = including(among_codes(codes[node], not missing_left), _NEGATIVE, False)
             nodes.append(ForeignSplit(column, listed, right, left))
@@ -274,20 +257,12 @@ def _nodes(tree: Any, weight: float) -> Nodes:
     return nodes
 
 
-def _wrapper_output(model: Any, frame: Any) -> LibraryOutput:
-    labels, values = estimator_output(model, frame)
-    # With two classes and a multi-class objective, predict() gives a matrix in place of labels.
-    return LibraryOutput(labels if np.ndim(labels) == 1 else None, values)
-
-
-def _booster_output(
-    objective: str, missing: float | None, booster: Any, frame: Any, rounds: int = 0, classes: Any = None
+def _output(
+    objective: str, missing: float | None, booster: Any, frame: Any, rounds: int = 0
 ) -> LibraryOutput:
-    """With no `rounds`, every round is used."""
+    """With zero `rounds`, every round is used."""
     predicted = booster.inplace_predict(frame, (0, rounds), missing=math.nan if missing is None else missing)
-    if objective != "multi:softmax":
-        return LibraryOutput(None, predicted)
-    return LibraryOutput(np.take(classes, predicted.astype(int)) if classes else predicted, None)
+    return (predicted.astype(int), None) if objective == "multi:softmax" else (None, predicted)
 
 
 _WRAPPERS = ("Classifier", "Regressor", "RFClassifier", "RFRegressor", "Ranker")
