@@ -20,6 +20,7 @@ from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Floats, Table
 from treerules.runtime.reference import Expected
+from treerules.tables.columns import all_missing
 from treerules.tables.frames import with_absent_cells
 from treerules.tables.reading import read
 from treerules.util.errors import ConversionError, OptionError
@@ -121,13 +122,9 @@ def accepted(traced: TracedModel, table: Table) -> tuple[Table, Flags]:
     """The model's columns, with each value that it refuses replaced; and which rows needed no change."""
     columns, intact = {}, np.ones(table.rows, bool)
     for raw in traced.columns:
-        if raw.name in table.columns:
-            columns[raw.name], refused = _accepted(table.columns[raw.name], raw)
-            intact &= ~refused
-        else:  # no tree reads it, so any value will do
-            text = raw.kind is Kind.TEXT
-            blanks = np.full(table.rows, -1 if text else math.nan)
-            columns[raw.name], _ = _accepted(Column(Kind.TEXT if text else Kind.NUMBER, blanks), raw)
+        given = table.columns.get(raw.name)  # if no tree reads it, any value will do
+        columns[raw.name], refused = _accepted(given or all_missing(raw.feature.kind, table.rows), raw)
+        intact &= ~refused | (given is None)
     return Table(columns, table.rows, table.name), intact
 
 

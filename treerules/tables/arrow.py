@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+FLOATS, INTEGERS, STRINGS = pa.float64(), pa.int64(), pa.string()
+CATEGORIES = pa.dictionary(pa.int32(), STRINGS)
+
 
 def from_strings(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode("utf-8", "backslashreplace") for text in texts]
@@ -28,11 +31,11 @@ def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> 
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
-    """Numbers or flags, as a view where it can be. Only floats may hold nulls, which become NaN."""
+    """Numbers or flags, as a view where it can be. Nulls among numbers become NaN."""
     if array.type == pa.bool_():
         return to_numpy(array.cast(pa.uint8())).view(bool)
     if array.null_count:
-        array = array.fill_null(from_numpy(np.array([np.nan]))[0])
+        array = array.cast(pa.float64(), safe=False).fill_null(from_numpy(np.array([np.nan]))[0])
     return np.from_dlpack(array)
 
 

@@ -1,6 +1,5 @@
 """One column of a text file as the text or booleans that rules expect, wherever its batches end."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,9 +7,10 @@ import pyarrow as pa
 
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Integers
-from treerules.tables.distinct_cells import DistinctCells, likeness
+from treerules.tables.arrow import CATEGORIES
+from treerules.tables.distinct_cells import Cell, DistinctCells, likeness
 from treerules.tables.numbers import Notation, looks_numeric
-from treerules.util.cell_conventions import FALSE_WORDS, TRUE_WORDS, tidy
+from treerules.util.cell_conventions import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, tidy
 from treerules.util.errors import DataError
 from treerules.util.progress import warn
 
@@ -18,24 +18,27 @@ _BOOLEANS = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
 _MOST_NEAR_MISSES_TOLD = 3
 
 
-class ColumnReader(ABC):
+class ColumnReader:
     """Reads one column, a batch at a time.
 
     `scan` gathers what a batch shows and returns a function that makes its Column. Put off that call while
     the reader is `undecided`, and call `finish` after the last scan.
     """
 
+    arrow_type: pa.DataType = CATEGORIES
+    """How it wants its cells parsed."""
+    undecided = False
+
     def __init__(self, name: str, title: str, notation: Notation) -> None:
         self.name, self.title, self.notation = name, title, notation
 
-    @property
-    def undecided(self) -> bool:
-        return False
+    def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]:
+        return self.scan_distinct(DistinctCells(cells), rows)
 
-    @abstractmethod
-    def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]: ...
+    def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
+        raise NotImplementedError
 
-    def finish(self) -> None:  # noqa: B027
+    def finish(self) -> None:
         """Raise or warn of what only the whole column shows."""
 
     def error(self, row: int, complaint: str) -> DataError:
@@ -43,59 +46,47 @@ class ColumnReader(ABC):
 
 
 class BooleanReader(ColumnReader):
-    def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]:
-        distinct, is_missing = DistinctCells(cells), self.notation.is_missing
+    def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
+        is_missing = self.notation.is_missing
         values = [np.nan if is_missing(text) else _BOOLEANS.get(text.lower()) for text in distinct.texts]
-        if (row := distinct.first_row(np.array([value is None for value in values], bool))) is not None:
-            text = distinct.texts[distinct.codes[row]]
-            raise self.error(rows[row], f"the rules expect true or false (or 1 or 0), not {text[:60]!r}.")
+        if odd := distinct.first(np.array([value is None for value in values], bool), rows):
+            raise self.error(odd.row, f"the rules expect true or false (or 1 or 0), not {odd.text[:60]!r}.")
         return lambda: Column(Kind.BOOLEAN, np.array(values, np.float64).take(distinct.codes))
 
 
 class _WordReader(ColumnReader):
-    """For columns in which a later row can show whether a word such as NA is missing."""
+    """For columns in which a later row can settle whether a word such as NA is missing."""
 
-    _has_word = False
-    _has_evidence = False
+    _settled = False
     _assumed = False
+    """Whether rows with such a word were handed on before that."""
 
-    @property
-    def undecided(self) -> bool:
-        return self._has_word and not self._has_evidence and not self._assumed
-
-    def _note_evidence(self, row: int) -> None:
-        if self._assumed:
+    def _note(self, has_word: bool, settling: Cell | None) -> None:
+        if settling and self._assumed:
             raise self.error(
-                row, "this cell changes what the NA or the like far above it means. Give --missing-values."
+                settling.row,
+                "this cell changes what the NA or the like far above it means. Give --missing-values.",
             )
-        self._has_evidence = True
+        self._settled |= settling is not None
+        self.undecided = (self.undecided or has_word) and not self._settled and not self._assumed
 
-    def _evident(self) -> bool:
-        """Whether the evidence has come. Once a word has been read without it, it must not come."""
-        self._assumed |= self.undecided
-        return self._has_evidence
+    def _is_settled(self) -> bool:
+        self._assumed, self.undecided = self._assumed or self.undecided, False
+        return self._settled
 
 
 class PresenceReader(_WordReader):
     """For a column that is only tested for missing. NA and the like are missing unless it holds text."""
 
-    def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]:
-        distinct, notation = DistinctCells(cells), self.notation
-        missing = distinct.among(notation.missing_text).copy()
-        if distinct.bare_na is not None:
-            missing[distinct.bare_na] = True
-        words = np.array(list(map(notation.is_missing, distinct.texts)), bool)
-        if not self._has_evidence:
-            text = ~words & ~np.array(list(map(looks_numeric, distinct.texts)), bool)
-            if (row := distinct.first_row(text)) is not None:
-                self._note_evidence(rows[row])
-        self._has_word |= bool((words & ~missing).any())
+    def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
+        missing = distinct.among(self.notation.missing_text) | distinct.is_bare_na
+        words = np.array(list(map(self.notation.is_missing, distinct.texts)), bool)
+        is_text = ~words & ~np.array([self._settled or looks_numeric(text) for text in distinct.texts], bool)
+        self._note(bool((words & ~missing).any()), distinct.first(is_text, rows))
 
         def column() -> Column:
-            absent = missing if self._evident() else words
-            return distinct.as_levels(
-                [None if gone else t for t, gone in zip(distinct.texts, absent, strict=True)]
-            )
+            absent = missing if self._is_settled() else words
+            return distinct.as_levels({at: None if absent[at] else t for at, t in enumerate(distinct.texts)})
 
         return column
 
@@ -114,24 +105,19 @@ class TextReader(_WordReader):
         self._near_misses: dict[str, str | None] = {}
         """Unseen categories that look like a known one, or (None) like a missing value."""
 
-    def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]:
-        distinct, named = DistinctCells(cells), "NA" in self._tidied
-        if named and distinct.quoted_na and not self._has_evidence:
-            quoted = np.array(
-                [cell == "NA" and at != distinct.bare_na for at, cell in enumerate(distinct.written)]
-            )
-            self._note_evidence(rows[distinct.first_row(quoted) or 0])
-        self._has_word |= named and distinct.bare_na is not None
-
-        pairs = enumerate(zip(distinct.written, distinct.texts, strict=True))
-        levels = [None if at == distinct.bare_na and not named else self._level(*pair) for at, pair in pairs]
-
-        def column() -> Column:
-            if distinct.bare_na is not None and self._evident():
-                levels[distinct.bare_na] = None
-            return distinct.as_levels(levels)
-
-        return column
+    def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
+        named, bare = "NA" in self._tidied, np.flatnonzero(distinct.is_bare_na).tolist()
+        if named:
+            quoted = np.array([cell == "NA" for cell in distinct.written], bool) & ~distinct.is_bare_na
+            self._note(bool(bare), distinct.first(quoted, rows))
+        # Any other cell is its own level, so a column of identifiers needs no loop.
+        words = [*self._alike, *MISSING_WORDS, *map(str.lower, self.notation.missing_values)]
+        doubtful = np.flatnonzero(distinct.irregular | distinct.among(words, any_case=True)).tolist()
+        levels = {
+            at: None if at in bare and not named else self._level(distinct.written[at], distinct.texts[at])
+            for at in doubtful
+        }
+        return lambda: distinct.as_levels(levels | dict.fromkeys(bare if self._is_settled() else ()))
 
     def finish(self) -> None:
         for word, near in sorted(self._near_misses.items())[:_MOST_NEAR_MISSES_TOLD]:
@@ -150,11 +136,10 @@ class TextReader(_WordReader):
             return self._tidied[word]
         if word in self.notation.missing_text:
             return None
-        near = self._alike.get(likeness(word))
+        near = self._alike.get(likeness(word)) if self._alike else None
         if near is not None and word.lower() in ("true", "false"):  # spreadsheets respell these two
             return near
-        if near is not None or (
-            self._exact and self.notation.finds_missing and self.notation.is_missing(word)
-        ):
+        looks_missing = self._exact and self.notation.finds_missing and self.notation.is_missing(word)
+        if near is not None or looks_missing:
             self._near_misses.setdefault(word, near)
         return word

@@ -17,12 +17,15 @@ from treerules.util.errors import DataError
 
 _HOLDS_TIMES = "it holds dates or times"
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+_SORTS: dict[str, Any] = {"text": str, "boolean": (bool, np.bool_), "time": _TIMES, "number": (Real, Decimal)}
+_SORTS_BY_NAME = {"NoneType": None, "NAType": None, "NaTType": None, "Interval": "text"}
 _FEWEST_CELLS_FOR_ARROW = 5000
 
 
 def to_column(values: Any) -> Column:
     """A list, or a one-dimensional NumPy, pandas, Polars or Arrow array."""
+    if isinstance(values, Column):
+        return values
     if type(values) is np.ndarray:
         return _from_numpy(values)
     library = type(values).__module__.partition(".")[0]
@@ -39,23 +42,14 @@ def to_column(values: Any) -> Column:
 
 def as_kind(column: Column, kind: Kind, name: str, title: str, first_row: int = 1) -> Column:
     """The column as a feature of that kind needs it."""
-    if kind is Kind.ANY:
+    usable = kind.has_cuts == column.kind.has_cuts and not (column.unusable or column.problem)
+    if kind is Kind.ANY or (usable and (kind is not Kind.BOOLEAN or column.kind is kind)):
         return column
-    if column.unusable or column.problem or kind.has_cuts != column.kind.has_cuts:
-        wrong = ~column.missing
-        if not wrong.any():
-            rows = len(wrong)
-            return (
-                Column(Kind.NUMBER, np.full(rows, np.nan))
-                if kind.has_cuts
-                else Column(kind, np.full(rows, -1, np.int32))
-            )
-    elif kind is Kind.BOOLEAN and column.kind is not Kind.BOOLEAN:
-        wrong = (column.values != 0) & (column.values != 1) & ~column.missing
-        if not wrong.any():
-            return replace(column, kind=Kind.BOOLEAN)
-    else:
-        return column
+    wrong = ~column.missing & ((column.values != 0) & (column.values != 1) if usable else True)
+    if usable and not wrong.any():
+        return replace(column, kind=Kind.BOOLEAN)
+    if not wrong.any():
+        return all_missing(kind, len(wrong))
     expected = "text" if kind is Kind.TEXT else "true or false" if kind is Kind.BOOLEAN else "a number"
     if column.problem or column.unusable:
         reason = column.problem or f"{column.unusable}."
@@ -65,6 +59,12 @@ def as_kind(column: Column, kind: Kind, name: str, title: str, first_row: int = 
         f"{title}, row {first_row + row:,}, column {name!r}: the rules expect {expected}, "
         f"not {column.value(row)!r}. Convert the column to that type."
     )
+
+
+def all_missing(kind: Kind, rows: int) -> Column:
+    if kind is Kind.TEXT:
+        return Column(kind, np.full(rows, -1, np.int32))
+    return Column(Kind.NUMBER, np.full(rows, np.nan))
 
 
 def joined(parts: Sequence[Column]) -> Column:
@@ -83,7 +83,7 @@ def joined(parts: Sequence[Column]) -> Column:
 
 
 def from_codes(codes: NDArray[Any], texts: Sequence[str | None]) -> Column:
-    """Text from positions in `texts`, where None is missing and the same text may stand twice."""
+    """Text from indices into `texts`, where None is missing and the same text may stand twice."""
     levels: dict[str, int] = {}
     merged = [-1 if text is None else levels.setdefault(text, len(levels)) for text in texts]
     return Column(Kind.TEXT, np.array([*merged, -1], np.int32).take(codes), tuple(levels))
@@ -107,9 +107,8 @@ def _from_pandas(values: Any) -> Column:
     if dtype.kind in "mM" or isinstance(dtype, pandas.PeriodDtype):
         return _unusable(values.isna(), _HOLDS_TIMES)
     if hasattr(values, "__arrow_array__") and dtype.kind in "fiub":  # nullable
-        return Column(
-            Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER, values.to_numpy(np.float64, na_value=np.nan)
-        )
+        kind = Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER
+        return Column(kind, values.to_numpy(np.float64, na_value=np.nan))
     return _from_numpy(np.asarray(values))
 
 
@@ -128,10 +127,8 @@ def _from_arrow(values: Any) -> Column:
     from treerules.tables.arrow import from_numpy, in_one_piece, to_numpy
 
     types, given = pa.types, values.type
-    if types.is_string(given) or types.is_large_string(given) or types.is_string_view(given):
-        values = (
-            values.cast(pa.large_string()) if types.is_string_view(given) else values
-        ).dictionary_encode()
+    if given in (pa.string(), pa.large_string(), pa.string_view()):
+        values = (values.cast(pa.large_string()) if given == pa.string_view() else values).dictionary_encode()
     values = in_one_piece(values)
     if types.is_dictionary(values.type):
         codes = values.indices.cast(pa.int32()).fill_null(from_numpy(np.array([-1], np.int32))[0])
@@ -140,9 +137,7 @@ def _from_arrow(values: Any) -> Column:
         return Column(Kind.TEXT, to_numpy(codes), tuple(values.dictionary.to_pylist()))
     if types.is_decimal(given):
         values = values.cast(pa.string())  # Arrow rounds text correctly, and decimals not always
-    elif not any(
-        test(given) for test in (types.is_floating, types.is_integer, types.is_boolean, types.is_null)
-    ):
+    elif types.is_temporal(given) or not (types.is_primitive(given) or types.is_null(given)):
         reason = _HOLDS_TIMES if types.is_temporal(given) else f"it holds {given} values"
         return _unusable(to_numpy(values.is_null()), reason)
     kind = Kind.BOOLEAN if types.is_boolean(given) else Kind.NUMBER
@@ -163,30 +158,20 @@ def _from_objects(cells: list[Any]) -> Column:
         try:
             return Column(Kind.NUMBER, np.array(cells, np.float64))
         except OverflowError:
-            return _unusable(
-                np.array([cell is None for cell in cells]), "it holds a number too large for a float"
-            )
-    sorts = {kind: _sort(kind) for kind in types}
-    present = [
-        None
-        if sorts[type(cell)] == "missing" or (sorts[type(cell)] in ("number", "time") and cell != cell)
-        else cell
-        for cell in cells
-    ]
-    found = {sorts[type(cell)] for cell in present if cell is not None}
-    if found == {"text"}:
+            return _unusable(np.array([c is None for c in cells]), "it holds a number too large for a float")
+    by_type = {kind: _sort(kind) for kind in types}
+    sorts = [None if by_type[type(c)] in ("number", "time") and c != c else by_type[type(c)] for c in cells]
+    found = [sort for sort in dict.fromkeys(sorts) if sort]
+    present = [cell if sort else None for cell, sort in zip(cells, sorts, strict=True)]
+    if found == ["text"]:
         return from_codes(np.arange(len(cells)), [None if cell is None else _text(cell) for cell in present])
-    if found <= {"number", "boolean"}:
-        numbers = np.array([np.nan if cell is None else float(cell) for cell in present], np.float64)
-        return Column(Kind.BOOLEAN if found == {"boolean"} else Kind.NUMBER, numbers)
-    missing = np.array([cell is None for cell in present])
+    if set(found) <= {"number", "boolean"}:
+        return Column(Kind.BOOLEAN if found == ["boolean"] else Kind.NUMBER, np.array(present, np.float64))
+    missing = np.array([sort is None for sort in sorts])
     if len(found) == 1:
-        return _unusable(missing, _HOLDS_TIMES if found == {"time"} else f"it holds {found.pop()} values")
-    examples: dict[str, str] = {}
-    for row, cell in enumerate(present, 1):
-        if cell is not None and sorts[type(cell)] not in examples:
-            examples[sorts[type(cell)]] = f"{cell!r:.40} in row {row:,}"
-    problem = f"it mixes types: {' and '.join(examples.values())}. Convert it to one type."
+        return _unusable(missing, _HOLDS_TIMES if found == ["time"] else f"it holds {found[0]} values")
+    examples = (f"{cells[row]!r:.40} in row {row + 1:,}" for row in map(sorts.index, found))
+    problem = f"it mixes types: {' and '.join(examples)}. Convert it to one type."
     return replace(_unusable(missing, "it mixes types"), problem=problem)
 
 
@@ -208,20 +193,10 @@ def _arrow_text(cells: list[Any]) -> Any:
     return array if pa.types.is_string(array.type) else None
 
 
-def _sort(kind: type) -> str:
-    if kind.__name__ in _MISSING_TYPES:
-        return "missing"
-    if kind.__name__ == "Interval":
-        return "text"
-    for name, bases in (
-        ("text", str),
-        ("boolean", (bool, np.bool_)),
-        ("time", _TIMES),
-        ("number", (Real, Decimal)),
-    ):
-        if issubclass(kind, bases):
-            return name
-    return kind.__name__
+def _sort(kind: type) -> str | None:
+    """The sort of value that a type holds; None for missing."""
+    sort = next((name for name, bases in _SORTS.items() if issubclass(kind, bases)), kind.__name__)
+    return _SORTS_BY_NAME.get(kind.__name__, sort)
 
 
 def _unusable(missing: Flags, reason: str) -> Column:

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from csv import reader as csv_reader
-from functools import cached_property
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -15,15 +14,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from treerules.model.table import Flags, Integers
-from treerules.tables.arrow import from_numpy, in_one_piece, scalar, to_numpy
+from treerules.tables.arrow import CATEGORIES, INTEGERS, STRINGS, from_numpy, in_one_piece, scalar, to_numpy
 from treerules.tables.layout import find_layout
 from treerules.tables.numbers import Notation, looks_numeric
 from treerules.tables.streams import QUOTED, Transcoder, UnendingRowError, whole_rows
 from treerules.util.errors import DataError
 from treerules.util.progress import warn
 from treerules.util.table_file import TableFile
-
-NUMBERS, CATEGORIES, STRINGS = pa.float64(), pa.dictionary(pa.int32(), pa.string()), pa.string()
 
 _MOST_THREADS = 8
 _CACHED_BYTES = 1 << 20
@@ -34,7 +31,7 @@ _TOTAL = re.compile("(?i:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|å
 
 class Batch(NamedTuple):
     columns: dict[int, pa.Array]
-    """By position. A column asked for as NUMBERS is STRINGS unless all its cells are plain numbers.
+    """By index. A column asked for as numbers is STRINGS unless all the batch's numbers are plain.
     Among text, null is an NA without quotes in a file that quotes its text."""
     rows: Integers
     """The number of each row, as a spreadsheet shows it."""
@@ -78,6 +75,9 @@ class Delimited:
         self._blocks = whole_rows(map(layout.rewrite, blocks) if layout.rewrite else blocks, layout.sep)
         self.notation = Notation(form, layout.sep)
         self._names = [str(index) for index in range(len(layout.header))]
+        self.first_cells = list(zip(*layout.sample, strict=True)) or [()] * len(layout.header)
+        self._parses_integers = True
+        """Until a block shows that the first rows were no guide, after which a try would only cost time."""
         if layout.titled:
             self._remark(
                 f"skipped the title above the table, whose data starts below row {layout.header_row}"
@@ -85,30 +85,10 @@ class Delimited:
         if layout.sep != "," and form.sep is None:
             self._remark(f"the separator is {layout.sep!r}")
 
-    @cached_property
-    def witnesses(self) -> dict[int, str]:
-        """For each column whose first rows have one, a plain number with the usual decimal mark."""
-        if (mark := self.notation.usual_mark) is None:
-            return {}
-        fraction, found = re.compile(rf"-?\d+[{mark}]\d+"), {}
-        for cells in self.layout.sample:
-            for index, cell in enumerate(cells):
-                if (
-                    mark in cell
-                    and index not in found
-                    and fraction.fullmatch(cell)
-                    and not self.notation.is_missing(cell)
-                ):
-                    found[index] = cell
-        return found
-
-    def first_cells(self, index: int) -> Iterator[str]:
-        return (cells[index] for cells in self.layout.sample)
-
     def batches(
         self, types: Mapping[int, pa.DataType], categories: Collection[str] = (), empty_rows: bool = True
     ) -> Iterator[Batch]:
-        """The columns at some positions. There is at least one batch, if only an empty one.
+        """The columns at some indices. There is at least one batch, if only an empty one.
 
         With `empty_rows`, a row of bare separators is a row of missing values, unless no data follows it.
         A last row that starts with one of the `categories` is no row of totals.
@@ -163,15 +143,19 @@ class Delimited:
             yield from (future.result() for future in waiting)
 
     def _parse(self, block: bytes, types: Mapping[int, pa.DataType]) -> _Parsed:
+        if INTEGERS in types.values() and (not self._parses_integers or self._has_leading_zero(block)):
+            types = {index: STRINGS if kind == INTEGERS else kind for index, kind in types.items()}
         try:
             columns = self._read(block, types, max(_CACHED_BYTES, len(types) << 12))
         except pa.ArrowInvalid:
+            self._parses_integers = False
+            types = {index: kind if kind == CATEGORIES else STRINGS for index, kind in types.items()}
             try:
-                columns = self._read(block, _without_numbers(types))
+                columns = self._read(block, types)
             except pa.ArrowInvalid:
                 block = self._without_ragged_blanks(block)
                 try:
-                    columns = self._read(block, _without_numbers(types))
+                    columns = self._read(block, types)
                 except pa.ArrowInvalid as error:
                     raise self._row_error(str(error)) from None
         blank = _blank(columns)
@@ -180,8 +164,15 @@ class Delimited:
         last_line = tail[max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1 :]
         return _Parsed(Batch(columns, np.arange(1, len(blank) + 1), len(block)), filled, complete, last_line)
 
+    def _has_leading_zero(self, block: bytes) -> bool:
+        """Whether any cell starts as 007 or 0x7 does. Arrow's integers would hide that."""
+        text, sep = np.frombuffer(block, np.uint8), ord(self.layout.sep)
+        padded = (text[:-1] == ord("0")) & (text[1:] >= ord("0")) & (text[1:] != sep)
+        padded[1:] &= (text[:-2] == sep) | (text[:-2] <= ord('"'))  # or a line end, a space or a quote
+        return bool(padded.any())
+
     def _row_kinds(self, block: bytes, blank: Flags) -> tuple[Flags, Flags]:
-        """`filled` and `complete` of _Parsed, where only the `blank` rows can be otherwise."""
+        """The `filled` and the `complete` rows. Rows that are not `blank` are both."""
         block, sep, alone = bytes(block), self.layout.sep, len(self._names) == 1
         lines = block.splitlines()
         if len(lines) != len(blank):  # some cell has several lines
@@ -196,7 +187,7 @@ class Delimited:
         return filled, complete
 
     def _without_ragged_blanks(self, block: bytes) -> bytes:
-        """With nothing on an empty line that has too few or too many separators, as Arrow needs it."""
+        """Empty each line that holds only separators, but too few or too many, which Arrow refuses."""
         sep = re.escape(self.layout.sep)
         complete = rf"(?:[^{sep}\r\n]*+{sep}){{{len(self._names) - 1}}}[^{sep}\r\n]*+(?![^\r\n])"
         blank = rf"(?<![^\r\n])(?=[{sep}{_SPACES}]++(?![^\r\n]))(?!{complete})[^\r\n]++"
@@ -213,7 +204,7 @@ class Delimited:
                 include_columns=[self._names[index] for index in types],
                 column_types={self._names[index]: kind for index, kind in types.items()},
                 decimal_point=self.notation.usual_mark or ".",
-                null_values=["NA"] if bare_na else self.notation.null_cells,
+                null_values=["NA"] if bare_na else list(self.notation.null_cells),
                 strings_can_be_null=bare_na,
                 quoted_strings_can_be_null=not bare_na,
             ),
@@ -251,8 +242,8 @@ class Delimited:
 def _blank(columns: Mapping[int, pa.Array]) -> Flags:
     """The rows in which none of these cells holds a value."""
     blank = np.ones(len(next(iter(columns.values()))), bool)
-    for cells in sorted(columns.values(), key=lambda cells: cells.type != NUMBERS):
-        if cells.type == NUMBERS:
+    for cells in sorted(columns.values(), key=lambda cells: cells.type == STRINGS):
+        if pa.types.is_primitive(cells.type):
             blank &= to_numpy(cells.is_null())
         elif cells.type == CATEGORIES and not cells.null_count:
             blank &= to_numpy(pc.match_substring_regex(cells.dictionary, r"^\s*$"))[to_numpy(cells.indices)]
@@ -262,7 +253,3 @@ def _blank(columns: Mapping[int, pa.Array]) -> Flags:
         if not blank.any():
             break
     return blank
-
-
-def _without_numbers(types: Mapping[int, pa.DataType]) -> dict[int, pa.DataType]:
-    return {index: STRINGS if kind == NUMBERS else kind for index, kind in types.items()}

@@ -1,19 +1,31 @@
 """One column of a text file as its distinct cells, so that each is tidied and judged once."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Integers
 from treerules.tables.arrow import from_numpy, from_strings, to_numpy
 from treerules.tables.columns import from_codes
 from treerules.util.cell_conventions import tidy
 
-_TIDY = r"^([!-~]([ -~]*[!-~])?)?$"
+_PLAIN = r"^([!-~][ -~]*)?[!--/-~]$"
+
+
+class Cell(NamedTuple):
+    row: int
+    """As a spreadsheet numbers it; 0 if unknown."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.text!r} in row {self.row:,}" if self.row else repr(self.text)
 
 
 class DistinctCells:
@@ -22,20 +34,21 @@ class DistinctCells:
     def __init__(self, cells: pa.Array) -> None:
         encoded = cells.dictionary_encode()
         self._texts, indices = encoded.dictionary, encoded.indices
-        self.written: list[str] = self._texts.to_pylist()
-        self.quoted_na = "NA" in self.written
-        self.bare_na = len(self.written) if cells.null_count else None
-        """The index of a bare NA, which is listed apart from a quoted one."""
-        if self.bare_na is not None:
-            indices = indices.fill_null(from_numpy(np.array([self.bare_na], np.int32))[0])
+        self.is_bare_na = np.arange(len(self._texts) + bool(cells.null_count)) == len(self._texts)
+        """A bare NA is listed last, apart from a quoted one."""
+        if cells.null_count:
+            indices = indices.fill_null(from_numpy(np.array([len(self._texts)], np.int32))[0])
             self._texts = pa.concat_arrays([self._texts, from_strings(["NA"])])
-            self.written.append("NA")
+        self.written: list[str] = self._texts.to_pylist()
         self.codes: Integers = to_numpy(indices)
         """For each row, the index of its cell in `written`."""
-        self.texts = self.written
+        self.irregular = ~self.matching(_PLAIN)
+        """The cells that are empty, not printable ASCII, have outer spaces or end in a full stop."""
+        self.texts = self.written.copy()
         """The same cells, tidied."""
-        if not self.matching(_TIDY).all():
-            self.texts = list(map(tidy, self.written))
+        for index in np.flatnonzero(self.irregular).tolist():
+            self.texts[index] = tidy(self.texts[index])
+        if self.texts != self.written:
             self._texts = from_strings(self.texts)
 
     def matching(self, pattern: str) -> Flags:
@@ -45,16 +58,17 @@ class DistinctCells:
         texts = pc.utf8_lower(self._texts) if any_case else self._texts
         return to_numpy(pc.is_in(texts, from_strings(list(words))))
 
-    def first_row(self, flagged: Flags) -> int | None:
-        """The index of the first row that holds one of the flagged cells."""
-        rows = flagged.take(self.codes)
-        return int(rows.argmax()) if rows.any() else None
+    def first(self, flagged: Flags, rows: Integers) -> Cell | None:
+        """Where one of the flagged cells first stands."""
+        found = flagged.take(self.codes)
+        return Cell(rows[found.argmax()], self.texts[self.codes[found.argmax()]]) if found.any() else None
 
-    def as_levels(self, levels: Sequence[str | None]) -> Column:
-        """A text column with this level, or None for missing, in place of each distinct cell."""
-        column = from_codes(self.codes, levels)
-        pairs = zip(self.written, levels, strict=True)
-        changed = {cell: level for cell, level in pairs if cell and cell != level}
+    def as_levels(self, meant: Mapping[int, str | None]) -> Column:
+        """A text column in which the cells at some indices mean another level, or with None are missing."""
+        if not meant:
+            return Column(Kind.TEXT, self.codes, tuple(self.written))
+        column = from_codes(self.codes, list(map(meant.get, count(), self.written)))
+        changed = {self.written[at]: meant[at] for at in meant if self.written[at] not in ("", meant[at])}
         if "NA" in changed and "NA" in column.levels:  # only its quotes tell the two apart
             del changed["NA"]
         return replace(column, spellings=changed)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ import pyarrow as pa
 
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Column, Integers, Table
-from treerules.tables.arrow import scalar
+from treerules.tables.arrow import CATEGORIES, STRINGS, scalar
 from treerules.tables.column_readers import BooleanReader, ColumnReader, PresenceReader, TextReader
 from treerules.tables.columns import joined
-from treerules.tables.delimited import CATEGORIES, NUMBERS, STRINGS, Delimited
+from treerules.tables.delimited import Delimited
 from treerules.tables.distinct_cells import DistinctCells
 from treerules.tables.frames import from_frame, marking_duplicates
 from treerules.tables.inference import WholeColumn, with_missing
@@ -28,8 +29,7 @@ from treerules.util.progress import warn
 from treerules.util.table_file import TableFile
 
 _PARQUET_CELLS_AT_ONCE = 1 << 20
-_PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)[\d.,]*\d([eE][-+]?\d+)?")
-# The others are too often categories to be taken for missing on the word of another column.
+# Words that are missing among text if a numeric column uses them. The rest are too often categories.
 _MISSING_WORDS_OF_A_FILE = set(MISSING_WORDS) - {"none", "-", "--", "."}
 
 
@@ -111,10 +111,7 @@ def _text_parts(
         readers = [
             (index, _reader(text, index, feature)) for index, feature in zip(indices, features, strict=True)
         ]
-        types = {
-            index: _number_type(text, index) if isinstance(reader, NumberReader) else CATEGORIES
-            for index, reader in readers
-        }
+        types = {index: reader.arrow_type for index, reader in readers}
         categories = {level.strip() for feature in features for level in feature.levels or ()}
         # The last batch always waits, so that a short file gives its error before any of its rows.
         for batch in text.batches(types | dict.fromkeys(kept, STRINGS), categories):
@@ -136,36 +133,29 @@ def _text_parts(
 def _reader(text: Delimited, index: int, feature: Feature) -> ColumnReader:
     column = feature.name, text.title, text.notation
     if feature.kind.is_number:
-        return NumberReader(*column, text.witnesses.get(index))
+        return NumberReader(*column, text.first_cells[index])
     if feature.kind is Kind.TEXT:
         return TextReader(*column, feature.levels or ())
     return BooleanReader(*column) if feature.kind is Kind.BOOLEAN else PresenceReader(*column)
-
-
-def _number_type(text: Delimited, index: int) -> pa.DataType:
-    """Arrow's floats no longer show a mark or a leading zero, so they serve only once the mark is known."""
-    return NUMBERS if index in text.witnesses else STRINGS
 
 
 def _whole_text(source: Source, as_text: Sequence[str], as_numbers: Sequence[str]) -> Table:
     text, title = Delimited(source.content(), source.form, source.title), source.title
     header = text.layout.header
     try:
-        forced_text, forced_numbers = (
-            set(positions(names, header, title)) for names in (as_text, as_numbers)
-        )
+        forced_text = set(positions(as_text, header, title))
+        forced_numbers = set(positions(as_numbers, header, title))
         for index in forced_text & forced_numbers:
             raise OptionError(f"Column {header[index]!r} cannot be both --text and --number. Drop one.")
         forced_text |= text.layout.nominal - forced_numbers
         # Numbers held as text take several times the memory. A wrong guess costs only a second pass.
-        numeric = {
-            index for index in range(len(header)) if index not in forced_text and _starts_plain(text, index)
-        }
-        columns, texts, rows = _gathered(source, text, numeric, set(range(len(header))) - numeric)
+        readers = map(NumberReader, header, repeat(title), repeat(text.notation), text.first_cells)
+        numeric = {at: reader for at, reader in enumerate(readers) if reader.plain and at not in forced_text}
+        columns, texts, rows = _gathered(source, text, numeric, range(len(header)) - numeric.keys())
     finally:
         text.tell_encoding()
-    if misjudged := numeric - columns.keys():
-        texts |= _gathered(source, _again(source), set(), misjudged)[1]
+    if misjudged := numeric.keys() - columns.keys():
+        texts |= _gathered(source, _again(source), {}, misjudged)[1]
     for index in sorted(texts):
         cells = WholeColumn(texts.pop(index), rows, header[index], title, text.notation)
         read = cells.as_text if index in forced_text else cells.inferred
@@ -187,11 +177,6 @@ def _again(source: Source) -> Delimited:
     return Delimited(source.content(), source.form, source.title, quiet=True)
 
 
-def _starts_plain(text: Delimited, index: int) -> bool:
-    first = next((cell for cell in text.first_cells(index) if not text.notation.is_missing(cell)), "")
-    return _PLAIN_NUMBER.fullmatch(first) is not None
-
-
 def _missing_words(source: Source, columns: dict[int, Column]) -> set[str]:
     """The categories, such as NA, that the file also writes for a missing number."""
     levels = (level for column in columns.values() for level in column.levels if len(level) < 5)
@@ -202,23 +187,19 @@ def _missing_words(source: Source, columns: dict[int, Column]) -> set[str]:
     found: set[str] = set()
     for batch in _again(source).batches(dict.fromkeys(gapped, CATEGORIES)) if gapped else ():
         for cells in map(DistinctCells, batch.columns.values()):
-            found |= {text for at, text in enumerate(cells.texts) if text in suspects and at != cells.bare_na}
+            found |= suspects.intersection(compress(cells.texts, ~cells.is_bare_na))
         if found == suspects:
             break
     return found
 
 
 def _gathered(
-    source: Source, text: Delimited, numeric: set[int], others: set[int]
+    source: Source, text: Delimited, readers: dict[int, NumberReader], others: set[int]
 ) -> tuple[dict[int, Column], dict[int, pa.Array], Integers]:
-    """The `numeric` columns that are plain numbers throughout, the cells of the `others`, and row numbers."""
-    header = text.layout.header
-    readers = {
-        at: NumberReader(header[at], text.title, text.notation, text.witnesses.get(at)) for at in numeric
-    }
-    scanned: dict[int, list[Callable[[], Column]]] = {index: [] for index in numeric}
+    """The `readers`' columns that are plain numbers throughout, the cells of `others`, and row numbers."""
+    scanned: dict[int, list[Callable[[], Column]]] = {index: [] for index in readers}
     texts: dict[int, list[pa.Array]] = {index: [] for index in others}
-    types = {index: _number_type(text, index) for index in numeric} | dict.fromkeys(others, CATEGORIES)
+    types = {index: readers[index].arrow_type for index in readers} | dict.fromkeys(others, CATEGORIES)
     rows, count = [], 0
     for batch in text.batches(types, empty_rows=False):
         for index in list(scanned):
@@ -232,7 +213,7 @@ def _gathered(
             gathered.append(batch.columns[index])
         rows.append(batch.rows)
         count += len(batch.rows)
-        check_size(count, len(header), text.title)
+        check_size(count, len(text.layout.header), text.title)
         source.report(None)
     numbers = {}
     for index in list(scanned):

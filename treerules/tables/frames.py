@@ -10,14 +10,14 @@ import numpy as np
 
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import STORED_TYPES, Column, Table
-from treerules.tables.columns import as_kind
-from treerules.tables.columns import to_column as to_column
+from treerules.tables.columns import as_kind, to_column
 from treerules.tables.limits import MAX_COLUMNS
 from treerules.tables.names import duplicated, positions
 from treerules.util.errors import DataError
 
 # Converting one column of a narrow array reads most of the array, so one pass over it all is faster.
 _WIDEST_CONVERTED_WHOLE = 64
+_NUMBERED = re.compile(r"x\d+")
 
 SPARSE_IS_MISSING = "A cell that a sparse matrix leaves out is missing, not zero."
 """The note of rules whose source reads a sparse matrix so, as XGBoost does."""
@@ -35,7 +35,7 @@ class _Frame(NamedTuple):
     header: list[str]
     rows: int
     values: Callable[[int], Any]
-    """The column at a position. Columns that nobody asks for cost nothing."""
+    """The column at an index. Columns that nobody asks for cost nothing."""
 
 
 def is_row(data: Any) -> bool:
@@ -62,28 +62,18 @@ def from_frame(
         data = data.astype(np.float64, copy=False)
     frame = _frame(data, names, strict=features is not None)
 
-    def column(index: int, as_stored: bool = False) -> Column:
-        values = frame.values(index)
-        if as_stored and type(values) is np.ndarray and values.dtype in STORED_TYPES:
-            return Column(Kind.NUMBER, values)
-        return values if isinstance(values, Column) else to_column(values)
-
     if features is not None:
+        columns = {}
         indices = positions([feature.name for feature in features], frame.header, title, names)
-        columns = {
-            feature.name: as_kind(
-                column(index, as_stored and feature.kind.is_number),
-                feature.kind,
-                feature.name,
-                title,
-                first_row,
-            )
-            for feature, index in zip(features, indices, strict=True)
-        }
+        for feature, values in zip(features, map(frame.values, indices), strict=True):
+            stays = as_stored and feature.kind.is_number and type(values) is np.ndarray
+            stays = stays and values.dtype in STORED_TYPES
+            column = Column(Kind.NUMBER, values) if stays else to_column(values)
+            columns[feature.name] = as_kind(column, feature.kind, feature.name, title, first_row)
         return Table(columns, frame.rows, title)
     if len(frame.header) > MAX_COLUMNS:
         raise DataError(f"{title} is past the limit of {MAX_COLUMNS:,} columns.")
-    columns = {name: column(index) for index, name in enumerate(frame.header)}
+    columns = {name: to_column(frame.values(index)) for index, name in enumerate(frame.header)}
     for name, found in columns.items():
         if found.problem and not isinstance(data, Table):
             columns[name] = replace(found, problem=f"{title}, column {name!r}: {found.problem}")
@@ -137,13 +127,10 @@ def _from_pandas(data: Any, names: Sequence[str]) -> _Frame:
     if data.ndim == 1:  # a row of a frame, or else a column
         if len(data) and all(isinstance(label, str) for label in data.index) and data.name not in names:
             return _from_mapping(data.to_dict())
-        return _Frame(
-            [data.name] if isinstance(data.name, str) else _array_header(1, names), len(data), lambda _: data
-        )
+        header = [data.name] if isinstance(data.name, str) else _array_header(1, names)
+        return _Frame(header, len(data), lambda _: data)
     labels = data.columns.tolist()
-    unnamed = (
-        names and labels == list(range(len(labels))) and all(re.fullmatch(r"x\d+", name) for name in names)
-    )
+    unnamed = names and labels == list(range(len(labels))) and all(map(_NUMBERED.fullmatch, names))
     header = _array_header(len(labels), names) if unnamed else list(map(str, labels))
     # Going through a Series would take most of the time that scoring a few rows does.
     values = getattr(data, "_get_column_array", None) or (lambda index: data.iloc[:, index])
@@ -185,7 +172,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> _Frame:
     lengths = {_length(column) for column in values}
     if None in lengths:
         return _Frame(header, 1, lambda index: [values[index]])
-    if _keys_differ(values):
+    if any(isinstance(column, Mapping) or hasattr(column, "iloc") for column in values):  # rows have keys
         import pandas as pd
 
         try:
@@ -196,18 +183,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> _Frame:
         raise DataError("The columns differ in length. Give every column one value for each row.")
     if any(getattr(column, "ndim", 1) != 1 for column in values):
         raise DataError("A column has more than one dimension. Give each its own name.")
-    values = [list(column.values()) if isinstance(column, Mapping) else column for column in values]
     return _Frame(header, (lengths.pop() or 0) if lengths else 1, values.__getitem__)
-
-
-def _keys_differ(columns: list[Any]) -> bool:
-    """Whether columns that are dicts or pandas Series list their rows differently."""
-    dicts = [list(column) for column in columns if isinstance(column, Mapping)]
-    indexes = [column.index for column in columns if hasattr(column, "iloc")]
-    if any(not index.equals(indexes[0]) for index in indexes):
-        return True
-    keys = dicts + [list(index) for index in indexes[:1]] if dicts else []
-    return any(other != keys[0] for other in keys)
 
 
 def _length(value: Any) -> int | None:

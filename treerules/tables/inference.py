@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Integers
-from treerules.tables.column_readers import BooleanReader
-from treerules.tables.columns import from_codes
+from treerules.tables.column_readers import BooleanReader, TextReader
 from treerules.tables.distinct_cells import DistinctCells, likeness
 from treerules.tables.number_reader import NumberReader
 from treerules.tables.numbers import CURRENCIES, Notation, looks_numeric, unit_of
@@ -36,18 +34,8 @@ class WholeColumn:
         self._distinct = DistinctCells(cells)
 
     def as_text(self) -> Column:
-        distinct = self._distinct
-        if self._notation.verbatim:
-            return distinct.as_levels([cell or None for cell in distinct.written])
-        missing = np.flatnonzero(distinct.among(self._notation.missing_text))
-        if distinct.texts is distinct.written and distinct.bare_na is None and not len(missing):
-            return Column(Kind.TEXT, distinct.codes, tuple(distinct.texts))
-        levels: list[str | None] = list(distinct.texts)
-        for at in missing:
-            levels[at] = None
-        if distinct.bare_na is not None:
-            levels[distinct.bare_na] = None
-        return distinct.as_levels(levels)
+        reader = TextReader(self._name, self._title, self._notation, ())
+        return reader.scan_distinct(self._distinct, self._rows)()
 
     def as_numbers(self) -> Column:
         """If they do not all parse, the column is text with a `problem`."""
@@ -65,7 +53,7 @@ class WholeColumn:
         if not present.any():  # words such as None are categories where they stand alone
             return self.as_text() if any(distinct.texts) else self.as_numbers()
         if distinct.among(("true", "false"), any_case=True)[present].all():
-            return BooleanReader(self._name, self._title, notation).scan(self._cells, self._rows)()
+            return BooleanReader(self._name, self._title, notation).scan_distinct(distinct, self._rows)()
         numbers = present & distinct.matching(_PLAIN_NUMBER)
         measures, units = np.zeros_like(numbers), set()
         for at in np.flatnonzero(present & ~numbers & distinct.matching(_MAYBE_NUMBER)).tolist():
@@ -83,7 +71,7 @@ class WholeColumn:
         if numbers.any():
             word = min(distinct.texts[at] for at in np.flatnonzero(words | measures))
             warn(f"Read column {self._name} as text, since it holds {word[:60]!r} among its numbers.")
-        return self._warning_of_near_twins(self.as_text())
+        return self._warn_of_similar_levels(self.as_text())
 
     def _are_codes(self, present: Flags) -> bool:
         distinct = self._distinct
@@ -109,7 +97,7 @@ class WholeColumn:
             return bool(words.sum() <= _MOST_NUMBERED_CATEGORIES) or stray < _CODED_SHARE * total
         return stray <= _STRAY_SHARE * total or (stray == 1 and total > 5)
 
-    def _warning_of_near_twins(self, column: Column) -> Column:
+    def _warn_of_similar_levels(self, column: Column) -> Column:
         first: dict[str, str] = {}
         for level in sorted(column.levels) if len(column.levels) <= _MOST_LEVELS_COMPARED else ():
             if (other := first.setdefault(likeness(level), level)) != level:
@@ -124,5 +112,4 @@ def with_missing(column: Column, words: Collection[str]) -> Column:
     if not gone:
         return column
     spellings = {cell: None if level in gone else level for cell, level in column.spellings.items()}
-    rest = from_codes(column.values, [None if level in gone else level for level in column.levels])
-    return replace(column, values=rest.values, levels=rest.levels, spellings=spellings | gone)
+    return replace(column.respelt(gone), spellings=spellings | gone)

@@ -1,9 +1,8 @@
 """One column of a text file as numbers. Its own cells settle its decimal mark and unit, in any order."""
 
-from collections import Counter
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +10,9 @@ import pyarrow.compute as pc
 
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Floats, Integers
-from treerules.tables.arrow import from_strings, scalar, to_numpy
+from treerules.tables.arrow import FLOATS, INTEGERS, STRINGS, from_strings, scalar, to_numpy
 from treerules.tables.column_readers import ColumnReader
-from treerules.tables.distinct_cells import DistinctCells
+from treerules.tables.distinct_cells import Cell, DistinctCells
 from treerules.tables.numbers import TRUE_OR_FALSE, Notation, Number
 from treerules.util.progress import warn
 
@@ -21,60 +20,55 @@ from treerules.util.progress import warn
 _MOST_AMBIGUOUS_PER_WITNESS = 20
 _LONG_COLUMN = 1000
 _SAY_WHICH = "Say which the decimal mark is, with --decimal . or --decimal ,"
+_ONE_UNIT = "unit", "Write the whole column in one unit, or in none."
+_ONE_MARK = "decimal mark", "Correct one of them, or give --decimal."
+_PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)[\d.,]*\d([eE][-+]?\d+)?")
+_FRACTION = {mark: re.compile(rf"-?\d+[{mark}]\d+").fullmatch for mark in ".,"}
 _MISSING = Number(np.nan, "", False, "")
-
-
-class _Example(NamedTuple):
-    row: int
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.text!r} in row {self.row:,}" if self.row else repr(self.text)
-
-
-_FirstOf = Callable[[Flags], _Example]
-"""Gives the first of the flagged rows of a batch."""
 
 
 class NumberReader(ColumnReader):
     """A witness is a cell that shows the decimal mark beyond doubt, such as 1,5 or 1.234,5."""
 
-    def __init__(self, name: str, title: str, notation: Notation, witness: str | None = None) -> None:
-        """Only with a `witness` of the usual mark, taken from this column, may batches come as floats."""
+    def __init__(self, name: str, title: str, notation: Notation, first_cells: Sequence[str] = ()) -> None:
         super().__init__(name, title, notation)
-        self.plain = True
+        present, usual = (
+            [cell for cell in first_cells if cell not in notation.null_cells],
+            notation.usual_mark,
+        )
+        self.plain = bool(present and _PLAIN_NUMBER.fullmatch(present[0]))
         """Whether every cell so far has only digits and a decimal mark, and no leading zero."""
-        self._marks: dict[str, _Example] = {}
-        self._units: dict[str, _Example] = {}
-        self._ambiguous: _Example | None = None
-        self._counts: Counter[str] = Counter()
-        if witness and notation.usual_mark:
-            self._marks[notation.usual_mark] = self._units[""] = _Example(0, witness)
-
-    @property
-    def undecided(self) -> bool:
-        return self._ambiguous is not None and not self._marks
+        self._marks: dict[str, Cell] = {}
+        self._units: dict[str, Cell] = {}
+        self._ambiguous: Cell | None = None
+        self._witness_count = self._ambiguous_count = 0
+        # Arrow parses fastest, but its floats no longer show a mark, so they need a witness beforehand.
+        self.arrow_type = STRINGS
+        if "".join(present).replace("-", "").isdecimal():
+            self.arrow_type, self._units[""] = INTEGERS, Cell(0, present[0])
+        elif usual and (witness := next(filter(_FRACTION[usual], present), None)):
+            self.arrow_type = FLOATS
+            self._marks[usual] = self._units[""] = Cell(0, witness)
 
     def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]:
-        if cells.type == pa.float64():
-            return lambda: self._column(to_numpy(cells), {})
-        cells = cells.cast(pa.string())
-        values, ambiguous = (
+        if pa.types.is_primitive(cells.type):
+            return lambda: self._column(to_numpy(cells).astype(np.float64, copy=False), {})
+        cells = cells if cells.type == STRINGS else cells.cast(STRINGS)
+        return (
             (None if self.notation.missing_values else self._scan_plain(cells, rows))
             or self._scan_plain(self._without_missing(cells), rows)
-            or self._scan_distinct(cells, rows)
+            or super().scan(cells, rows)
         )
-        return lambda: self._column(values, ambiguous)
 
     def finish(self) -> None:
         self._require_mark()
+        outnumbered = self._ambiguous_count > _MOST_AMBIGUOUS_PER_WITNESS * self._witness_count
         for mark, example in self._marks.items():
-            witnesses, ambiguous = self._counts["witnesses"], self._counts["ambiguous"]
-            if mark != self.notation.usual_mark and ambiguous > _MOST_AMBIGUOUS_PER_WITNESS * witnesses:
+            if mark != self.notation.usual_mark and outnumbered:
                 raise self.error(
                     example.row,
                     f"{example.text!r} has the decimal mark {mark!r}, but is too rare to settle how to read "
-                    f"{ambiguous:,} cells like {self._ambiguous}. Correct it, or give --decimal.",
+                    f"{self._ambiguous_count:,} cells like {self._ambiguous}. Correct it, or give --decimal.",
                 )
         if "," in self._marks and not self.notation.decimal:
             warn(f"{self.title}: the decimal mark is a comma.")
@@ -91,8 +85,8 @@ class NumberReader(ColumnReader):
     def _column(self, values: Floats, ambiguous: dict[str, Flags]) -> Column:
         """The `ambiguous` rows were parsed as if their mark were the decimal one."""
         for mark, flags in ambiguous.items():
-            self._require_mark()
-            if mark not in self._marks:
+            if mark not in self._marks and flags.any():
+                self._require_mark()
                 values = np.where(flags, np.rint(np.where(flags, values, 0) * 1000), values)
         if self.notation.missing_numbers:
             values = np.where(np.isin(values, self.notation.missing_numbers), np.nan, values)
@@ -100,10 +94,10 @@ class NumberReader(ColumnReader):
 
     def _without_missing(self, cells: pa.Array) -> pa.Array:
         cells = pc.utf8_trim_whitespace(cells)
-        missing = pc.is_in(cells, from_strings(self.notation.null_cells))
-        return pc.if_else(missing, pa.nulls(1, pa.string())[0], cells)
+        missing = pc.is_in(cells, from_strings(list(self.notation.null_cells)))
+        return pc.if_else(missing, pa.nulls(1, STRINGS)[0], cells)
 
-    def _scan_plain(self, cells: pa.Array, rows: Integers) -> tuple[Floats, dict[str, Flags]] | None:
+    def _scan_plain(self, cells: pa.Array, rows: Integers) -> Callable[[], Column] | None:
         """All the cells at once, if each is null or a number with no unit and at most one kind of mark."""
         valid, offsets, data = cells.buffers()
         bounds = np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1]
@@ -117,76 +111,68 @@ class NumberReader(ColumnReader):
             pointed = pa.StringArray.from_buffers(len(cells), offsets, data, valid, offset=cells.offset)
         try:
             if len(cells) > _LONG_COLUMN:  # Arrow goes on after a failure, slowly
-                pointed[:16].cast(pa.float64())
-            values = to_numpy(pointed.cast(pa.float64()))
+                pointed[:16].cast(FLOATS)
+            values = to_numpy(pointed.cast(FLOATS))
         except pa.ArrowInvalid:
             return None
 
-        def example(flags: Flags) -> _Example:
-            return _Example(rows[flags.argmax()], cells[int(flags.argmax())].as_py())
+        def first(flags: Flags) -> Cell | None:
+            return Cell(rows[flags.argmax()], cells[int(flags.argmax())].as_py()) if flags.any() else None
 
-        self._note_unit("", ~np.isnan(values), example)
+        def holding(part: str) -> Flags:
+            return to_numpy(pc.match_substring(cells.fill_null(scalar("")), part, ignore_case=part.isalpha()))
+
+        if "" not in self._units:
+            self._note(self._units, "", first(~np.isnan(values)))
         starts, ends = bounds[:-1], bounds[1:]
-        first = characters.take(starts, mode="clip")
         if not mark:
-            self.plain &= not ((first == ord("0")) & (ends - starts > 1)).any()
-            return values, {}
+            self.plain &= not ((characters.take(starts, mode="clip") == ord("0")) & (ends - starts > 1)).any()
+            return lambda: self._column(values, {})
         ambiguous = np.zeros(len(cells), bool)
         if mark != self.notation.usual_mark:  # one to three digits, the mark, and three digits
-            signed = (first == ord("-")) | (first == ord("+"))
-            length = ends - starts - signed
-            ambiguous = (length >= 5) & (length <= 7) & (characters.take(ends - 4, mode="clip") == ord(mark))
-            ambiguous &= characters.take(starts + signed, mode="clip") != ord("0")
-            if b"e" in text or b"E" in text:
-                ambiguous &= ~to_numpy(pc.match_substring(cells.fill_null(scalar("")), "e", ignore_case=True))
+            at = np.flatnonzero((characters.take(ends - 4, mode="clip") == ord(mark)) & (ends - starts > 4))
+            digit = starts[at] + (characters.take(starts[at]) < ord("0"))  # after any sign
+            length = ends[at] - digit
+            ambiguous[at] = (length >= 5) & (length <= 7) & (characters.take(digit) != ord("0"))
+            if len(at) and (b"e" in text or b"E" in text):
+                ambiguous &= ~holding("e")
         marked = int(np.count_nonzero(characters == ord(mark)))
+        witness = None if mark in self._marks else first(holding(mark) & ~ambiguous)
+        self._note_mark(mark, marked, witness, ambiguous, first(ambiguous))
+        return lambda: self._column(values, {mark: ambiguous})
 
-        def witness() -> _Example:
-            return example(to_numpy(pc.match_substring(cells.fill_null(scalar("")), mark)) & ~ambiguous)
-
-        return values, self._note_mark(mark, marked, witness, ambiguous, example)
-
-    def _scan_distinct(self, cells: pa.Array, rows: Integers) -> tuple[Floats, dict[str, Flags]]:
-        self.plain = False
-        distinct, notation = DistinctCells(cells), self.notation
+    def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
+        self.plain, notation = False, self.notation
         parsed = [_MISSING if notation.is_missing(text) else notation.number(text) for text in distinct.texts]
-        if (row := distinct.first_row(np.array([number is None for number in parsed], bool))) is not None:
-            raise self.error(rows[row], notation.complaint(distinct.texts[distinct.codes[row]]))
+        if odd := distinct.first(np.array([number is None for number in parsed], bool), rows):
+            raise self.error(odd.row, notation.complaint(odd.text))
         values, marks, unclear, units = map(np.array, zip(*parsed, strict=True))
-
-        def example(flags: Flags) -> _Example:
-            return _Example(rows[flags.argmax()], distinct.texts[distinct.codes[flags.argmax()]])
-
         for unit in dict.fromkeys(units.tolist()):
-            self._note_unit(unit, ((units == unit) & ~np.isnan(values)).take(distinct.codes), example)
-        flagged: dict[str, Flags] = {}
+            self._note(self._units, unit, distinct.first((units == unit) & ~np.isnan(values), rows))
+        ambiguous: dict[str, Flags] = {}
         for mark in ".,":
-            marked = (marks == mark).take(distinct.codes)
-            ambiguous = marked & unclear.take(distinct.codes)
-            witness = partial(example, marked & ~ambiguous)
-            flagged |= self._note_mark(mark, int(marked.sum()), witness, ambiguous, example)
-        return values.take(distinct.codes), flagged
-
-    def _note_unit(self, unit: str, flags: Flags, example: _FirstOf) -> None:
-        if unit not in self._units and flags.any():
-            self._units[unit] = example(flags)
-            self._require_one(self._units, "unit", "Write the whole column in one unit, or in none.")
+            marked = marks == mark
+            ambiguous[mark] = (marked & unclear).take(distinct.codes)
+            witness, example = distinct.first(marked & ~unclear, rows), distinct.first(marked & unclear, rows)
+            self._note_mark(mark, int(marked.take(distinct.codes).sum()), witness, ambiguous[mark], example)
+        return partial(self._column, values.take(distinct.codes), ambiguous)
 
     def _note_mark(
-        self, mark: str, marked: int, witness: Callable[[], _Example], ambiguous: Flags, example: _FirstOf
-    ) -> dict[str, Flags]:
+        self, mark: str, marked: int, witness: Cell | None, ambiguous: Flags, example: Cell | None
+    ) -> None:
         """Count the `marked` cells of a batch, of which those that are not `ambiguous` are witnesses."""
         count = int(np.count_nonzero(ambiguous))
-        self._counts.update(witnesses=marked - count, ambiguous=count)
-        if marked > count and mark not in self._marks:
-            self._marks[mark] = witness()
-            self._require_one(self._marks, "decimal mark", "Correct one of them, or give --decimal.")
-        if not count:
-            return {}
-        self._ambiguous = self._ambiguous or example(ambiguous)
-        return {mark: ambiguous}
+        self._witness_count += marked - count
+        self._ambiguous_count += count
+        self._note(self._marks, mark, witness)
+        self._ambiguous = self._ambiguous or example
+        self.undecided = self._ambiguous is not None and not self._marks
 
-    def _require_one(self, examples: dict[str, _Example], trait: str, cure: str) -> None:
-        if len(examples) > 1:
-            first, second = sorted(examples.values())
+    def _note(self, seen: dict[str, Cell], key: str, example: Cell | None) -> None:
+        """Record a unit or a mark, of which a column may have only one."""
+        if example:
+            seen.setdefault(key, example)
+        if len(seen) > 1:
+            trait, cure = _ONE_UNIT if seen is self._units else _ONE_MARK
+            first, second = sorted(seen.values())
             raise self.error(second.row, f"{second.text!r} differs in its {trait} from {first}. {cure}")

@@ -10,7 +10,7 @@ from treerules.util.table_file import TableFile, listed
 
 CURRENCIES = "$€£¥₹"
 TRUE_OR_FALSE = "true or false"
-"""The unit of these two words, which are 1 and 0 to a model that was trained on flags as numbers."""
+"""The words true and false read as 1 and 0. Giving them a unit keeps them from mixing with numbers."""
 
 _AS_ASCII = str.maketrans("−＋－．，’\u00a0\u202f\u2009", "-+-.,'   ")
 _GROUPED = r"[1-9]\d{{0,2}}(?P<gap>[{thousands} '])(?:\d{{3}}(?P=gap))*\d{{3}}"
@@ -46,7 +46,7 @@ class Notation:
         self.decimal = None if form.decimal is None else choose("--decimal", form.decimal, ".,")
         # Files with semicolons come from countries where 1.234 is as likely to be a whole number.
         self.usual_mark = self.decimal or (None if sep == ";" else ".")
-        """The mark that is a decimal mark even before three digits."""
+        """The mark that is taken as the decimal one even in 1.234, where it could separate thousands."""
         self.verbatim = form.verbatim
         self.finds_missing = form.missing_values is None and not form.verbatim
         """Whether the file itself must show which words are missing among text."""
@@ -54,10 +54,10 @@ class Notation:
         self.missing_text = {"", "?"} if self.finds_missing else {"", *self.missing_values}
 
     @cached_property
-    def null_cells(self) -> list[str]:
+    def null_cells(self) -> set[str]:
         """The usual spellings of what `is_missing` accepts, for Arrow, which compares exactly."""
         cased = (case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title))
-        return sorted({*cased, "NaN", *self.missing_values})
+        return {*cased, "NaN", *self.missing_values}
 
     @cached_property
     def missing_numbers(self) -> list[float]:

@@ -1,8 +1,12 @@
 """Opening a table's file, whose first bytes say what it is."""
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -14,7 +18,6 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from treerules.tables.limits import MAX_WORKBOOK_BYTES
-from treerules.tables.streams import unpacked
 from treerules.util.errors import DataError, TreeRulesError
 from treerules.util.files import display_name, open_input
 from treerules.util.progress import progress, warn
@@ -22,6 +25,12 @@ from treerules.util.table_file import TableFile
 
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
+}
 _FEWEST_ROWS_OF_A_TABLE = 10  # an earlier sheet with fewer is taken for notes
 
 
@@ -48,10 +57,7 @@ def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
                 shutil.copyfileobj(file, spool)
                 spool.seek(0)
                 file = spool
-            if (
-                magic in (_ZIP, _OLD_EXCEL)
-                and (sheet := _sheet(file, title, form.decimal or ".")) is not None
-            ):
+            if magic in (_ZIP, _OLD_EXCEL) and (sheet := _sheet(file, title, form.decimal or ".")):
                 file, magic, form = io.BufferedReader(sheet), b"", form._replace(encoding="utf-8", sep=",")
             start, size, shown = 0, 0, 0.0
             if file.seekable():
@@ -62,7 +68,10 @@ def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
             def content() -> IO[bytes]:
                 if size:
                     file.seek(start)
-                return _only_member(file, title) if magic == _ZIP else unpacked(file)
+                for pattern, unpack in _UNPACKERS.items():
+                    if re.match(pattern, file.peek(10)):
+                        return unpack(file)
+                return _only_member(file, title) if magic == _ZIP else file
 
             def report(share: float | None) -> None:
                 nonlocal shown
@@ -77,14 +86,8 @@ def opened(form: TableFile, twice: bool = False) -> Iterator[Source]:
         raise DataError(f"Cannot read {title}: {error.strerror or error}.") from None
     except UnicodeError as error:
         raise DataError(f"Cannot decode {title}: {error}. Save it as UTF-8, or give --encoding.") from None
-    except _damage() as error:
+    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise DataError(f"{title} is damaged or cut short: {str(error)[:200]}") from None
-
-
-def _damage() -> tuple[type[Exception], ...]:
-    import lzma
-
-    return EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException
 
 
 def _only_member(file: IO[bytes], title: str) -> IO[bytes]:
@@ -137,7 +140,7 @@ def _sheet(file: IO[bytes], title: str, decimal: str) -> io.BytesIO | None:
 
 
 def _as_typed(cell: Any, decimal: str) -> Any:
-    """A workbook holds the category 7 as 7.0. Its numbers take the mark that its text is said to have."""
+    """A workbook stores 7 as 7.0. Fractions are written with the decimal mark that the user gave."""
     if not isinstance(cell, float):
         return cell
     return int(cell) if cell.is_integer() and abs(cell) < 2**53 else repr(cell).replace(".", decimal)

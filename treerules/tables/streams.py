@@ -1,10 +1,9 @@
-"""A file's bytes, unpacked and as UTF-8, in blocks of whole rows."""
+"""A file's bytes as UTF-8, in blocks of whole rows."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,30 +19,8 @@ _ENCODINGS = (
     *("gb18030", "big5", "cp932", "cp949"),
 )
 _SAMPLE_BYTES = 1 << 20
-_AS_COMMAS = bytes.maketrans(b';\t\r\n"', b",,,,,")
+_CELL_END = re.compile(rb'[,;\t\r\n"](?!\0)')
 _ROOM_FOR_A_LINE = 1 << 16
-
-
-def unpacked(file: Any) -> IO[bytes]:
-    """The content of a gzip, bzip2, xz or Zstandard file; any other file as it is."""
-    start = file.peek(10)
-    if start.startswith(b"\x1f\x8b"):
-        import gzip
-
-        return gzip.open(file)  # type: ignore[return-value]
-    if re.match(rb"BZh[1-9]1AY&SY", start):
-        import bz2
-
-        return bz2.open(file)
-    if start.startswith(b"\xfd7zXZ\0"):
-        import lzma
-
-        return lzma.open(file)
-    if start.startswith(b"\x28\xb5\x2f\xfd"):
-        import pyarrow as pa
-
-        return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
-    return file
 
 
 class Transcoder:
@@ -84,12 +61,10 @@ class Transcoder:
     def _detected(self, block: bytes) -> str:
         import chardet
 
-        # Digits and repeats would drown the few words that tell encodings apart, so they are left out.
+        # chardet gets the distinct cells that are not ASCII, since a table's digits and repeats mislead it.
         start = max(len(block) - len(block.lstrip(bytes(range(1, 128)))) - 64, 0)
-        cells = re.split(rb"(?<=,)(?!\0)", bytes(block[start : start + _SAMPLE_BYTES]).translate(_AS_COMMAS))
-        sample = b"".join(cell for cell in dict.fromkeys(cells) if not _is_ascii_text(cell)).replace(
-            b",", b" "
-        )
+        cells = dict.fromkeys(_CELL_END.split(bytes(block[start : start + _SAMPLE_BYTES])))
+        sample = b" ".join(cell for cell in cells if not _is_ascii_text(cell))
         encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
         if encoding is None:
             raise DataError(

@@ -17,18 +17,18 @@ def target_feature(target: Target, name: str | None = None) -> Feature:
     if not target.classes:
         return Feature(name, Kind.NUMBER)
     if isinstance(target.classes[0], str):
-        # A part of a file may not show that NA stands for missing, and as no class it can mean nothing else.
+        # Unless NA is a class it means missing, even in a file that does not show so.
         return Feature(name, Kind.TEXT, tuple(map(str, target.classes))).respelt({"NA": None})
     return Feature(name, Kind.BOOLEAN if isinstance(target.classes[0], bool) else Kind.NUMBER)
 
 
 def true_outcomes(target: Target, column: Column) -> Floats:
-    """Regression values, or positions in `classes` with UNKNOWN_CLASS for other labels; NaN if missing."""
+    """Regression values, or indices into `classes` with UNKNOWN_CLASS for other labels; NaN if missing."""
     if not target.classes:
         return column.values
     if column.kind is Kind.TEXT:
-        positions = {str(label): index for index, label in enumerate(target.classes)}
-        return column.recoded(positions, UNKNOWN_CLASS, np.nan, np.float64)
+        codes = {str(label): index for index, label in enumerate(target.classes)}
+        return column.recoded(codes, UNKNOWN_CLASS, np.nan, np.float64)
     classes = np.array(target.classes, np.float64)
     indices = np.searchsorted(classes, column.values).clip(max=len(classes) - 1)
     return np.where(
