@@ -163,3 +163,30 @@ def test_xgboost_on_a_sparse_matrix(preparation, form):
     assert_same(rules, dense, model.predict(dense))
     for rows in (matrix, dense):
         assert_same(tr.convert(model, data=matrix), rows, theirs)
+
+
+@pytest.mark.parametrize("method", ["hist", "exact"])
+def test_xgboost_after_an_imputer_shows_that_it_was_fitted_on_a_sparse_matrix(method):
+    dense = LOANS.to_numpy() * np.random.default_rng(0).choice([0, 1, np.nan], LOANS.shape, p=[0.4, 0.5, 0.1])
+    model = make_pipeline(SimpleImputer(), MODELS["xgboost"]().set_params(tree_method=method))
+    assert_same(tr.convert(model.fit(dense, RISK)), dense, model.predict(dense))
+    matrix = sparse.csr_matrix(dense)
+    with pytest.raises(OptionError, match="fitted on a sparse matrix"):
+        tr.convert(model.fit(matrix, RISK))
+    for rows in (matrix, dense):
+        assert_same(tr.convert(model, data=rows), rows, model.predict(rows))
+
+
+@pytest.mark.parametrize(
+    ("step", "model"),
+    [(SimpleImputer, "xgboost"), *((preprocessing.MaxAbsScaler, name) for name in ("xgboost", "forest"))],
+)
+def test_rules_for_dense_tables_refuse_a_sparse_matrix_that_the_model_reads_otherwise(step, model):
+    dense = SINGLES.to_numpy() * (np.random.default_rng(0).random(LOANS.shape) < 0.5)
+    matrix = sparse.csr_matrix(dense)
+    pipeline = make_pipeline(step(), MODELS[model]()).fit(dense, RISK)
+    rules = tr.parse(tr.to_text(pipeline))
+    assert_same(rules, dense, pipeline.predict(dense))
+    with pytest.raises(tr.TreeRulesError, match="with the sparse matrix as data"):
+        rules.predict(matrix)
+    assert_same(tr.convert(pipeline, data=matrix), matrix, pipeline.predict(matrix))

@@ -120,6 +120,18 @@ def test_leading_zeros_make_codes_wherever_they_stand_unless_overridden(saved):
         tr.fit({"x": ["1", "2"], "y": [0, 1]}, "y", number=["x"])
 
 
+@pytest.mark.parametrize("row", ["{},a", " {},a", '"{}",a'])
+def test_a_column_that_starts_with_whole_numbers_hides_nothing_later(saved, small_blocks, row):
+    def ending(cell):
+        return saved(one_column(range(10, 50)) + row.format(cell) + "\n")
+
+    assert column_of(ending("07"))[-1] == "07"
+    for cell, value in [("2.5", 2.5), ("", None), ("9" * 20, 1e20), (2**53 + 1, 2.0**53)]:
+        assert column_of(ending(cell), Kind.NUMBER) == [*range(10, 50), value]
+    with pytest.raises(tr.TreeRulesError, match="row 42, column 'x': '0x1F'"):
+        column_of(ending("0x1F"), Kind.NUMBER)
+
+
 @pytest.mark.parametrize(
     ("content", "form", "values"),
     [

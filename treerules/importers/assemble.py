@@ -18,7 +18,7 @@ from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label, Target
 from treerules.model.tree import NO_NODE, Tree
-from treerules.tables.frames import SPARSE_IS_MISSING
+from treerules.tables.frames import DENSE_ONLY, SPARSE_IS_MISSING
 from treerules.util.errors import ConversionError, OptionError
 from treerules.util.limits import MAX_NESTING
 
@@ -160,7 +160,13 @@ def _notes(traced: TracedModel) -> list[str]:
         ],
     }
     notes = [sentence.format(_listed(found)) for sentence, found in sentences.items() if found]
-    if foreign.sparse_is_missing and all(map(_keeps_missing, inputs)):
+    keeps_missing = all(map(_keeps_missing, inputs))
+    # A sparse matrix is scaled by the reciprocal, which shows in float32, and its zeros are never imputed.
+    differs = foreign.sparse_is_missing and not keeps_missing
+    differs |= any(column.arithmetic is np.float32 for column in read)
+    if differs and not any(entry.sparse or entry.steps or entry.column.levels for entry in traced.entries):
+        notes.append(DENSE_ONLY)
+    elif foreign.sparse_is_missing and keeps_missing:
         notes.append(SPARSE_IS_MISSING)
     return notes
 

@@ -1,6 +1,6 @@
-"""What a model does not store: which columns are dummies, and which were float32.
+"""What a model does not store: which columns are dummies, which were float32, and whether they were sparse.
 
-Typed data settles both. Without it, the conversion follows what the fitted numbers show, assumes the usual
+Typed data settles these. Without it, the conversion follows what the fitted numbers show, assumes the usual
 case where they show nothing, and asks for data where they speak against the usual case but do not decide.
 """
 
@@ -23,6 +23,7 @@ from treerules.util.errors import OptionError
 # The weight of evidence for float32 arithmetic, in standard deviations of what chance gives.
 _CONVINCING, _SUSPICIOUS, _CONFIRMING = 4.5, 3.0, 2.0
 _MOST_COLUMNS_WEIGHED = 200
+_STRAY_DIRECTIONS = 0.02  # rounding alone flips the default direction of about one split in a thousand
 
 
 def require_true_dummies(names: list[str], entries: list[Input], inputs: list[Input], folded: Folded) -> None:
@@ -33,6 +34,20 @@ def require_true_dummies(names: list[str], entries: list[Input], inputs: list[In
         name = dummies.get(id(one.steps[0])) if one.steps else None
         if name and any(is_always(test) or is_never(test) for test in tests.values()):
             raise not_a_dummy(name, one.column.name)
+
+
+def require_dense_training(inputs: list[Input], folded: Folded) -> None:
+    """XGBoost sends missing values the same way at every split, unless it met some in training.
+
+    After an imputer, it can have met them only as the cells that a sparse matrix left out.
+    """
+    imputed = (test for index in folded if inputs[index].is_imputed for test in folded[index])
+    ways = [test.missing for test in imputed if len(test.cuts) == 1]
+    if min(ways.count(True), ways.count(False)) >= max(2, _STRAY_DIRECTIONS * len(ways)):
+        raise OptionError(
+            "The pipeline seems to have been fitted on a sparse matrix, whose zeros XGBoost takes for "
+            "missing even after an imputer. Give some rows as data, sparse or dense as the model gets them."
+        )
 
 
 def float32_columns(
@@ -96,7 +111,7 @@ def _made_of_float32(foreign: ForeignModel, index: int, tests: Collection[Ranges
 
 def _scaled_in_float32(scaler: UntypedScaler, evidence: float) -> bool:
     values_were_float32 = scaler.sums is not None and _are_sums_of_float32(scaler.sums)
-    # Even those were scaled in float64 if a column beside them was float64 or int64.
+    # float32 values are still scaled in float64 if another column of the scaler is float64 or int64.
     if evidence >= (_CONFIRMING if values_were_float32 else _CONVINCING):
         return True
     if evidence > -_CONFIRMING if values_were_float32 else evidence >= _SUSPICIOUS:
@@ -109,7 +124,7 @@ def _scaled_in_float32(scaler: UntypedScaler, evidence: float) -> bool:
 
 
 def _are_sums_of_float32(sums: Floats) -> bool:
-    """Such a sum, taken in float64, ends in many zero bits although it is no round number."""
+    """A float64 sum of float32 values ends in many zero bits, although it is no round number."""
     sums = np.abs(sums[np.isfinite(sums) & (sums != 0)])
     # It was stored divided by a count, so it may be off by one unit in the last place.
     bits = np.min([_bits(np.nextafter(sums, towards)) for towards in (0, sums, np.inf)], axis=0)
@@ -118,11 +133,11 @@ def _are_sums_of_float32(sums: Floats) -> bool:
 
 
 def _evidence(readings: list[tuple[Input, Input, dict[Ranges, Simple]]], values: bool) -> float:
-    """How much better float32 arithmetic explains the thresholds than float64 does; negative if worse.
+    """A z-score of how much better float32 arithmetic explains the thresholds than float64 does.
 
     Each reading is an input scaled in float32, the same scaled in float64, and its tests. A threshold is
-    a scaled training value, or else the midpoint of two. Where a column holds round numbers those values
-    can be told, and each arithmetic is tried on them.
+    a scaled training value if `values` is set, and otherwise the midpoint of two. In a column of round
+    numbers those training values can be recovered, and each arithmetic is tried on them.
     """
     hits, reached = [np.empty((3, 0), bool)], [np.empty((2, 0), bool)]
     for single, double, tests in readings:
@@ -146,7 +161,7 @@ def _evidence(readings: list[tuple[Input, Input, dict[Ranges, Simple]]], values:
             points = [Ranges("", False, (cut, math.nextafter(cut, math.inf))) for cut in cuts.tolist()]
             preimages = single.back(points), TO_FLOAT32.back(double.back(points), double.feature)
             reached.append(np.array([[test.on_present() is None for test in some] for some in preimages]))
-            # The outermost may be no value, but a split of missing from present.
+            # The lowest and highest threshold may only split missing from present, so they are no evidence.
             if not reached[-1][0, np.argsort(cuts)[1:-1]].all():
                 return -math.inf
     in_float32, *in_float64 = np.hstack(hits)

@@ -99,6 +99,12 @@ class Input:
         return any(isinstance(step, Encode) for step in self.steps)
 
     @property
+    def is_imputed(self) -> bool:
+        """Whether an imputer leaves it no missing value."""
+        last = [step for step in self.steps if not isinstance(step, Monotone)][-1:]
+        return any(isinstance(step, Replace) and step.new is not None for step in last)
+
+    @property
     def is_raw(self) -> bool:
         """Whether its values are still those of the column, apart from imputed ones."""
         return all(isinstance(step, Replace) for step in self.steps)

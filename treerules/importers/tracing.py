@@ -74,6 +74,8 @@ def trace(
     folded = _fold_tests(foreign, inputs)
     if sample is None:
         assumptions.require_true_dummies(names, entries, inputs, folded)
+        if foreign.sparse_is_missing:
+            assumptions.require_dense_training(inputs, folded)
     if float32 := assumptions.float32_columns(foreign, entries, inputs, folded, lambda some: traced(some)[1]):
         entries, inputs = traced(float32)
         folded = _fold_tests(foreign, inputs)

@@ -21,9 +21,13 @@ _NUMBERED = re.compile(r"x\d+")
 
 SPARSE_IS_MISSING = "A cell that a sparse matrix leaves out is missing, not zero."
 """The note of rules whose source reads a sparse matrix so, as XGBoost does."""
+DENSE_ONLY = "These rules reproduce the model on dense tables; it would answer a sparse matrix differently."
 
 
 def with_absent_cells(notes: Sequence[str], data: Any) -> Any:
+    """A sparse matrix as the notes of some rules say that their source reads it."""
+    if DENSE_ONLY in notes and hasattr(data, "tocoo"):
+        raise DataError(f"{DENSE_ONLY} Convert the model again, with the sparse matrix as data.")
     if SPARSE_IS_MISSING not in notes or not hasattr(data, "tocoo"):
         return data
     stored, dense = data.tocoo(), np.full(data.shape, np.nan)
