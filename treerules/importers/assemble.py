@@ -71,7 +71,7 @@ def _reordering(foreign: ForeignModel, labels: list[Label], indices: list[int]) 
 
 
 def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
-    """The nodes keep their indices, but a split that sends all rows one way gives its own to that child."""
+    """The nodes keep their indices. A split that sends every row one way is replaced by that child."""
     size = len(nodes)
     tree = Tree([()] * size, [NO_NODE] * size, [NO_NODE] * size, [None] * size, [None] * size)
     unvisited, pending = dict(enumerate(nodes)), [(0, nodes[0], 1)]

@@ -231,7 +231,7 @@ def _missing_marker(imputer: Any, one: Input) -> Value:
 def _standardised(scaler: Any, inputs: list[Input]) -> list[Input]:
     from sklearn import __version__
 
-    # Since 1.8 it rounds its own figures to the type of dense data.
+    # Since 1.8 it rounds its mean and scale to the type of dense data.
     rounds = tuple(map(int, __version__.split(".")[:2])) >= (1, 8) and not inputs[0].sparse
     dtype = _arithmetic_type(inputs) if rounds else np.float64
     operations: list[Operation] = [(np.subtract, scaler.mean_.astype(dtype))] if scaler.with_mean else []

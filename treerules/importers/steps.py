@@ -77,7 +77,7 @@ class Replace:
     new: Value
 
     def back(self, tests: list[Any], source: Feature) -> list[Simple]:
-        # Text filled into a column of numbers is no known category, and neither is -inf.
+        # Text imputed into a column of numbers matches none of its categories, so -inf stands for it.
         new: Any = -math.inf if isinstance(self.new, str) and source.kind.has_cuts else self.new
         if self.old is None:
             return [test.or_missing(test.holds(new)) for test in tests]

@@ -179,13 +179,11 @@ def _again(source: Source) -> Delimited:
 
 def _missing_words(source: Source, columns: dict[int, Column]) -> set[str]:
     """The categories, such as NA, that the file also writes for a missing number."""
-    levels = (level for column in columns.values() for level in column.levels if len(level) < 5)
-    suspects = {level for level in levels if level.lower() in _MISSING_WORDS_OF_A_FILE}
-    gapped = [
-        at for at, column in columns.items() if suspects and column.kind.has_cuts and column.missing.any()
-    ]
+    gapped = [at for at, column in columns.items() if column.kind.has_cuts and column.missing.any()]
+    levels = (level for column in columns.values() for level in column.levels) if gapped else ()
+    suspects = {level for level in levels if len(level) < 5 and level.lower() in _MISSING_WORDS_OF_A_FILE}
     found: set[str] = set()
-    for batch in _again(source).batches(dict.fromkeys(gapped, CATEGORIES)) if gapped else ():
+    for batch in _again(source).batches(dict.fromkeys(gapped, CATEGORIES)) if suspects else ():
         for cells in map(DistinctCells, batch.columns.values()):
             found |= suspects.intersection(compress(cells.texts, ~cells.is_bare_na))
         if found == suspects:

@@ -77,14 +77,11 @@ def find_layout(block: bytes, form: TableFile, title: str) -> Layout:
     header = list(map(tidy, rows[start].cells))
     if len(header) > MAX_COLUMNS:
         raise DataError(f"{title} is past the limit of {MAX_COLUMNS:,} columns.")
-    if form.names is not None:
-        given = _checked_names(form, len(header), title, rows[start:])
-        headed, header = header[: len(given)] == given, given
-    else:
-        headed = True
+    given = _checked_names(form, len(header), title, rows[start:]) or header
+    headed, header = header[: len(given)] == given, given
     above = ([_Row([], 0, 0), *rows])[start + headed]
     below = [row.cells for row in rows[start + headed :]]
-    # The header alone, or all rows but the header, may end in a separator.
+    # A trailing separator may stand on the header alone, or on every row but the header.
     surplus = [*header[width:], *(cell for cells in below for cell in cells[len(header) :])]
     if width > 1 and not any(surplus):
         header = (header + [""] * width)[:width]

@@ -106,8 +106,9 @@ class NumberReader(ColumnReader):
         if mark not in ("", *(self.notation.decimal or ".,")):
             return None
         characters, pointed = np.frombuffer(text or b" ", np.uint8), cells
+        is_mark = characters == ord(mark or ".")
         if mark == ",":
-            data = pa.py_buffer(text.translate(bytes.maketrans(b",", b".")))
+            data = pa.py_buffer(characters + is_mark * np.uint8(ord(".") - ord(",")))
             pointed = pa.StringArray.from_buffers(len(cells), offsets, data, valid, offset=cells.offset)
         try:
             if len(cells) > _LONG_COLUMN:  # Arrow goes on after a failure, slowly
@@ -130,15 +131,14 @@ class NumberReader(ColumnReader):
             return lambda: self._column(values, {})
         ambiguous = np.zeros(len(cells), bool)
         if mark != self.notation.usual_mark:  # one to three digits, the mark, and three digits
-            at = np.flatnonzero((characters.take(ends - 4, mode="clip") == ord(mark)) & (ends - starts > 4))
+            at = np.flatnonzero(is_mark.take(ends - 4, mode="clip") & (ends - starts > 4))
             digit = starts[at] + (characters.take(starts[at]) < ord("0"))  # after any sign
             length = ends[at] - digit
             ambiguous[at] = (length >= 5) & (length <= 7) & (characters.take(digit) != ord("0"))
             if len(at) and (b"e" in text or b"E" in text):
                 ambiguous &= ~holding("e")
-        marked = int(np.count_nonzero(characters == ord(mark)))
         witness = None if mark in self._marks else first(holding(mark) & ~ambiguous)
-        self._note_mark(mark, marked, witness, ambiguous, first(ambiguous))
+        self._note_mark(mark, int(np.count_nonzero(is_mark)), witness, ambiguous, first(ambiguous))
         return lambda: self._column(values, {mark: ambiguous})
 
     def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
