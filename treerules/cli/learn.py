@@ -32,6 +32,10 @@ def fit(
     text: Categories = None,
     sample_weight: Weight = None,
     class_weight: shared.ClassWeights = None,
+    positive: shared.Positive = None,
+    threshold: shared.Threshold = None,
+    flag_at_most: shared.FlagAtMost = None,
+    monotone: shared.Monotone = None,
     drop_incomplete: Annotated[
         bool, flag("--drop-incomplete", "Leave out rows with a missing value.")
     ] = False,
@@ -77,6 +81,7 @@ def fit(
     )
     options |= {
         "class_weight": shared.class_weights(class_weight),
+        "monotone": shared.directions(monotone),
         "max_features": _count_or_word(max_features),
     }
     rules = tr.fit(**options)

@@ -59,6 +59,14 @@ TableName = Annotated[
     Text, option("SQL: the table to read, as NAME or SCHEMA.NAME. By default, data.", "NAME", "--table")
 ]
 ClassWeights = Annotated[Names, option("A weight for each class, or balanced.", "CLASS=WEIGHT,...")]
+Positive = Annotated[Text, option("Of two classes, the event: what is flagged and scored.", "CLASS")]
+Threshold = Annotated[float | None, option("Predict the positive class from this probability up.", "P")]
+FlagAtMost = Annotated[
+    float | None, option("Set the threshold so that at most this share of rows is flagged.", "SHARE")
+]
+Monotone = Annotated[
+    Names, option("The prediction may only rise (1) or only fall (-1) with a column.", "COLUMN=1|-1,...")
+]
 AllowPickle = Annotated[
     bool, flag("--allow-pickle", "Open a pickle. This runs any code that its author put in it.")
 ]
@@ -108,6 +116,19 @@ def class_weights(entries: list[str] | None) -> str | dict[str, float] | None:
         return {label: float(weight) for label, weight in (entry.rsplit("=", 1) for entry in entries)}
     except ValueError:
         raise OptionError("Write --class-weight balanced, or CLASS=NUMBER for each class.") from None
+
+
+def directions(entries: list[str] | None) -> dict[str, int] | None:
+    found: dict[str, int] = {}
+    for entry in entries or ():
+        name, _, sign = entry.rpartition("=")
+        if not name or sign.strip() not in ("1", "+1", "-1"):
+            raise OptionError(
+                f"Write --monotone COLUMN=1 for rising or COLUMN=-1 for falling, not {entry!r}."
+            )
+        if found.setdefault(name, int(sign)) != int(sign):
+            raise OptionError(f"--monotone gives both directions for {name!r}. Keep one.")
+    return found or None
 
 
 @contextmanager
