@@ -1,5 +1,7 @@
 """The module that scores one row at a time with the standard library alone."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -146,7 +148,10 @@ class _Writer:
             values = list(chain.from_iterable(printer.print([part for part in expressions if part])))
             labelled = (f"{literal(c)}: {value}" for c, value in zip(self.rules.classes, values, strict=True))
             result = values[0] if name == "_prediction" else listed("{", labelled, "}", 4)
-            yield function(listed(f"{name}(", self.sums, ")"), *printer.lines, f"return {result}")
+            # A threshold may read only one of two scores.
+            uses = Counter(re.findall(r"\w+", " ".join([*printer.lines, *values])))
+            lines = (line for line in printer.lines if uses[line.split()[0]] > 1)
+            yield function(listed(f"{name}(", self.sums, ")"), *lines, f"return {result}")
 
     def conditions(self) -> Iterator[str]:
         (*earlier, default), shape = self.rules.lists[0].rules, outline(self.rules)
