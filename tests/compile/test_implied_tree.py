@@ -108,3 +108,12 @@ def test_a_tree_stays_one_below_other_rules():
         "if z > 0 then 4.0\nelse 5.0"
     )
     assert not outline(rules).is_list and len(lower(rules)[0]) == 9
+
+
+def test_a_rule_out_of_its_list_is_shown_with_its_whole_path():
+    rules = tr.parse("if x > 5 and y > 0 then 1.0\nif x > 5 then 2.0\nif z > 0 then 3.0\nelse 4.0")
+    row, path = {"x": 1, "y": 1, "z": 1}, "(x <= 5 or missing) and z > 0"
+    module = {}
+    exec(tr.to_python(rules), module)
+    assert " and ".join(tr.explain(rules, row).conditions) == tr.to_frame(rules).conditions[2] == path
+    assert " and ".join(module["explain"](row)["conditions"]) == path

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import treerules as tr
+from tests.commands import run
 from treerules.util.errors import TreeRulesError
 
 POLICY = """
@@ -106,3 +107,13 @@ def test_regression_validation_and_tests_for_missing():
 def test_refusals(first, options, message):
     with pytest.raises(TreeRulesError, match=message):
         tr.fit(table(0), "y", first=first, **options)
+
+
+def test_the_commands_take_a_file(tmp_path):
+    data, first, learnt = (tmp_path / name for name in ("t.csv", "first.rules", "learnt.rules"))
+    table(0).to_csv(data, index=False)
+    first.write_text(POLICY)
+    run("fit", data, "--target", "y", "--first", first, "-o", learnt)
+    assert tr.load(learnt).lists[0].answers.ids[:3] == [7, 3, 8]
+    run("compact", learnt, data, "--first", first, "-o", tmp_path / "short.rules")
+    assert tr.load(tmp_path / "short.rules").lists[0].answers.ids[:3] == [7, 3, 8]

@@ -59,8 +59,9 @@ class Listing:
         return rules.combine in (Combine.FIRST, Combine.VOTE) or (averaged and not scalar_class)
 
     def conditions(self, entry: Entry) -> tuple[Condition, ...]:
-        """The rule's own in a flat list. Those of its whole path in a block, or as a tree's last leaf."""
-        if entry.rule.conditions and self._is_flat[entry.tree]:
+        """The rule's own in a flat list. Its whole path where a block or earlier rules imply a part."""
+        is_implied = len(self.rules.lists) == 1 and outline(self.rules).is_implied
+        if entry.rule.conditions and self._is_flat[entry.tree] and not is_implied:
             return entry.rule.conditions
         shape = outline(self.rules, entry.tree)
         return shape.path(shape.by_id[entry.rule.id])

@@ -36,6 +36,7 @@ def fit(
     threshold: shared.Threshold = None,
     flag_at_most: shared.FlagAtMost = None,
     monotone: shared.Monotone = None,
+    first: shared.First = None,
     drop_incomplete: Annotated[
         bool, flag("--drop-incomplete", "Leave out rows with a missing value.")
     ] = False,
@@ -81,6 +82,7 @@ def fit(
     )
     options |= {
         "class_weight": shared.class_weights(class_weight),
+        "first": first and tr.load(first),
         "monotone": shared.directions(monotone),
         "max_features": _count_or_word(max_features),
     }

@@ -67,6 +67,7 @@ FlagAtMost = Annotated[
 Monotone = Annotated[
     Names, option("The prediction may only rise (1) or only fall (-1) with a column.", "COLUMN=1|-1,...")
 ]
+First = Annotated[Text, option("Keep these rules on top, and learn from the rows that they leave.", "FILE")]
 AllowPickle = Annotated[
     bool, flag("--allow-pickle", "Open a pickle. This runs any code that its author put in it.")
 ]

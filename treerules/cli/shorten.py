@@ -34,6 +34,7 @@ def compact(
     max_conditions: Annotated[Count, option("At most this many conditions.")] = None,
     penalty: Annotated[float | None, option("Above 1 for a shorter list, below 1 for a longer.")] = None,
     class_weight: shared.ClassWeights = None,
+    first: shared.First = None,
     curve: Annotated[
         bool, flag("--curve", "Write a CSV table of size against held-out scores, and no rules.")
     ] = False,
@@ -44,9 +45,9 @@ def compact(
     table: shared.TableName = None,
 ) -> None:
     """Trade any model for one short list of rules, guided by a table."""
-    if curve and any(given is not None for given in (max_conditions, to, dialect, table)):
+    if curve and any(given is not None for given in (max_conditions, first, to, dialect, table)):
         raise OptionError(
-            "--curve tries each size and writes CSV. Drop --max-conditions and the export options."
+            "--curve tries each size and writes CSV. Drop --max-conditions, --first and the export options."
         )
     export = shared.exporter("text" if curve else to, output, dialect=dialect, table=table)
     arguments, weights = (treerules.load(rules), data, target), shared.class_weights(class_weight)
@@ -55,4 +56,5 @@ def compact(
         scores = treerules.compact_curve(*arguments, **options)
         write(output, scores.to_csv(index=False, float_format="%.4g", lineterminator="\n"))
     else:
-        export(treerules.compact(*arguments, max_conditions=max_conditions, **options))
+        options |= {"max_conditions": max_conditions, "first": first and treerules.load(first)}
+        export(treerules.compact(*arguments, **options))

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from treerules.model.conditions import Condition, Levels, Ranges, Simple, Surrogates, one_of, simple_parts
-from treerules.model.rules import Block
+from treerules.model.conditions import Levels, Simple, Surrogates, on_feature, simple_parts
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 from treerules.util.errors import RuleError
@@ -47,24 +46,9 @@ def _with(rules: RuleSet, features: dict[str, Feature]) -> RuleSet:
         if isinstance(test, Levels) and test.feature in own:
             listed = (cell for cell, meant in own[test.feature].items() if test.holds(meant) != test.excluded)
             return test._replace(values=test.values.difference(own[test.feature]).union(listed))
-        if isinstance(test, Levels):
-            return Ranges(test.feature, test.excluded, (), test.missing) if feature.kind.has_cuts else test
-        if feature.kind is Kind.BOOLEAN:
-            return one_of(feature, [flag for flag in (False, True) if test.holds(flag)], test.missing)
-        return test
-
-    def converted(test: Condition) -> Condition:
-        if isinstance(test, Surrogates):
-            return test._replace(tests=tuple(map(simple, test.tests)))
-        return simple(test)
+        return on_feature(test, feature)
 
     lists = rules.lists
     if own or any(feature.kind is not features[feature.name].kind for feature in rules.used_features):
-        lists = tuple(
-            Block.from_walk(
-                (depth, rule._replace(conditions=tuple(map(converted, rule.conditions))))
-                for depth, rule in block.walk()
-            )
-            for block in lists
-        )
+        lists = tuple(block.with_tests(simple) for block in lists)
     return replace(rules, features=tuple(features.values()), lists=lists)
