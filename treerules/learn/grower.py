@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from treerules.learn.kernels import grow as phases
 from treerules.learn.kernels.layout import (
     ABSOLUTE,
-    CACHED_ROWS,
     CANDIDATE,
     ENTROPY,
     NODE,
@@ -93,7 +92,7 @@ class Grower:
         return self.settings.missing == SPREAD and any(np.isnan(values).any() for values in self.data.values)
 
     def _class_rows(self, outcomes: Floats, weights: Floats) -> Floats:
-        if len(outcomes) > CACHED_ROWS and 0 < self.settings.classes <= 256 and not self._spreads:
+        if self.data.has_labels and not self._spreads:
             labels, by_class = outcomes.astype(np.intp), np.zeros(self.settings.classes)
             by_class[labels] = weights
             if (by_class[labels] == weights).all():
@@ -241,8 +240,7 @@ def _sample(entries: Any, outcomes: Floats, weights: Floats, origins: Any, *shar
     """`shared` is the fields from `class_rows` on."""
     room, size = entries.shape[1], len(origins)
     positions = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.uint32)
-    labels = np.empty(room if len(shared[0]) else 0, np.uint8)
-    sample = Sample(entries, np.empty((room, 2)), *positions, labels, *shared)
+    sample = Sample(entries, np.empty((room, 2)), *positions, *shared)
     sample.rows[:size, 0], sample.rows[:size, 1], sample.origins[:size] = outcomes, weights, origins
     return sample
 

@@ -6,13 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT
+from treerules.learn.kernels.layout import (
+    CLASS_SHIFT,
+    MISSING_RANK,
+    MOST_CLASSES_IN_ENTRY,
+    RANK_SHIFT,
+    ROW_BITS,
+)
 from treerules.learn.kernels.routes import EncodedRows
 from treerules.learn.kernels.sorting import pack, rank
 from treerules.learn.training import Training
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Column, Floats, Integers, Table
+from treerules.util.errors import DataError
 from treerules.util.jit import in_threads
+from treerules.util.limits import MAX_TRAINING_ROWS
 
 CELLS_WORTH_A_THREAD = 50_000
 
@@ -40,7 +48,11 @@ class Presorted:
     def __init__(self, training: Training) -> None:
         self.training = training
         self.rows = training.table.rows
+        if self.rows > MAX_TRAINING_ROWS:
+            raise DataError(f"Trees learn from at most {MAX_TRAINING_ROWS:,} rows. Use a sample.")
         self.outcomes = np.array(training.outcomes)
+        self.has_labels = 0 < len(training.target.classes) <= MOST_CLASSES_IN_ENTRY
+        self.labels = (self.outcomes * self.has_labels).astype(np.uint8)
         self.weights = np.ones(self.rows) if training.weights is None else np.array(training.weights)
         columns = list(training.table.columns.values())
         self.encodings = list(map(_encoding, training.features, columns))
@@ -59,7 +71,7 @@ class Presorted:
 
         def sort_column(column: int) -> None:
             sorter = _sort_codes if self.encodings[column].nominal else _sort_numbers
-            sorter(self.values[column], entries[column, : self.rows])
+            sorter(self.values[column], self.labels, entries[column, : self.rows])
 
         in_threads(sort_column, range(len(self.values)), self.is_large)
         return entries
@@ -115,20 +127,21 @@ def _by_row(columns: list[Floats], rows: Integers | None = None) -> Floats:
     return matrix
 
 
-def _sort_codes(codes: Floats, entries: NDArray[np.uint64]) -> None:
+def _sort_codes(codes: Floats, labels: NDArray[np.uint8], entries: NDArray[np.uint64]) -> None:
     entries[:] = np.where(np.isnan(codes), float(MISSING_RANK), codes)
     entries <<= RANK_SHIFT
     entries |= np.arange(len(codes), dtype=np.uint64)
     entries.sort()
+    entries |= labels[(entries & ROW_BITS).view(np.int64)].astype(np.uint64) << CLASS_SHIFT
 
 
-def _sort_numbers(column: Floats, entries: NDArray[np.uint64]) -> None:
+def _sort_numbers(column: Floats, labels: NDArray[np.uint8], entries: NDArray[np.uint64]) -> None:
     """Sorting integers that carry their row is several times faster than an argsort."""
     values = np.ascontiguousarray(column).view()
     values.flags.writeable = False  # one array type for the kernels, whoever owns the memory
     row_bits = np.uint64((1 << len(values).bit_length()) - 1)
     pack(values.view(np.uint64), row_bits, entries)
     entries.sort()
-    if not rank(values, row_bits, entries):
+    if not rank(values, row_bits, labels, entries):
         ranks = np.unique(values, return_inverse=True)[1]
-        _sort_codes(np.where(np.isnan(values), np.nan, ranks), entries)
+        _sort_codes(np.where(np.isnan(values), np.nan, ranks), labels, entries)

@@ -22,7 +22,7 @@ from treerules.learn.kernels.layout import (
 from treerules.learn.kernels.search import count_present, is_constant
 from treerules.util.jit import step
 
-_RANK_BITS = ~ROW_BITS
+_BLOCK = 1024
 
 
 @step
@@ -159,18 +159,20 @@ def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column
     if children[1].end == node.end == children[-1].end:
         start, middle, bitmap = np.uint64(node.start), np.uint64(children[0].end), moved[node.start :]
         low = high = np.uint64(0)
-        for place in range(len(own)):
-            row = own[place] & ROW_BITS
-            if len(own) > CACHED_ROWS:
+        for first in range(0, len(own), _BLOCK):
+            block = own[first : first + _BLOCK]
+            # In a loop of their own, many reads of the bitmap can wait for the cache at once.
+            for place in range(len(block) if len(own) > CACHED_ROWS else 0):
+                row = block[place] & ROW_BITS
                 goes_high, highs = read_flag(bitmap, row - start)
-                position = row - highs + goes_high * (middle + highs + highs - row)
-            else:
-                position = np.uint64(moved[row])
-            entry = (own[place] & _RANK_BITS) | position
-            # Writing to both sides and advancing one avoids a branch that cannot be predicted.
-            own[low] = spare[high] = entry
-            low += np.uint64(position < middle)
-            high += np.uint64(position >= middle)
+                block[place] += goes_high * (middle + highs + highs - row) - highs
+            for place in range(len(block)):
+                row = block[place] & ROW_BITS
+                position = row if len(own) > CACHED_ROWS else np.uint64(moved[row])
+                # Writing to both sides and advancing one avoids a branch that cannot be predicted.
+                own[low] = spare[high] = (block[place] & ~ROW_BITS) | position
+                low += np.uint64(position < middle)
+                high += np.uint64(position >= middle)
         rest = own[low:]
         for place in range(len(rest)):
             rest[place] = spare[place]
@@ -183,10 +185,10 @@ def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column
     for entry in spare[: len(own)]:
         branch, position = sample.branches[entry & ROW_BITS], moved[entry & ROW_BITS]
         if branch >= 0:
-            entries[np.uint64(cursors[np.uint32(branch)])] = (entry & _RANK_BITS) | position
+            entries[np.uint64(cursors[np.uint32(branch)])] = (entry & ~ROW_BITS) | position
             cursors[np.uint32(branch)] += 1
             continue
         for branch in range(len(children)):
             if children[branch].end > children[branch].start:
-                entries[cursors[branch]] = (entry & _RANK_BITS) | np.uint64(children[branch].end - position)
+                entries[cursors[branch]] = (entry & ~ROW_BITS) | np.uint64(children[branch].end - position)
                 cursors[branch] += 1

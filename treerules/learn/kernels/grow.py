@@ -118,9 +118,6 @@ def _describe(settings: Settings, sample: Sample, node: Any, counts: Any) -> Non
         if settings.classes:
             counts[np.uint32(rows[row, 0])] += rows[row, 1]
     node.weight = weight
-    labels = sample.labels[node.start : node.end]
-    for row in range(len(labels)):
-        labels[row] = rows[row, 0]
     if settings.missing == SPREAD:
         node.rows = 0.0
         for row in range(len(rows)):

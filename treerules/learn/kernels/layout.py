@@ -1,9 +1,9 @@
 """The memory that the grower works in.
 
-Each column holds one entry per row, sorted once: the value's rank in the high half and the row's
-position in the low half. A node owns the same stretch of every column, and of the rows. Splitting it
-partitions each stretch stably, so nothing is sorted again, and renumbers the rows, so that a small
-node reads only a small, cached part of them.
+Each column holds one entry per row, sorted once. From the highest bit down, an entry has the value's
+rank, the row's class if there are few, and the row's position. A node owns the same stretch of every
+column, and of the rows. Splitting it partitions each stretch stably, so nothing is sorted again, and
+renumbers the rows, so that a small node reads only a small, cached part of them.
 """
 
 from typing import Any, NamedTuple
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from treerules.model.table import Floats
 
-RANK_SHIFT = np.uint64(32)
-ROW_BITS = np.uint64(0xFFFFFFFF)
-MISSING_RANK = np.uint64(0xFFFFFFFF)
+CLASS_SHIFT, RANK_SHIFT = np.uint64(30), np.uint64(34)
+ROW_BITS = MISSING_RANK = np.uint64((1 << 30) - 1)
+BELOW_RANK = np.uint64((1 << 34) - 1)
+MOST_CLASSES_IN_ENTRY = 16
 
 CACHED_ROWS = 1 << 17
 """Past this many rows, reading a few bytes for each in random order outgrows a core's own cache."""
@@ -108,12 +109,10 @@ class Sample(NamedTuple):
     branches: NDArray[np.int32]
     moved: NDArray[np.uint32]
     """While a node is split: each position's branch, and its next position or a bitmap of its side."""
-    labels: NDArray[np.uint8]
-    """For each position, its class. Empty unless `class_rows` is in use."""
     class_rows: Floats
-    """The outcome and weight of each class, if all its rows weigh the same and the table is large.
+    """The outcome and weight of each class, if entries hold the class and it settles the weight; else empty.
 
-    The threshold search then reads one byte at random for each entry, not sixteen, and stays in the cache.
+    The threshold search then reads nothing at random, which on a large table would miss the cache.
     """
     full_weights: Floats
     """By origin, a row's weight before it was spread over branches."""

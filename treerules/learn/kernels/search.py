@@ -7,12 +7,12 @@ import numpy as np
 
 from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
 from treerules.learn.kernels.layout import (
+    BELOW_RANK,
     BEST_SIDE,
     ENTROPY,
     MISSING_RANK,
     OWN_BRANCH,
     RANK_SHIFT,
-    ROW_BITS,
     TIE,
     Sample,
     Scratch,
@@ -40,7 +40,7 @@ def tie_margin(settings: Settings, node: Any) -> float:
 
 @step
 def is_constant(entries: Any) -> bool:
-    return (entries[0] ^ entries[-1]) <= ROW_BITS
+    return (entries[0] ^ entries[-1]) <= BELOW_RANK
 
 
 @step
@@ -88,8 +88,7 @@ def search_column(
     elif nominal and order_sums is None:
         gain, low_weight = best_subset(settings, count, whole, table, scratch, lightest, tie)
     else:
-        sequence = searched
-        lookup = sample.class_rows if len(sample.labels) else rows, sample.labels, table
+        sequence, lookup = searched, (rows, sample.class_rows, table)
         if order_sums is not None and nominal:
             line_up_by_median(searched, rows, count, scratch)
             sequence = scratch.entries[: len(searched)]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.bitmap import pack_flags, read_flag
-from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, ROW_BITS
+from treerules.learn.kernels.layout import CLASS_SHIFT, MISSING_RANK, RANK_SHIFT, ROW_BITS
 from treerules.util.jit import kernel
 
 _SIGN = np.uint64(1 << 63)
@@ -23,8 +23,8 @@ def pack(bits: Any, row_bits: Any, entries: Any) -> None:
 
 
 @kernel
-def rank(values: Any, row_bits: Any, entries: Any) -> bool:
-    """Turn sorted keys into ranks. Values too close for their keys are put in order by insertion.
+def rank(values: Any, row_bits: Any, labels: Any, entries: Any) -> bool:
+    """Turn sorted keys into entries. Values too close for their keys are put in order by insertion.
 
     Returns False, with the entries spoilt, if too many are that close.
     """
@@ -45,7 +45,11 @@ def rank(values: Any, row_bits: Any, entries: Any) -> bool:
             current = MISSING_RANK
         elif (entry ^ previous) > row_bits or values[entry & row_bits] != values[previous & row_bits]:
             current += np.uint64(1)
-        entries[place], previous = (current << RANK_SHIFT) | (entry & row_bits), entry
+        row = entry & row_bits
+        entries[place], previous = (
+            (current << RANK_SHIFT) | (np.uint64(labels[row]) << CLASS_SHIFT) | row,
+            entry,
+        )
     return True
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.criteria import add_entries, clear, combine, median, purity
-from treerules.learn.kernels.layout import RANK_SHIFT, ROW_BITS, Scratch, Settings
+from treerules.learn.kernels.layout import BELOW_RANK, RANK_SHIFT, ROW_BITS, Scratch, Settings
 from treerules.util.jit import step
 
 # With two classes or a numeric target, the best subset is a cut through the levels in order of their
@@ -25,7 +25,7 @@ def tally_levels(entries: Any, rows: Any, scratch: Scratch, classes: int, centre
     count = start = 0
     while start < len(entries):
         end = start + 1
-        last = entries[start] | ROW_BITS
+        last = entries[start] | BELOW_RANK
         while end + 16 < len(entries) and entries[end + 16] <= last:
             end += 16
         while end < len(entries) and entries[end] <= last:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.criteria import clear
-from treerules.learn.kernels.layout import RANK_SHIFT, ROW_BITS, TIE, Growth, Sample
+from treerules.learn.kernels.layout import BELOW_RANK, RANK_SHIFT, ROW_BITS, TIE, Growth, Sample
 from treerules.learn.kernels.search import count_present, is_constant
 from treerules.util.jit import step
 
@@ -35,7 +35,7 @@ def search_surrogate(
         row = entries[place] & ROW_BITS
         if sample.branches[row] >= 0:
             low[sample.branches[row]] += sample.rows[row, 1]
-        if place + 1 < len(entries) and (entries[place] ^ entries[place + 1]) <= ROW_BITS:
+        if place + 1 < len(entries) and (entries[place] ^ entries[place + 1]) <= BELOW_RANK:
             continue
         below = above = heaviest
         for branch in range(node.branches):

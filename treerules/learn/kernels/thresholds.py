@@ -6,10 +6,20 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
-from treerules.learn.kernels.layout import ENTROPY, GINI, RANK_SHIFT, ROW_BITS, SQUARED, TIE, Settings
+from treerules.learn.kernels.layout import (
+    BELOW_RANK,
+    CLASS_SHIFT,
+    ENTROPY,
+    GINI,
+    RANK_SHIFT,
+    ROW_BITS,
+    SQUARED,
+    TIE,
+    Settings,
+)
 from treerules.util.jit import step
 
-_MOST_CLASSES_TO_LEAP = 4
+_MOST_CLASSES_TO_LEAP = 4  # and so many counts fit one word in `_tally_classes`
 _FEWEST_ROWS_TO_LEAP = 400
 
 Cut = tuple[float, int, float, int]
@@ -30,7 +40,7 @@ def best_cut(
 ) -> Cut:
     """Cuts lie between different ranks and leave enough on each side. The first wins a tie.
 
-    `lookup` is the rows' outcomes and weights, the labels that index them if any, and the x log x table.
+    `lookup` is the sample's `rows`, `class_rows` and `x_log_x`.
     """
     if order_sums is not None:
         return _by_median(settings, entries, lookup[0], whole[0], order_sums, node, lightest, tie)
@@ -40,11 +50,19 @@ def best_cut(
 
 
 @step
+def _outcome_and_weight(entry: Any, rows: Any, class_rows: Any) -> tuple[float, float]:
+    if len(class_rows):
+        label = (entry & BELOW_RANK) >> CLASS_SHIFT
+        return class_rows[label, 0], class_rows[label, 1]
+    return rows[entry & ROW_BITS, 0], rows[entry & ROW_BITS, 1]
+
+
+@step
 def _by_mean(
     settings: Settings, entries: Any, lookup: Any, whole: Any, centre: float, lightest: float, tie: float
 ) -> Cut:
     """Squared error, and so Gini on two classes, which is twice the squared error of 0 and 1."""
-    (rows, labels, _), total = lookup, whole[0]
+    (rows, class_rows, _), total = lookup, whole[0]
     mean = centre + whole[-1] / total
     scale = total * (2.0 if settings.classes else 1.0)
     best, bar, best_place, best_weight = -np.inf, -1.0, 0, 0.0
@@ -52,13 +70,12 @@ def _by_mean(
     following = entries[0]
     for place in range(1, len(entries) - settings.min_leaf + 1):
         entry, following = following, entries[np.uint64(place)]
-        row = np.uint64(labels[entry & ROW_BITS]) if len(labels) else entry & ROW_BITS
-        row_weight = rows[row, 1]
+        outcome, row_weight = _outcome_and_weight(entry, rows, class_rows)
         weight += row_weight
-        excess += row_weight * (rows[row, 0] - mean)
+        excess += row_weight * (outcome - mean)
         spread = weight * (total - weight)
         # Seldom true, and tested without a division.
-        better = (excess * excess > bar * spread) & ((entry ^ following) > ROW_BITS)
+        better = (excess * excess > bar * spread) & ((entry ^ following) > BELOW_RANK)
         if better and place >= settings.min_leaf and min(weight, total - weight) >= lightest:
             best, best_place, best_weight = scale * excess * excess / spread, place, weight
             bar = (best + tie) / scale
@@ -69,14 +86,14 @@ def _by_mean(
 def _by_classes(
     settings: Settings, entries: Any, lookup: Any, whole: Any, tallies: Any, lightest: float, tie: float
 ) -> Cut:
-    rows, labels, table = lookup
+    rows, class_rows, table = lookup
     low, high, terms = tallies[0], tallies[1], tallies[2]
     total, entropy = whole[0], settings.criterion == ENTROPY
     # With few distinct values, scoring each cut afresh costs less than updating the score for each row.
     ranks = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT))
     few_values = ranks * len(whole) < len(entries)
     # The same holds in a large node, where a bound on the entropy lets the search skip most cuts.
-    fewest = _FEWEST_ROWS_TO_LEAP * (10 if len(table) else 1)
+    fewest = _FEWEST_ROWS_TO_LEAP * (40 if len(table) else 1)  # a table makes each cut cheap
     leaps = entropy and len(whole) <= 1 + _MOST_CLASSES_TO_LEAP and len(entries) >= fewest
     afresh, hopeless_until = few_values or leaps, 0.0
     clear(low)
@@ -85,12 +102,15 @@ def _by_classes(
         terms[label] = x_log_x(whole[label], table) if entropy else whole[label] * whole[label]
         high_sum += terms[label]
     best, best_place, best_weight, tried = -np.inf, 0, 0.0, 0
-    weight = 0.0
-    following = entries[0]
-    for place in range(1, len(entries) - settings.min_leaf + 1):
-        entry, following = following, entries[np.uint64(place)]
-        row = np.uint64(labels[entry & ROW_BITS]) if len(labels) else entry & ROW_BITS
-        slot, row_weight = np.uint32(rows[row, 0] + 1), rows[row, 1]
+    weight, heaviest = 0.0, 0.0
+    for label in range(len(class_rows)):
+        heaviest = max(heaviest, class_rows[label, 1])
+    place, last = 0, len(entries) - settings.min_leaf
+    while place < last:
+        place += 1
+        entry, following = entries[np.uint64(place - 1)], entries[np.uint64(place)]
+        outcome, row_weight = _outcome_and_weight(entry, rows, class_rows)
+        slot = np.uint32(outcome + 1)
         weight += row_weight
         count = low[slot] + row_weight
         low[slot] = count
@@ -104,7 +124,7 @@ def _by_classes(
             low_sum += row_weight * (2 * count - row_weight)
             high_sum -= row_weight * (2 * (whole[slot] - count) + row_weight)
         if (
-            (entry ^ following) <= ROW_BITS
+            (entry ^ following) <= BELOW_RANK
             or place < settings.min_leaf
             or min(weight, total - weight) < lightest
         ):
@@ -124,7 +144,26 @@ def _by_classes(
             best, best_place, best_weight = score, place, weight
         elif leaps:
             hopeless_until = weight + _weight_to_catch_up(low, high, best - score)
+            if heaviest:
+                skipped = int(min((min(hopeless_until, total - lightest) - weight) / heaviest, 0xFFFF))
+                end = min(place + max(skipped, 0), last)
+                tried += _tally_classes(entries[place : end + 1], class_rows, low)
+                place, weight = end, low[0]
     return best - purity(settings, whole, table), best_place, best_weight, tried
+
+
+@step
+def _tally_classes(entries: Any, class_rows: Any, tally: Any) -> int:
+    """Add all entries but the last to a tally, and count the cuts between them. This loop is vectorised."""
+    counts = cuts = np.uint64(0)  # 16 bits for each class
+    for index in range(len(entries) - 1):
+        counts += np.uint64(1) << ((entries[index] & BELOW_RANK) >> CLASS_SHIFT << np.uint64(4))
+        cuts += np.uint64((entries[index] ^ entries[index + 1]) > BELOW_RANK)
+    for label in range(len(class_rows)):
+        weight = ((np.int64(counts) >> 16 * label) & 0xFFFF) * class_rows[label, 1]
+        tally[0] += weight
+        tally[1 + label] += weight
+    return int(np.int64(cuts))
 
 
 @step
@@ -133,7 +172,8 @@ def _weight_to_catch_up(low: Any, high: Any, deficit: float) -> float:
 
     Moving a class raises it at the rate log2(its share of the low side / its share of the high side).
     """
-    horizon = min(low[0], high[0]) / 32
+    lighter = min(low[0], high[0])
+    horizon = min(lighter / 32, math.sqrt(lighter * max(deficit, 0.0)) / 2)
     steepest = 1 + TIE
     for slot in range(1, len(low)):
         if high[slot] > horizon:
@@ -168,7 +208,7 @@ def _by_median(
         insert(low, row - node.start, rows[row, 1], rows[row, 0] - node.value)
         insert(high, row - node.start, -rows[row, 1], rows[row, 0] - node.value)
         weight = low[0, 0]
-        between_ranks = (entries[place - 1] ^ entries[place]) > ROW_BITS
+        between_ranks = (entries[place - 1] ^ entries[place]) > BELOW_RANK
         if between_ranks and place >= settings.min_leaf and min(weight, total - weight) >= lightest:
             gain = before - absolute_loss(low, rows, node) - absolute_loss(high, rows, node)
             if gain > best + tie:
