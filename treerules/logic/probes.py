@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treerules.logic.boxes import BoxSpace, overlap
-from treerules.logic.cover import Cover, OutOfWork
-from treerules.logic.reach import RULES_AT_ONCE
+from treerules.logic.boxes import overlap
+from treerules.logic.cover import OutOfWork
+from treerules.logic.reach import Reach
 from treerules.logic.space import MISSING, Box, atoms
 from treerules.model.conditions import Condition, Levels, Simple, Surrogates, simple_parts
 from treerules.model.rules import Block, Rule
@@ -131,52 +131,22 @@ def _column(
     return column
 
 
-class _OpenList(NamedTuple):
-    """The rows that no rule of a list has taken so far: those in a box, and outside some other boxes."""
-
-    box: Box | None
-    avoided: int
-    """A bit for each box of the prober's index."""
-    blends: bool
-
-
 class _Prober:
     def __init__(self, block: Block, schema: Mapping[str, Feature], unseen: str) -> None:
         self.block, self.schema, self.unseen = block, schema, unseen
-        self.walk = list(block.walk())
-        self.space = BoxSpace((test for _, rule in self.walk for test in rule.conditions), schema)
-        self.boxes = [self.space.box(rule.conditions) for _, rule in self.walk]
+        self.reach = Reach(block, schema, search=False)
+        self.space = self.reach.space
         self.typical: dict[tuple[str, int], Value] = {}
         self.prefixes: dict[tuple[int, Condition], int] = {}
         self.named = {name: set(levels) for name, levels in self.space.levels.items()}
-        # To fail a rule on one feature narrows a box. A wider rule is a box to avoid.
-        self.wide = [box for box in self.boxes if _is_wide(box)]
-        self.cover = Cover(self.space, self.wide[:RULES_AT_ONCE])
 
     def probes(self) -> Iterator[_Probe]:
-        full, wide_seen = self.space.full, 0
-        lists = [_OpenList({}, 0, self.block.blends)]
-        for (depth, rule), box in zip(self.walk, self.boxes, strict=True):
-            del lists[depth + 1 :]
-            left, avoided, blends = lists[depth]
-            inside = None
-            if left is not None:
-                yield from self._edge_rows(left, avoided, rule, box, depth)
-                if blends:  # a row that misses the feature mixes the branches, and reaches no one rule
-                    names = [test.feature for test in simple_parts(rule.conditions)]
-                    left = overlap(left, {name: full[name] ^ MISSING for name in names})
-                inside = _unless_empty(overlap(left, box))
-                if len(box) == 1:
-                    left = _unless_empty(overlap(left, {name: full[name] & ~box[name] for name in box}))
-            hole = 1 << wide_seen % RULES_AT_ONCE if _is_wide(box) else 0
-            lists[depth] = _OpenList(left if box else None, avoided | hole, blends)
-            if isinstance(rule.outcome, Block):
-                lists.append(_OpenList(inside, avoided, rule.outcome.blends))
-            elif inside is not None and (cells := self._row_in(inside, avoided)) is not None:
-                yield _Probe(cells)
-            if hole and (wide_seen := wide_seen + 1) % RULES_AT_ONCE == 0:
-                self.cover = Cover(self.space, self.wide[wide_seen : wide_seen + RULES_AT_ONCE])
-                lists = [entry._replace(avoided=0) for entry in lists]
+        for depth, rule, box, _, region, _, reached, holes in self.reach.visits():
+            if holes is not None:
+                yield from self._edge_rows(region, holes, rule, box, depth)
+                is_leaf = reached and not isinstance(rule.outcome, Block)
+                if is_leaf and (cells := self._row_in(overlap(region, box), holes)) is not None:
+                    yield _Probe(cells)
 
     def _edge_rows(self, left: Box, avoided: int, rule: Rule, box: Box, depth: int) -> Iterator[_Probe]:
         """Rows for which one condition of a rule decides, since the others hold."""
@@ -235,12 +205,13 @@ class _Prober:
             yield 1.0 if boolean else math.nextafter(cut, math.inf), below << 1
 
     def _row_in(self, region: Box, avoided: int) -> Cells | None:
-        box, surrogates = _unless_empty(region), self.space.surrogates
+        box, surrogates = region if all(region.values()) else None, self.space.surrogates
         if box is not None and (avoided or surrogates):
-            self.cover.work = _MOST_STEPS
+            cover = self.reach.cover
+            cover.work = _MOST_STEPS
             try:
-                box = self.cover.find_uncovered(box, avoided)
-                box = self.cover.witness(box) if box and surrogates else box
+                box = cover.find_uncovered(box, avoided)
+                box = cover.witness(box) if box and surrogates else box
             except OutOfWork:
                 return None
         if box is None:
@@ -265,11 +236,3 @@ class _Prober:
             return float(atom > 1)
         low, high = self.space.stretch(name, atom)
         return high if high < math.inf else low if low > -math.inf else 0.0
-
-
-def _is_wide(box: Box) -> bool:
-    return len(box) > 1 and all(box.values())
-
-
-def _unless_empty(box: Box) -> Box | None:
-    return box if all(box.values()) else None

@@ -32,6 +32,8 @@ class Visit(NamedTuple):
     """Whether its list mixes all branches for some of those rows."""
     reached: bool
     """False only if no row can take it."""
+    holes: int | None
+    """The boxes of `Reach.cover` that earlier rules take out of the region; None if no row comes."""
 
 
 class Reach:
@@ -44,11 +46,18 @@ class Reach:
         self.boxes = [self.space.box(rule.conditions) for _, rule in self.walk]
         self.certain = True
         """False once a rule has been taken as reached for lack of a proof either way."""
-        self._wide = [index for index, box in enumerate(self.boxes) if len(box) > 1 and all(box.values())]
+        self._wide = [box for box in self.boxes if len(box) > 1 and all(box.values())]
         self._searches = search and len(self.space.surrogates) <= RULES_AT_ONCE
         self._work = _WORK_IN_RESERVE
         self._cover: Cover | None = None
         self._first = 0
+
+    @property
+    def cover(self) -> Cover:
+        """An index of the rules of several tests, for the part of the list that is being visited."""
+        if self._cover is None:
+            self._cover = Cover(self.space, self._wide[self._first : self._first + RULES_AT_ONCE])
+        return self._cover
 
     def visits(self) -> Iterator[Visit]:
         """One for each rule, in file order. Nothing inside an unreached rule is reached."""
@@ -63,7 +72,16 @@ class Reach:
                 passing[blended] |= MISSING
             inside = overlap(region or {}, passing)
             reached = region is not None and all(inside.values()) and self._is_open(inside, holes)
-            yield Visit(depth, rule, box, stated, region or {}, bool(blended), reached)
+            yield Visit(
+                depth,
+                rule,
+                box,
+                stated,
+                region or {},
+                bool(blended),
+                reached,
+                None if region is None else holes,
+            )
             if isinstance(rule.outcome, Block):
                 inner = inside if reached else None
                 lists.append((overlap(stated, passing), inner, holes, _blended(rule.outcome, inside)))
@@ -86,18 +104,15 @@ class Reach:
         if not self._searches:
             self.certain = False
             return True
-        if self._cover is None:
-            wide = self._wide[self._first : self._first + RULES_AT_ONCE]
-            self._cover = Cover(self.space, [self.boxes[index] for index in wide])
         self._work += _WORK_PER_RULE
-        granted = self._cover.work = min(self._work, _WORK_FOR_ONE_RULE)
+        granted = self.cover.work = min(self._work, _WORK_FOR_ONE_RULE)
         try:
-            return self._cover.find_uncovered(region, holes) is not None
+            return self.cover.find_uncovered(region, holes) is not None
         except OutOfWork:
             self.certain = False
             return True
         finally:
-            self._work -= granted - self._cover.work
+            self._work -= granted - self.cover.work
 
 
 def _blended(block: Block, region: Box) -> str | None:
