@@ -17,7 +17,8 @@ import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
 from tests.paths import ROOT
-from treerules.learn import decisions, grower
+from treerules.learn import decisions, grower, presort
+from treerules.learn.kernels.layout import CACHED_ROWS
 from treerules.learn.learners import make_grower
 from treerules.learn.options import MISSING, PRUNING, Options
 from treerules.learn.training import prepare
@@ -469,3 +470,21 @@ def test_categories_that_float64_would_merge_are_refused():
     codes = pd.Categorical([2**60, 2**60 + 1] * 10)
     with pytest.raises(tr.TreeRulesError, match="Give them as text"):
         tr.fit(pd.DataFrame({"code": codes}), [0, 1] * 10)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "classes"), [("gini", 2), ("entropy", 2), ("entropy", 4), ("gini", 17)]
+)
+def test_nodes_too_large_for_the_cache_match_scikit_learn(criterion, classes):
+    rng = np.random.default_rng(classes)
+    x = rng.integers(5000, size=(CACHED_ROWS + 10_001, 3))
+    y = (x[:, :2].sum(axis=1) + rng.integers(5000, size=len(x))) * classes // 15_000
+    options = {"criterion": criterion, "max_depth": 3, "class_weight": {1: 2}}
+    rules, peer = tr.fit(x, y, prune="none", **options), DecisionTreeClassifier(**options).fit(x, y)
+    assert np.allclose(rules.predict_proba(x), peer.predict_proba(x))
+
+
+def test_more_rows_than_an_entry_can_number_are_refused(monkeypatch):
+    monkeypatch.setattr(presort, "MAX_TRAINING_ROWS", 300)
+    with pytest.raises(tr.TreeRulesError, match="at most 300 rows"):
+        tr.fit(PENGUINS, "species")

@@ -70,3 +70,10 @@ def test_a_cut_that_needs_float64_is_still_learnt(learner):
     frame = pd.DataFrame({"t": 1_700_000_000 + np.arange(200.0) // 10})
     late = frame.t > 1_700_000_009
     assert tr.fit(frame, late.to_numpy(), **LEARNERS[learner]).predict(frame).tolist() == late.tolist()
+
+
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_a_long_table_has_no_crossed_threshold_either(decimals):
+    x = np.random.default_rng(0).normal(size=(60_000, 2))
+    frame = pd.DataFrame((x + 100).round(decimals), columns=list("ab"))
+    assert crossed(tr.fit(frame, x[:, 0] * x[:, 1] > 0.2, prune="none", max_depth=7), frame) == []

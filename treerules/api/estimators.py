@@ -1,6 +1,7 @@
 """scikit-learn estimators over `fit`."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +32,20 @@ except ImportError:
 _MOST_REPEATS = 10  # per row, on average
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Estimator(BaseEstimator):
     """The parameters are those of `treerules.fit`, where None is the algorithm's default."""
 
-    _task: str
+    _task: ClassVar[str]
+    criterion: str | None = None
+    missing: str | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    min_leaf: int | None = None
+    min_split: int | None = None
+    min_gain: float | None = None
+    class_weight: Any = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = self._checked(X, reset=True)
@@ -79,10 +90,6 @@ class _Estimator(BaseEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         table = self._table(X)
         return self.rules_.predict(table)
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
 
     def _labels(self, y: NDArray[Any]) -> NDArray[Any]:
         return y.astype(np.float64)
@@ -130,48 +137,24 @@ class _Classifier(ClassifierMixin, _Estimator):
         return y
 
 
+@dataclass(eq=False, repr=False)
 class _Tree(_Estimator):
-    def __init__(
-        self,
-        algorithm: str = "cart",
-        *,
-        criterion: str | None = None,
-        prune: str | None = None,
-        missing: str | None = None,
-        max_depth: int | None = None,
-        max_leaves: int | None = None,
-        min_leaf: int | None = None,
-        min_split: int | None = None,
-        min_gain: float | None = None,
-        alpha: float | None = None,
-        holdout: float | None = None,
-        confidence: float | None = None,
-        class_weight: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self._keep(locals())
+    algorithm: str = "cart"
+    _: KW_ONLY
+    prune: str | None = None
+    alpha: float | None = None
+    holdout: float | None = None
+    confidence: float | None = None
 
 
+@dataclass(eq=False, repr=False)
 class _Forest(_Estimator):
-    def __init__(
-        self,
-        n_trees: int = 100,
-        *,
-        criterion: str | None = None,
-        missing: str | None = None,
-        max_depth: int | None = None,
-        max_leaves: int | None = None,
-        min_leaf: int | None = None,
-        min_split: int | None = None,
-        min_gain: float | None = None,
-        max_features: int | float | str | None = None,
-        bootstrap: bool = True,
-        combine: str | None = None,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self._keep(locals())
+    n_trees: int = 100
+    _: KW_ONLY
+    max_features: int | float | str | None = None
+    bootstrap: bool = True
+    combine: str | None = None
+    n_jobs: int | None = None
 
 
 class TreeClassifier(_Classifier, _Tree):

@@ -1,6 +1,7 @@
 """From a grown tree's arrays to a Tree of conditions on the user's own columns."""
 
 from collections import defaultdict
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from treerules.model.conditions import (
 from treerules.model.rules import Support
 from treerules.model.schema import BOOLEAN_CUT, Kind
 from treerules.model.table import Floats
-from treerules.model.tree import Tree
+from treerules.model.tree import NO_NODE, Tree
 
 _DIGITS = 6  # of fractional counts and of probabilities, which would otherwise print seventeen
 _LONGEST_CHAIN = 16
@@ -47,12 +48,18 @@ class _Test(NamedTuple):
 
 
 class Decisions:
-    """`scored` leaves give probabilities and not a label. `terse` avoids branches that have no rows."""
+    """`scored` leaves give probabilities and not a label. `terse` omits branches with no rows."""
 
     def __init__(self, arrays: NodeArrays, data: Presorted, missing: str, scored: bool, terse: bool) -> None:
         self.encodings, self.classes = data.encodings, data.training.target.classes
         self.missing, self.terse = missing, terse
-        nodes = arrays.nodes
+        self.numeric = [not each.levels and each.feature.kind is Kind.NUMBER for each in self.encodings]
+        nodes, inner = arrays.nodes, np.count_nonzero(arrays.nodes["branches"])
+        self.is_plain = (  # unpruned, and each split is one numeric threshold with two branches
+            len(nodes) == 1 + 2 * inner == 1 + 2 * len(arrays.tests)
+            and missing in ("side", "common")
+            and np.take(self.numeric, arrays.tests["column"]).all()
+        )
         self.splits = nodes[list(_Node._fields)].tolist()
         self.tests = arrays.tests[list(_Test._fields)].tolist()
         self.levels = arrays.levels
@@ -61,9 +68,9 @@ class Decisions:
         self.scores = _probabilities(arrays) if scored and self.classes else None
 
     def tree(self) -> Tree:
+        if self.is_plain:
+            return self._node_for_node()
         tree, blends = Tree(), self.missing == "blend"
-        # Most splits are one threshold on a numeric column, and take a fast path.
-        numeric = [not each.levels and each.feature.kind is Kind.NUMBER for each in self.encodings]
         pending = [(tree.add(), 0)]
         while pending:
             index, node = pending.pop()
@@ -72,7 +79,8 @@ class Decisions:
                 tree.outcomes[index], tree.supports[index] = self._leaf(node, self.rows[node])
                 continue
             column, threshold = self.tests[first_test][:2]
-            if numeric[column] and branches == 2 and tests == 1 and self.missing != "halt":
+            # Most splits are one numeric threshold, and take a fast path.
+            if self.numeric[column] and branches == 2 and tests == 1 and self.missing != "halt":
                 name = self.encodings[column].feature.name
                 tree.tests[index] = (at_most(name, threshold, missing == 0 and not blends),)
                 if blends:
@@ -90,6 +98,19 @@ class Decisions:
                     tree.outcomes[end], tree.supports[end] = self._leaf(node, 0.0)
                 else:
                     pending.append((end, first_child + branch))
+        return tree
+
+    def _node_for_node(self) -> Tree:
+        size, names = len(self.splits), [each.feature.name for each in self.encodings]
+        blank: list[Any] = [[value] * size for value in ((), NO_NODE, NO_NODE, None, None, None)]
+        tree = Tree(*blank)
+        for node, (first_child, branches, first_test, _, missing) in enumerate(self.splits):
+            if branches:
+                test = self.tests[first_test]
+                tree.tests[node] = (at_most(names[test[0]], test[1], missing == 0),)
+                tree.yes[node], tree.no[node] = first_child, first_child + 1
+            else:
+                tree.outcomes[node], tree.supports[node] = self._leaf(node, self.rows[node])
         return tree
 
     def _leaf(self, node: int, rows: float) -> tuple[Any, Support]:
@@ -155,12 +176,8 @@ class Decisions:
     def _answering_alike(self, node: int, branches: list[int], otherwise: int) -> int:
         """The heaviest branch that is a leaf with the node's own label, and so can take unlisted levels."""
         first_child = self.splits[node][0]
-        alike = [
-            branch
-            for branch in branches
-            if self.splits[first_child + branch][1] == 0
-            and self.values[first_child + branch] == self.values[node]
-        ]
+        leaves = (branch for branch in branches if self.splits[first_child + branch][1] == 0)
+        alike = [branch for branch in leaves if self.values[first_child + branch] == self.values[node]]
         return max(alike, key=lambda branch: self.weights[first_child + branch], default=otherwise)
 
     def _levels_without_rows(self, test: _Test) -> list[Simple]:
@@ -176,9 +193,8 @@ def _chained(
     tree: Tree, node: int, tested: list[tuple[Any, int]], last: int, weights: list[float] | None
 ) -> list[tuple[int, int]]:
     """A split as a chain of tests, and the node of each branch in it. With `weights`, the tests blend."""
-    ends, later = [], [weights[last]] if weights else []
-    for _, branch in reversed(tested[1:]):
-        later += [weights[branch] + later[-1]] if weights else []
+    ends, branches = [], [last, *(branch for _, branch in reversed(tested[1:]))]
+    later = list(accumulate(weights[branch] for branch in branches)) if weights else []
     for condition, branch in tested:
         tree.tests[node] = (condition,)
         if weights:
@@ -214,16 +230,15 @@ def _with_surrogates(
 
 
 def _probabilities(arrays: NodeArrays) -> Floats:
-    """Each node's class shares, rounded; its own class takes what rounding leaves, so they sum to one."""
+    """Each node's class shares, rounded; its own class absorbs the rounding error."""
     with np.errstate(invalid="ignore"):
-        shares = np.round(arrays.counts / arrays.counts.sum(axis=1, keepdims=True), _DIGITS)
+        unrounded = arrays.scores()
+    shares = np.round(unrounded, _DIGITS)
     own = np.arange(len(shares)), arrays.nodes["value"].astype(np.intp)
     excess = np.round(shares.sum(axis=1) - 1, _DIGITS)
-    # Taking an excess from it could cost it a tie, so such a node keeps its exact shares.
+    # Lowering the node's own class could make it lose a tie, so such a node keeps its exact shares.
     shares[own] = np.round(shares[own] - excess, _DIGITS)
-    exact = excess > 0
-    shares[exact] = arrays.counts[exact] / arrays.counts[exact].sum(axis=1, keepdims=True)
-    return shares
+    return np.where((excess > 0)[:, None], unrounded, shares)
 
 
 def _tidy(amounts: Floats) -> Floats:

@@ -7,19 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.learn.kernels import grow as phases
-from treerules.learn.kernels.layout import (
-    ABSOLUTE,
-    CANDIDATE,
-    ENTROPY,
-    NODE,
-    SPREAD,
-    TASK,
-    TEST,
-    Growth,
-    Sample,
-    Scratch,
-    Settings,
-)
+from treerules.learn.kernels import layout
+from treerules.learn.kernels.layout import Growth, Sample, Scratch, Settings
 from treerules.learn.kernels.sorting import select
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
@@ -30,7 +19,7 @@ from treerules.util.jit import checkpoint, in_threads, worker_count
 
 _FEWEST_ROWS_PER_JOB = 100
 _SUBTREES_PER_WORKER = 4
-_MOST_SPREAD_ENTRIES = 1 << 28  # past the table's own
+_MOST_SPREAD_ENTRIES = 1 << 28  # in addition to one for each cell of the table
 
 
 class Grower:
@@ -89,7 +78,9 @@ class Grower:
     @cached_property
     def _spreads(self) -> bool:
         """Whether rows may be copied into several branches, so that a subtree outgrows its stretch."""
-        return self.settings.missing == SPREAD and any(np.isnan(values).any() for values in self.data.values)
+        return self.settings.missing == layout.SPREAD and any(
+            np.isnan(values).any() for values in self.data.values
+        )
 
     def _class_rows(self, outcomes: Floats, weights: Floats) -> Floats:
         if self.data.has_labels and not self._spreads:
@@ -100,7 +91,7 @@ class Grower:
         return np.empty((0, 2))
 
     def _x_log_x(self, weights: Floats) -> Floats:
-        needed = self.settings.criterion == ENTROPY or self.settings.gain_ratio
+        needed = self.settings.criterion == layout.ENTROPY or self.settings.gain_ratio
         if not needed or self._spreads or weights.sum() > 4 * self.data.rows or (weights % 1).any():
             return np.empty(0)
         x = np.arange(weights.sum() + 1)
@@ -125,7 +116,7 @@ class Grower:
                 if threaded and not self.seen_values and not any_crossed(thresholds[own], values):
                     return
                 self._sorted[column] = SortedColumn(np.sort(values))
-            own = own[thresholds[own].argsort()]  # each search then finds the last one's path in the cache
+            own = own[thresholds[own].argsort()]  # searches in rising order share the cache
             below[own], above[own] = self._sorted[column].neighbours(thresholds[own])
 
         in_threads(find_neighbours, groups, threaded)
@@ -150,9 +141,9 @@ class Job:
         self.settings, self.sample, self.size = settings, sample, end - start
         self.columns, self.spreads = len(sample.entries), spreads
         self.growth = Growth(
-            np.zeros(1, TASK),
+            np.zeros(1, layout.TASK),
             *self._tree_arrays(min(2 * self.size + 16, 4096)),
-            np.zeros(self.columns, CANDIDATE),
+            np.zeros(self.columns, layout.CANDIDATE),
             np.empty(sample.level_starts[-1], np.int64),
         )
         self.growth.task[["nodes", "random"]] = 1, seed
@@ -176,14 +167,14 @@ class Job:
             np.empty((3, levels), np.int64),
             np.empty(self.columns, np.int64),
         )
-        order_sums = np.empty((2, self.size + 1, 2)) if settings.criterion == ABSOLUTE else None
+        order_sums = np.empty((2, self.size + 1, 2)) if settings.criterion == layout.ABSOLUTE else None
         votes = np.empty((2, levels)) if settings.surrogates else None
         cuts = (None, True) if settings.random_cuts else (True, None)
-        first, end = self.columns * part // parts, self.columns * (part + 1) // parts
+        span = self.columns * part // parts, self.columns * (part + 1) // parts
         while True:
             checkpoint()
             if not phases.grow(
-                settings, self.sample, self.growth, scratch, phase, first, end, order_sums, votes, *cuts
+                settings, self.sample, self.growth, scratch, phase, span, order_sums, votes, *cuts
             ):
                 self._make_room()
             elif phase != phases.WHOLE_TREE or not self.is_pending:
@@ -218,7 +209,13 @@ class Job:
 
     def _tree_arrays(self, nodes: int) -> tuple[Any, Any, Any, Any, Any]:
         counts, levels = np.empty((nodes, self.settings.classes)), np.empty((nodes, 2), np.int64)
-        return np.zeros(nodes, NODE), counts, np.zeros(nodes, TEST), levels, np.zeros(nodes, np.int64)
+        return (
+            np.zeros(nodes, layout.NODE),
+            counts,
+            np.zeros(nodes, layout.TEST),
+            levels,
+            np.zeros(nodes, np.int64),
+        )
 
     def _make_room(self) -> None:
         needed, present = int(self.growth.task["room"][0]), len(self.sample.rows)

@@ -30,15 +30,15 @@ class NodeArrays(NamedTuple):
         nodes["branches"][leaves] = 0
         return self._replace(nodes=nodes)
 
-    def family(self) -> tuple[Integers, Integers]:
+    def edges(self) -> tuple[Integers, Integers]:
         """Every parent and child, as two arrays of equal length."""
         branches = self.nodes["branches"]
         parents = np.repeat(np.arange(len(branches)), branches)
         branch = np.arange(len(parents)) - (np.cumsum(branches) - branches)[parents]
         return parents, self.nodes["first_child"][parents] + branch
 
-    def over_children(self, values: Floats) -> Floats:
-        parents, children = self.family()
+    def sum_children(self, values: Floats) -> Floats:
+        parents, children = self.edges()
         return np.bincount(parents, values[children], len(values)).astype(np.float64)
 
     def label(self, tie_order: tuple[int, ...]) -> None:
@@ -49,7 +49,7 @@ class NodeArrays(NamedTuple):
             values[:] = np.array(tie_order)[heaviest[:, tie_order].argmax(axis=1)]
         empty = self.nodes["weight"] == 0
         if empty.any():
-            parents, children = self.family()
+            parents, children = self.edges()
             parents, children = parents[empty[children]], children[empty[children]]
             values[children], self.counts[children] = values[parents], self.counts[parents]
 

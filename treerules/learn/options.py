@@ -35,6 +35,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "c45": {"criterion": "gain_ratio", "prune": "error_based", "missing": "blend", "threshold_penalty": True},
     "forest": {"criterion": "gini", "prune": "none", "missing": "side", "n_trees": 100, "bootstrap": True},
 }
+_TIES = ("first_seen", "sorted")
 _SURROGATES = 3
 _FOREST_ONLY = ("n_trees", "max_features", "bootstrap", "combine", "n_jobs")
 _PRUNING_OF = {
@@ -48,10 +49,7 @@ _PRUNING_OF = {
 
 
 def _whole(least: int) -> tuple[str, Callable[[Any], object]]:
-    return (
-        f"a whole number, {least} or more",
-        lambda value: least <= value < 2**40,
-    )
+    return f"a whole number, {least} or more", lambda value: least <= value < 2**40
 
 
 _AT_LEAST_ZERO = "a number, zero or more", lambda value: 0 <= value < math.inf
@@ -74,7 +72,7 @@ _RANGES: dict[str, tuple[str, Callable[[Any], object]]] = {
 
 @dataclass(frozen=True)
 class Options:
-    """None stands for the algorithm's default. `fit` says what each means."""
+    """None stands for the algorithm's default. docs/learning.md explains each."""
 
     algorithm: str = "cart"
     criterion: str | None = None
@@ -134,12 +132,7 @@ class Options:
         if algorithm == "forest":
             defaults["combine"] = "vote" if classifies and self.missing != "blend" else "mean"
         options = replace(self, algorithm=algorithm, **{k: v for k, v in defaults.items() if k not in given})
-        words = {
-            "criterion": CRITERIA,
-            "prune": PRUNING,
-            "missing": MISSING,
-            "ties": ("first_seen", "sorted"),
-        }
+        words = {"criterion": CRITERIA, "prune": PRUNING, "missing": MISSING, "ties": _TIES}
         chosen: dict[str, Any] = {
             name: choose(name, str(getattr(options, name)).lower().replace("-", "_"), allowed)
             for name, allowed in words.items()
@@ -153,11 +146,8 @@ class Options:
             usable = [name for name in CRITERIA if (name in REGRESSION_CRITERIA) != classifies]
             task = "classification" if classifies else "regression"
             raise OptionError(f"Criterion {self.criterion} is not for {task}. Use {' or '.join(usable)}.")
-        if (
-            self.threshold_penalty
-            and CRITERIA[str(self.criterion)] != layout.ENTROPY
-            and self.algorithm != "c45"
-        ):
+        in_bits = CRITERIA[str(self.criterion)] == layout.ENTROPY
+        if self.threshold_penalty and not in_bits and self.algorithm != "c45":
             raise OptionError("threshold_penalty is measured in bits. Use criterion entropy or gain_ratio.")
         for name, methods in _PRUNING_OF.items():
             if getattr(self, name) is not None and self.prune not in methods:
@@ -195,11 +185,7 @@ class Options:
         if criterion == layout.ABSOLUTE and missing == layout.SPREAD:
             missing = layout.COMMONEST  # spreading rows would disturb their order, which medians rely on
         unit = 1.0 if training.weights is None or self.bootstrap else float(training.weights.mean())
-        depths = (
-            self.max_depth,
-            self.max_leaves and self.max_leaves - 1,
-            Settings._field_defaults["max_depth"],
-        )
+        depths = self.max_depth, self.max_leaves and self.max_leaves - 1, 1 << 40
         return Settings(
             criterion=criterion,
             classes=len(training.target.classes),

@@ -18,7 +18,7 @@ from treerules.util.progress import progress
 
 
 def alpha_ranges(tree: NodeArrays) -> tuple[Floats, Floats]:
-    """For each node, from which alpha it is a leaf of the cheapest subtree, and from which it is gone."""
+    """For each node, the alphas at which it becomes a leaf of the optimal subtree, and is removed."""
     size = len(tree.nodes)
     alphas, ceilings = np.empty(size), np.empty(size)
     weakest_links(tree.nodes, alphas, ceilings, np.empty((size, 2)), np.empty((size, 3), np.int64))
@@ -63,31 +63,32 @@ def cross_validated(
         held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
         whole, *trials = in_threads(run, [dealt[:0], *held])
     steps = np.concatenate([[0.0], alpha_sequence(whole)])
-    typical = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
-    changes = np.zeros(len(typical) + 1)
+    midway = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
+    changes = np.zeros(len(midway) + 1)
     for share, limits, errors in trials:
-        first, end = (np.searchsorted(typical * share, limit) for limit in limits)
+        first, end = (np.searchsorted(midway * share, limit) for limit in limits)
         changes += np.bincount(first, errors * (first < end), len(changes))
         changes -= np.bincount(end, errors * (first < end), len(changes))
     totals = np.cumsum(changes)[:-1]
     chosen = at_alpha(whole, steps[np.flatnonzero(totals <= totals.min() + TIE * totals.max())[-1]])
-    return _without_idle_splits(chosen) if grower.settings.classes else chosen
+    return _without_redundant_splits(chosen) if grower.settings.classes else chosen
 
 
-def _without_idle_splits(tree: NodeArrays) -> NodeArrays:
-    """Cut each subtree whose leaves all have its root's label: the folds gave it no reason to stay."""
-    labels, idle = tree.nodes["value"], tree.nodes["branches"] == 0
-    parents, children = tree.family()
+def _without_redundant_splits(tree: NodeArrays) -> NodeArrays:
+    """Prune each subtree whose nodes all have one label, since it changes no prediction."""
+    labels, uniform = tree.nodes["value"], tree.nodes["branches"] == 0
+    parents, children = tree.edges()
     while True:
-        busy = np.bincount(parents, ~idle[children] | (labels[children] != labels[parents]), len(idle)) > 0
-        if (idle != busy).all():
-            return tree.cut(idle)
-        idle = ~busy
+        differs = ~uniform[children] | (labels[children] != labels[parents])
+        mixed = np.bincount(parents, differs, len(uniform)) > 0
+        if (uniform != mixed).all():
+            return tree.cut(uniform)
+        uniform = ~mixed
 
 
 def before_splitting(tree: NodeArrays, errors: Floats) -> NodeArrays:
     """Keep a split only if its children, as leaves, err less on the validation rows than it does."""
-    return tree.cut(tree.over_children(errors) >= errors * (1 - TIE))
+    return tree.cut(tree.sum_children(errors) >= errors * (1 - TIE))
 
 
 def reduced_error(tree: NodeArrays, errors: Floats) -> NodeArrays:
@@ -130,9 +131,9 @@ def error_based(tree: NodeArrays, grower: Grower, order: Any, factor: float, rai
 
 
 def best_first(tree: NodeArrays, max_leaves: int) -> NodeArrays:
-    """The tree that always splitting the leaf with the most gain reaches within a number of leaves."""
+    """The subtree that best-first growth gives: split the leaf with the most gain, up to `max_leaves`."""
     nodes = tree.nodes
-    gains, sizes = nodes["loss"] - tree.over_children(nodes["loss"]), nodes["branches"]
+    gains, sizes = nodes["loss"] - tree.sum_children(nodes["loss"]), nodes["branches"]
     leaves, count, frontier = np.ones(len(nodes), bool), 1, [(0.0, 0)]
     while frontier:
         _, node = heapq.heappop(frontier)

@@ -46,7 +46,7 @@ class Training:
     """The features alone. A text column's levels all occur, and are sorted unless they have an order."""
     target: Target
     outcomes: Floats
-    """Regression values, or positions in the target's classes. None is missing."""
+    """Regression values, or indices into the target's classes. None is missing."""
     weights: Floats | None = None
     """Sample weights times class weights, all above zero; None when every row counts once."""
     notes: tuple[str, ...] = ()
@@ -130,10 +130,10 @@ def class_factors(
         factors = totals.sum() / (len(totals) * np.where(totals > 0, totals, 1))
     else:
         # The command line knows labels only as text.
-        places: dict[Any, int] = {str(label).lower(): i for i, label in enumerate(target.classes)}
-        places |= {label: i for i, label in enumerate(target.classes)}
+        indices: dict[Any, int] = {str(label).lower(): i for i, label in enumerate(target.classes)}
+        indices |= {label: i for i, label in enumerate(target.classes)}
         for label, factor in class_weight.items():
-            if label not in places:
+            if label not in indices:
                 raise OptionError(
                     f"There is no class {label!r} to weight.{suggestion(label, target.classes)}"
                 )
@@ -141,7 +141,7 @@ def class_factors(
                 raise OptionError(
                     f"The weight of class {label!r} must be a number above zero, from 1e-60 to 1e60."
                 )
-            factors[places[label]] = factor
+            factors[indices[label]] = factor
         if factors.max() > _WIDEST_CLASS_RATIO * factors.min():
             raise OptionError(
                 "One class would count for nothing beside another. Keep the weights within a factor of 1e9."
@@ -150,7 +150,7 @@ def class_factors(
 
 
 def shape_of(values: Any) -> tuple[int, ...]:
-    """As NumPy has it, but a ragged list has one too."""
+    """`np.shape`, which for a ragged list gives -1 as the second length instead of failing."""
     try:
         return np.shape(values)
     except ValueError:
@@ -185,12 +185,9 @@ def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Col
 def _usable_columns(
     table: Table, features: Sequence[str] | None, ignore: Sequence[str], taken: list[str | None]
 ) -> tuple[dict[str, Column], list[str]]:
-    def named(names: Sequence[str]) -> list[str]:
-        return [_column_name(table, name) for name in (names)]
-
-    skipped = {*named(ignore), *taken}
+    skipped = {*(_column_name(table, name) for name in ignore), *taken}
     columns, notes = {}, []
-    for name in table.columns if features is None else named(features):
+    for name in table.columns if features is None else [_column_name(table, name) for name in features]:
         if name in skipped:
             continue
         column = table.columns[name]

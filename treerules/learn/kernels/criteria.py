@@ -20,14 +20,14 @@ def x_log_x(x: float, table: Any) -> float:
 
 @step
 def clear(tally: Any) -> None:
-    for place in range(len(tally)):
-        tally[place] = 0.0
+    for index in range(len(tally)):
+        tally[index] = 0.0
 
 
 @step
 def combine(result: Any, first: Any, factor: float, second: Any) -> None:
-    for place in range(len(result)):
-        result[place] = first[place] + factor * second[place]
+    for index in range(len(result)):
+        result[index] = first[index] + factor * second[index]
 
 
 @step
@@ -49,16 +49,16 @@ def add_entries(tally: Any, entries: Any, rows: Any, classes: int, centre: float
 
 @step
 def purity(settings: Settings, tally: Any, table: Any) -> float:
-    """Minus the loss, but for a term that is the same however the rows are divided."""
+    """The negated loss of a tally, less a term that cancels in every gain."""
     if tally[0] <= 0:
         return 0.0
     total = 0.0
     if settings.criterion == ENTROPY:
-        for place in range(1, len(tally)):
-            total += x_log_x(tally[place], table)
+        for index in range(1, len(tally)):
+            total += x_log_x(tally[index], table)
         return total - x_log_x(tally[0], table)
-    for place in range(1, len(tally)):
-        total += tally[place] * tally[place]
+    for index in range(1, len(tally)):
+        total += tally[index] * tally[index]
     return total / tally[0]
 
 
@@ -78,20 +78,20 @@ def class_loss(settings: Settings, counts: Any, weight: float) -> float:
 
 
 @step
-def insert(sums: Any, place: int, weight: float, outcome: float) -> None:
+def insert(sums: Any, index: int, weight: float, outcome: float) -> None:
     sums[0, 0] += weight
     sums[0, 1] += weight * outcome
-    place += 1
-    while place < len(sums):
-        sums[place, 0] += weight
-        sums[place, 1] += weight * outcome
-        place += place & -place
+    index += 1
+    while index < len(sums):
+        sums[index, 0] += weight
+        sums[index, 1] += weight * outcome
+        index += index & -index
 
 
 @step
 def load(sums: Any, entries: Any, rows: Any, node: Any) -> None:
-    for place in range(len(sums)):
-        sums[place, 0] = sums[place, 1] = 0.0
+    for index in range(len(sums)):
+        sums[index, 0] = sums[index, 1] = 0.0
     for entry in entries:
         row = np.int64(entry & ROW_BITS)
         insert(sums, row - node.start, rows[row, 1], rows[row, 0] - node.value)
@@ -103,14 +103,14 @@ def absolute_loss(sums: Any, rows: Any, node: Any) -> float:
     stride = 1
     while 2 * stride < len(sums):
         stride *= 2
-    place, weight_below, sum_below = 0, 0.0, 0.0
+    index, weight_below, sum_below = 0, 0.0, 0.0
     while stride:
-        if place + stride < len(sums) - 1 and weight_below + sums[place + stride, 0] < sums[0, 0] / 2:
-            place += stride
-            weight_below += sums[place, 0]
-            sum_below += sums[place, 1]
+        if index + stride < len(sums) - 1 and weight_below + sums[index + stride, 0] < sums[0, 0] / 2:
+            index += stride
+            weight_below += sums[index, 0]
+            sum_below += sums[index, 1]
         stride //= 2
-    median = rows[node.start + place, 0] - node.value
+    median = rows[node.start + index, 0] - node.value
     return sums[0, 1] - 2 * sum_below + median * (2 * weight_below - sums[0, 0])
 
 

@@ -4,21 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from treerules.learn.kernels import layout
 from treerules.learn.kernels.bitmap import pack_flags, read_flag
 from treerules.learn.kernels.criteria import clear
-from treerules.learn.kernels.layout import (
-    CACHED_ROWS,
-    COMMONEST,
-    EVERY_BRANCH,
-    OWN_BRANCH,
-    RANK_SHIFT,
-    ROW_BITS,
-    SPREAD,
-    Growth,
-    Sample,
-    Scratch,
-    Settings,
-)
+from treerules.learn.kernels.layout import CACHED_ROWS, ROW_BITS, Growth, Sample, Scratch, Settings
 from treerules.learn.kernels.search import count_present, is_constant
 from treerules.util.jit import step
 
@@ -27,7 +16,7 @@ _BLOCK = 1024
 
 @step
 def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_level: int) -> tuple[int, int]:
-    """Record a column's candidate as the node's next test, and place the unplaced rows that it can.
+    """Record a column's candidate as the node's next test, and route by it the rows that have no branch yet.
 
     Returns the highest branch it uses, and the branch of its commonest level.
     """
@@ -36,13 +25,8 @@ def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_lev
     present = count_present(entries)
     level_branches = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
     node.tests += 1
-    test.column, test.low, test.high, test.first_level, test.levels = (
-        column,
-        found.low,
-        found.high,
-        first_level,
-        0,
-    )
+    test.column, test.low, test.high = column, found.low, found.high
+    test.first_level, test.levels = first_level, 0
     test.low_row = test.high_row = -1
     if len(level_branches) == 0:
         test.low_row = sample.origins[entries[found.cut - 1] & ROW_BITS]
@@ -52,8 +36,8 @@ def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_lev
     while start < present:
         end, branch = (found.cut, found.low) if start == 0 else (present, found.high)
         if len(level_branches):
-            code, end = entries[start] >> RANK_SHIFT, start + 1
-            while end < present and entries[end] >> RANK_SHIFT == code:
+            code, end = entries[start] >> layout.RANK_SHIFT, start + 1
+            while end < present and entries[end] >> layout.RANK_SHIFT == code:
                 end += 1
             branch = level_branches[code]
             growth.levels[first_level + test.levels, 0] = code
@@ -66,13 +50,13 @@ def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_lev
                 sample.branches[entry & ROW_BITS] = branch
         highest, start = max(highest, branch), end
     for entry in entries[present : len(entries) if node.tests == 1 else 0]:
-        sample.branches[entry & ROW_BITS] = EVERY_BRANCH
+        sample.branches[entry & ROW_BITS] = layout.EVERY_BRANCH
     return highest, commonest
 
 
 @step
 def weigh_branches(sample: Sample, node: Any, weights: Any, sizes: Any) -> int:
-    """Fill in the placed weight and rows of each branch. Returns the heaviest."""
+    """Sum the weight and the rows routed to each branch. Returns the heaviest."""
     clear(weights)
     for branch in range(len(sizes)):
         sizes[branch] = 0
@@ -98,12 +82,12 @@ def settle_routes(
         if settings.multiway:
             test.high = node.branches
             node.branches += 1
-    if settings.missing == OWN_BRANCH:
+    if settings.missing == layout.OWN_BRANCH:
         node.missing = node.branches
         node.branches += 1
-    elif settings.missing == SPREAD:
-        node.missing = EVERY_BRANCH
-    elif settings.missing == COMMONEST and commonest >= 0 and not settings.surrogates:
+    elif settings.missing == layout.SPREAD:
+        node.missing = layout.EVERY_BRANCH
+    elif settings.missing == layout.COMMONEST and commonest >= 0 and not settings.surrogates:
         node.missing = commonest
     else:
         node.missing = chosen if chosen >= 0 else heaviest
@@ -126,22 +110,19 @@ def move_rows(sample: Sample, scratch: Scratch, node: Any, children: Any, weight
         if branches[row] < 0:
             branches[row] = node.missing
         if branches[row] >= 0:
-            place = np.uint32(cursors[np.uint32(branches[row])])
+            index = np.uint32(cursors[np.uint32(branches[row])])
             cursors[np.uint32(branches[row])] += 1
-            moved[row] = place
-            sample.rows[place, 0], sample.rows[place, 1] = saved[row, 0], saved[row, 1]
-            sample.origins[place] = saved[row, 2]
+            moved[row] = index
+            sample.rows[index, 0], sample.rows[index, 1] = saved[row, 0], saved[row, 1]
+            sample.origins[index] = saved[row, 2]
             continue
         spread += 1
         moved[row] = spread
         for branch in range(len(children)):
             if weights[branch] > 0:
                 last = children[branch].end - spread
-                sample.rows[last, 0], sample.rows[last, 1] = (
-                    saved[row, 0],
-                    saved[row, 1] * weights[branch] / known,
-                )
-                sample.origins[last] = saved[row, 2]
+                sample.rows[last, 0], sample.origins[last] = saved[row, 0], saved[row, 2]
+                sample.rows[last, 1] = saved[row, 1] * weights[branch] / known
     if size > CACHED_ROWS and children[1].end == node.end == children[-1].end:
         pack_flags(moved, np.uint32(children[0].end))
 
@@ -151,37 +132,37 @@ def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column
     """Divide one column's stretch among the children, keeping its order."""
     entries, spare, moved = sample.entries[column], scratch.entries, sample.moved
     own = entries[node.start : node.end]
-    if is_constant(own):  # here and below, so only its rank is ever read
-        swollen, blank = entries[node.start : children[-1].end], own[0] | ROW_BITS
-        for place in range(len(swollen)):
-            swollen[place] = blank
+    if is_constant(own):  # and so in every descendant, which then reads only the rank
+        stretches, blank = entries[node.start : children[-1].end], own[0] | ROW_BITS
+        for index in range(len(stretches)):
+            stretches[index] = blank
         return
     if children[1].end == node.end == children[-1].end:
         start, middle, bitmap = np.uint64(node.start), np.uint64(children[0].end), moved[node.start :]
         low = high = np.uint64(0)
-        for first in range(0, len(own), _BLOCK):
-            block = own[first : first + _BLOCK]
-            # In a loop of their own, many reads of the bitmap can wait for the cache at once.
-            for place in range(len(block) if len(own) > CACHED_ROWS else 0):
-                row = block[place] & ROW_BITS
-                goes_high, highs = read_flag(bitmap, row - start)
-                block[place] += goes_high * (middle + highs + highs - row) - highs
-            for place in range(len(block)):
-                row = block[place] & ROW_BITS
-                position = row if len(own) > CACHED_ROWS else np.uint64(moved[row])
-                # Writing to both sides and advancing one avoids a branch that cannot be predicted.
-                own[low] = spare[high] = (block[place] & ~ROW_BITS) | position
-                low += np.uint64(position < middle)
-                high += np.uint64(position >= middle)
+        if len(own) <= CACHED_ROWS:
+            for index in range(len(own)):
+                entry = (own[index] & ~ROW_BITS) | moved[own[index] & ROW_BITS]
+                low, high = _deal(entry, middle, own, low, spare, high)
+        else:
+            for first in range(0, len(own), _BLOCK):
+                block = own[first : first + _BLOCK]
+                # In a loop of their own, many reads of the bitmap can wait for the cache at once.
+                for index in range(len(block)):
+                    row = block[index] & ROW_BITS
+                    goes_high, highs = read_flag(bitmap, row - start)
+                    block[index] += goes_high * (middle + highs + highs - row) - highs
+                for index in range(len(block)):
+                    low, high = _deal(block[index], middle, own, low, spare, high)
         rest = own[low:]
-        for place in range(len(rest)):
-            rest[place] = spare[place]
+        for index in range(len(rest)):
+            rest[index] = spare[index]
         return
     cursors = scratch.lists[0]
     for branch in range(len(children)):
         cursors[branch] = children[branch].start
-    for place in range(len(own)):
-        spare[place] = own[place]
+    for index in range(len(own)):
+        spare[index] = own[index]
     for entry in spare[: len(own)]:
         branch, position = sample.branches[entry & ROW_BITS], moved[entry & ROW_BITS]
         if branch >= 0:
@@ -192,3 +173,10 @@ def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column
             if children[branch].end > children[branch].start:
                 entries[cursors[branch]] = (entry & ~ROW_BITS) | np.uint64(children[branch].end - position)
                 cursors[branch] += 1
+
+
+@step
+def _deal(entry: Any, middle: Any, lows: Any, low: Any, highs: Any, high: Any) -> tuple[Any, Any]:
+    """Writing to both sides and advancing one avoids a branch that cannot be predicted."""
+    lows[low] = highs[high] = entry
+    return low + np.uint64(entry & ROW_BITS < middle), high + np.uint64(entry & ROW_BITS >= middle)

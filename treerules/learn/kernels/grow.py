@@ -4,20 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import class_loss, clear
 from treerules.learn.kernels.divide import apply_test, move_rows, partition, settle_routes, weigh_branches
-from treerules.learn.kernels.layout import (
-    ABSOLUTE,
-    EVERY_BRANCH,
-    SPREAD,
-    TIE,
-    Growth,
-    Sample,
-    Scratch,
-    Settings,
-)
+from treerules.learn.kernels.layout import TIE, Growth, Sample, Scratch, Settings
 from treerules.learn.kernels.random_cuts import draw, random_cut
-from treerules.learn.kernels.search import TOTAL, choose_column, is_constant, search_column
+from treerules.learn.kernels.search import choose_column, is_constant, search_column
 from treerules.learn.kernels.surrogates import search_surrogate
 from treerules.util.jit import kernel, step
 
@@ -34,8 +26,7 @@ def grow(
     growth: Growth,
     scratch: Scratch,
     phases: int,
-    first_column: int,
-    end_column: int,
+    span: tuple[int, int],
     order_sums: Any,
     votes: Any,
     best_cuts: Any,
@@ -43,49 +34,39 @@ def grow(
 ) -> bool:
     """Run some phases on the top pending node, or all of them on one node after another for a while.
 
+    `span` is the range of columns to search and partition.
     Returns False if it needs more room, and can then be called again. `order_sums` is for absolute
     error and `votes` for surrogates; where they are None, that code is not even compiled. Likewise
     one of `best_cuts` and `random_cuts` is None.
     """
     task, nodes = growth.task[0], growth.nodes
     if phases == START:
-        _describe(settings, sample, nodes[0], growth.counts[0])
+        _summarise(settings, sample, nodes[0], growth.counts[0])
         task.pending = _can_split(settings, nodes[0])
         return True
     cells = 0
     while task.pending and cells < _CELLS_PER_CALL:
         index = growth.pending[task.pending - 1]
         node = nodes[index]
-        cells += (node.end - node.start) * (end_column - first_column)
+        cells += (node.end - node.start) * (span[1] - span[0])
         if phases & SEARCH:
-            _search(
-                settings,
-                sample,
-                growth,
-                scratch,
-                index,
-                first_column,
-                end_column,
-                order_sums,
-                best_cuts,
-                random_cuts,
-            )
+            _search(settings, sample, growth, scratch, index, span, order_sums, best_cuts, random_cuts)
         if phases & DIVIDE:
             if not _divide(settings, sample, growth, scratch, node, votes):
                 node.branches = node.tests = 0
                 return False
             for child in range(node.first_child, node.first_child + node.branches):
-                _describe(settings, sample, nodes[child], growth.counts[child])
+                _summarise(settings, sample, nodes[child], growth.counts[child])
         children = nodes[node.first_child : node.first_child + node.branches]
         growing = 0
         for branch in range(node.branches):
             growing += _can_split(settings, children[branch])
         if phases & PARTITION and growing:
-            for column in range(first_column, end_column):
+            for column in range(span[0], span[1]):
                 partition(sample, scratch, node, children, column)
         if phases != WHOLE_TREE:
             break
-        # The last child is taken first: it lies at the end of the used memory, and so has room to swell.
+        # The last child is taken first: it lies at the end of the used memory, so spread rows have room.
         task.pending -= 1
         for branch in range(node.branches):
             if _can_split(settings, children[branch]):
@@ -96,13 +77,13 @@ def grow(
 
 @step
 def _can_split(settings: Settings, node: Any) -> bool:
-    # Slivers of spread rows would otherwise be split without end.
+    # `rows` counts a spread row by its share; tiny fractions of rows would otherwise be split without end.
     enough = node.rows > settings.min_split - 1 + TIE and node.end - node.start >= 2 * settings.min_leaf
     return enough and node.loss > 0 and node.depth < settings.max_depth
 
 
 @step
-def _describe(settings: Settings, sample: Sample, node: Any, counts: Any) -> None:
+def _summarise(settings: Settings, sample: Sample, node: Any, counts: Any) -> None:
     rows, origins = sample.rows[node.start : node.end], sample.origins[node.start : node.end]
     clear(counts)
     node.branches = node.tests = node.first_child = 0
@@ -118,7 +99,7 @@ def _describe(settings: Settings, sample: Sample, node: Any, counts: Any) -> Non
         if settings.classes:
             counts[np.uint32(rows[row, 0])] += rows[row, 1]
     node.weight = weight
-    if settings.missing == SPREAD:
+    if settings.missing == layout.SPREAD:
         node.rows = 0.0
         for row in range(len(rows)):
             node.rows += rows[row, 1] / sample.full_weights[origins[row]]
@@ -126,7 +107,7 @@ def _describe(settings: Settings, sample: Sample, node: Any, counts: Any) -> Non
         node.loss = class_loss(settings, counts, weight) if varies else 0.0
         return
     centre = rows[0, 0] + offset / weight
-    if settings.criterion == ABSOLUTE:
+    if settings.criterion == layout.ABSOLUTE:
         row, seen = 0, rows[0, 1]
         while seen < weight / 2 * (1 - TIE):
             row += 1
@@ -135,7 +116,7 @@ def _describe(settings: Settings, sample: Sample, node: Any, counts: Any) -> Non
     loss = 0.0
     for row in range(len(rows)):
         distance = abs(rows[row, 0] - centre)
-        loss += rows[row, 1] * (distance if settings.criterion == ABSOLUTE else distance * distance)
+        loss += rows[row, 1] * (distance if settings.criterion == layout.ABSOLUTE else distance * distance)
     node.value, node.loss = centre, loss
 
 
@@ -146,25 +127,25 @@ def _search(
     growth: Growth,
     scratch: Scratch,
     index: int,
-    first_column: int,
-    end_column: int,
+    span: tuple[int, int],
     order_sums: Any,
     best_cuts: Any,
     random_cuts: Any,
 ) -> None:
-    node, task, total, columns = growth.nodes[index], growth.task[0], scratch.tallies[TOTAL], scratch.columns
+    node, task, columns = growth.nodes[index], growth.task[0], scratch.columns
+    total = scratch.tallies[layout.TOTAL]
     total[0], total[1] = node.weight, 0.0
     for label in range(settings.classes):
         total[1 + label] = growth.counts[index, label]
-    for column in range(first_column, end_column):
+    for column in range(span[0], span[1]):
         growth.candidates[column].gain = -np.inf
         columns[column] = column
     wanted = settings.columns_sampled or len(columns)
-    for place in range(first_column, end_column):
+    for slot in range(span[0], span[1]):
         if settings.columns_sampled:
-            drawn = place + draw(task) % (end_column - place)
-            columns[place], columns[drawn] = columns[drawn], columns[place]
-        column = columns[place]
+            drawn = slot + draw(task) % (span[1] - slot)
+            columns[slot], columns[drawn] = columns[drawn], columns[slot]
+        column = columns[slot]
         entries, found = sample.entries[column, node.start : node.end], growth.candidates[column]
         if not is_constant(entries):
             levels = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
@@ -200,18 +181,18 @@ def _divide(
     heaviest = weigh_branches(sample, node, weights, sizes)
     levels = task.levels + test.levels
     if votes is not None:
-        levels = _add_surrogates(settings, sample, growth, node, column, heaviest, levels, votes)
+        levels = _add_surrogates(settings, sample, growth, node, heaviest, levels, votes)
         weigh_branches(sample, node, weights, sizes)
     settle_routes(settings, node, test, chosen, heaviest, commonest)
 
-    unplaced = size
+    unrouted = size
     for branch in range(node.branches):
-        unplaced -= sizes[branch]
+        unrouted -= sizes[branch]
     children, end = growth.nodes[task.nodes : task.nodes + node.branches], node.start
     for branch in range(node.branches):
-        joined = node.missing == branch or (node.missing == EVERY_BRANCH and sizes[branch] > 0)
+        joined = node.missing == branch or (node.missing == layout.EVERY_BRANCH and sizes[branch] > 0)
         child = children[branch]
-        child.start, child.end, child.depth = end, end + sizes[branch] + joined * unplaced, node.depth + 1
+        child.start, child.end, child.depth = end, end + sizes[branch] + joined * unrouted, node.depth + 1
         end = child.end
     task.room = end
     if end > len(sample.rows):
@@ -224,15 +205,10 @@ def _divide(
 
 @step
 def _add_surrogates(
-    settings: Settings,
-    sample: Sample,
-    growth: Growth,
-    node: Any,
-    column: int,
-    heaviest: int,
-    levels: int,
-    votes: Any,
+    settings: Settings, sample: Sample, growth: Growth, node: Any, heaviest: int, levels: int, votes: Any
 ) -> int:
+    """Record the best surrogates as further tests. Returns how many entries of `growth.levels` are used."""
+    column = growth.tests[node.first_test].column
     for other in range(len(growth.candidates)):
         search_surrogate(sample, growth, node, other, heaviest, votes)
     for _ in range(settings.surrogates):

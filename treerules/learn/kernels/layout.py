@@ -36,14 +36,14 @@ NODE = np.dtype(
         ("branches", np.int64),  # zero at a leaf
         ("first_test", np.int64),  # the split, then its surrogates
         ("tests", np.int64),
-        ("missing", np.int64),  # the branch of a row that no test can place, or EVERY_BRANCH
+        ("missing", np.int64),  # the branch of a row that lacks every tested value, or EVERY_BRANCH
         ("depth", np.int64),
         ("start", np.int64),
         ("end", np.int64),
         ("rows", np.float64),
         ("weight", np.float64),
         ("loss", np.float64),  # weight times impurity
-        ("value", np.float64),  # the mean or median; once grown, also the position of the class
+        ("value", np.float64),  # the mean or median; after labelling, the index of the class
     ]
 )
 
@@ -87,12 +87,12 @@ class Settings(NamedTuple):
     min_split: int = 2
     min_leaf: int = 1
     min_weight: float = 0.0
-    """Of at least two branches."""
+    """The weight that at least two branches must have."""
     unit: float = 1.0
     """The weight of an average row."""
     min_gain: float = 0.0
     columns_sampled: int = 0
-    """At each node; zero for all."""
+    """How many columns each node tries; zero for all."""
     random_cuts: bool = False
     """Whether each sampled column offers one random split, and not its best."""
 
@@ -134,6 +134,10 @@ class Growth(NamedTuple):
     pending: NDArray[np.int64]
     candidates: NDArray[Any]
     level_branches: NDArray[np.int64]
+
+
+# The rows of `Scratch.tallies`; the first three belong to whichever search is running.
+TOTAL, ABSENT, SEARCHED = range(3, 6)
 
 
 class Scratch(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.criteria import add_entries, clear, combine, purity
-from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, Sample, Scratch, Settings
-from treerules.learn.kernels.search import TOTAL, count_present
+from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, TOTAL, Sample, Scratch, Settings
+from treerules.learn.kernels.search import count_present
 from treerules.util.jit import step
 
 

@@ -5,48 +5,30 @@ from typing import Any
 
 import numpy as np
 
+from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
-from treerules.learn.kernels.layout import (
-    BELOW_RANK,
-    BEST_SIDE,
-    ENTROPY,
-    MISSING_RANK,
-    OWN_BRANCH,
-    RANK_SHIFT,
-    TIE,
-    Sample,
-    Scratch,
-    Settings,
-)
+from treerules.learn.kernels.layout import ABSENT, SEARCHED, TIE, TOTAL, Sample, Scratch, Settings
 from treerules.learn.kernels.subsets import ORDER, SIDES, STARTS, best_subset, line_up_by_median, tally_levels
-from treerules.learn.kernels.thresholds import best_cut
+from treerules.learn.kernels.thresholds import best_cut, tie_margin
 from treerules.util.jit import step
-
-# The rows of `Scratch.tallies`; the first three belong to whichever search is running.
-TOTAL, ABSENT, WHOLE = range(3, 6)
 
 # The best subset of this many levels gains about as much by chance as the best threshold does.
 FREE_LEVELS = 8
 
-# Cuts that shave off a row at a time, as alternating labels invite, would take quadratic time. So a large
-# node this deep, which ordinary tables do not have, cuts a share of its weight off a column where it can.
+# Alternating labels make each best cut split off one row, which takes quadratic time. So a large node
+# deeper than ordinary trees get must leave a share of its weight on each side, where a column allows that.
 DEEP, LARGE, LEAST_SHARE = 200, 256, 1 / 8
 
 
 @step
-def tie_margin(settings: Settings, node: Any) -> float:
-    return TIE * (node.weight if settings.classes else node.loss)
-
-
-@step
 def is_constant(entries: Any) -> bool:
-    return (entries[0] ^ entries[-1]) <= BELOW_RANK
+    return (entries[0] ^ entries[-1]) <= layout.BELOW_RANK
 
 
 @step
 def count_present(entries: Any) -> int:
     present = len(entries)
-    while present and entries[present - 1] >> RANK_SHIFT == MISSING_RANK:
+    while present and entries[present - 1] >> layout.RANK_SHIFT == layout.MISSING_RANK:
         present -= 1
     return present
 
@@ -62,18 +44,18 @@ def search_column(
     level_branches: Any,
     order_sums: Any,
 ) -> None:
-    """Fill in `found`, and for a nominal column the branch of each level at the node."""
+    """Store the column's best split in `found`, and for a nominal column the branch of each level."""
     rows, table, tallies = sample.rows, sample.x_log_x, scratch.tallies
-    total, absent, whole = tallies[TOTAL], tallies[ABSENT], tallies[WHOLE]
+    total, absent, whole = tallies[TOTAL], tallies[ABSENT], tallies[SEARCHED]
     tie, present = tie_margin(settings, node), count_present(entries)
     gaps = len(entries) - present
     nominal, multiway = len(level_branches) > 0, len(level_branches) > 0 and settings.multiway
     clear(absent)
     add_entries(absent, entries[present:], rows, settings.classes, node.value)
-    # Missing values take part in the search when it picks their side; else it scores the known rows.
-    takes_part = settings.missing == BEST_SIDE and not multiway
-    searched = entries[: len(entries) if takes_part else present]
-    combine(whole, total, 0.0 if takes_part else -1.0, absent)
+    # Rows with a missing value are scored only if the search chooses their side.
+    with_missing = settings.missing == layout.BEST_SIDE and not multiway
+    searched = entries[: len(entries) if with_missing else present]
+    combine(whole, total, 0.0 if with_missing else -1.0, absent)
     lightest = settings.min_weight
     if settings.threshold_penalty and not nominal:  # C4.5 asks more of a threshold in a large node
         lightest = max(lightest, min(25 * settings.unit, 0.1 * whole[0] / settings.classes))
@@ -84,7 +66,7 @@ def search_column(
     if nominal:
         count = tally_levels(searched, rows, scratch, settings.classes, node.value)
     if multiway:
-        gain, missing = _every_level(settings, count, gaps, table, scratch, lightest)
+        gain, missing = _multiway_gain(settings, count, gaps, table, scratch, lightest)
     elif nominal and order_sums is None:
         gain, low_weight = best_subset(settings, count, whole, table, scratch, lightest, tie)
     else:
@@ -92,24 +74,24 @@ def search_column(
         if order_sums is not None and nominal:
             line_up_by_median(searched, rows, count, scratch)
             sequence = scratch.entries[: len(searched)]
-        for missing_low in range(2 if gaps and takes_part and not nominal else 1):
+        for missing_low in range(2 if gaps and with_missing and not nominal else 1):
             if missing_low:
                 sequence = scratch.entries[: len(entries)]
-                for place in range(gaps):
-                    sequence[place] = entries[present + place]
-                for place in range(present):
-                    sequence[gaps + place] = entries[place]
+                for index in range(gaps):
+                    sequence[index] = entries[present + index]
+                for index in range(present):
+                    sequence[gaps + index] = entries[index]
             least = lightest
             if node.depth >= DEEP and len(entries) > LARGE:
                 least = max(lightest, LEAST_SHARE * whole[0])
             while True:
-                trial = best_cut(settings, sequence, lookup, whole, tallies, node, least, tie, order_sums)
+                trial = best_cut(settings, sequence, lookup, tallies, node, least, order_sums)
                 if trial[1] or least == lightest:
                     break
                 least = lightest
             if trial[0] > gain + tie and trial[1] > missing_low * gaps:
                 gain, cut, low_weight = trial[0], trial[1] - missing_low * gaps, trial[2]
-                missing = 1 - missing_low if gaps and takes_part else -1
+                missing = 1 - missing_low if gaps and with_missing else -1
                 if settings.threshold_penalty:
                     gain -= settings.unit * math.log2(trial[3])
         if settings.threshold_penalty and gain <= tie:
@@ -121,21 +103,15 @@ def search_column(
 
     if settings.subset_penalty and count > FREE_LEVELS and not multiway:
         gain -= min(count, 2 * (count - FREE_LEVELS)) * _chance_gain(settings, node, total)
-    if gaps and settings.missing == OWN_BRANCH:
-        if (
-            gain == -np.inf
-            and min(gaps, present) >= settings.min_leaf
-            and min(absent[0], whole[0]) >= lightest
-        ):
+    if gaps and settings.missing == layout.OWN_BRANCH:
+        large_enough = min(gaps, present) >= settings.min_leaf and min(absent[0], whole[0]) >= lightest
+        if gain == -np.inf and large_enough:  # split the present values from the missing ones
             gain, cut, low_weight = 0.0, present, whole[0]
             for level in range(count):
                 sides[level] = 0
         if order_sums is None:
-            gain += (
-                purity(settings, whole, table)
-                + purity(settings, absent, table)
-                - purity(settings, total, table)
-            )
+            apart = purity(settings, whole, table) + purity(settings, absent, table)
+            gain += apart - purity(settings, total, table)
         else:
             sums = order_sums[0, : len(entries) + 1]
             gain += node.loss
@@ -144,8 +120,8 @@ def search_column(
                 gain -= absolute_loss(sums, rows, node)
 
     for level in range(count):
-        code = entries[starts[level]] >> RANK_SHIFT
-        if code == MISSING_RANK:
+        code = entries[starts[level]] >> layout.RANK_SHIFT
+        if code == layout.MISSING_RANK:
             missing = sides[level]
         else:
             level_branches[code] = sides[level]
@@ -161,7 +137,7 @@ def search_column(
 @step
 def _chance_gain(settings: Settings, node: Any, total: Any) -> float:
     """What each further level is expected to add to the gain of a column that is only noise."""
-    if settings.criterion == ENTROPY:
+    if settings.criterion == layout.ENTROPY:
         return node.weight / node.rows / (2 * math.log(2))
     classes = 0
     for slot in range(1, 1 + settings.classes):
@@ -170,12 +146,12 @@ def _chance_gain(settings: Settings, node: Any, total: Any) -> float:
 
 
 @step
-def _every_level(
+def _multiway_gain(
     settings: Settings, count: int, gaps: int, table: Any, scratch: Scratch, lightest: float
 ) -> tuple[float, int]:
     """The gain of one branch per level, and the branch that missing values join best if they may choose."""
     tallies, joined, starts = scratch.tallies, scratch.tallies[0], scratch.lists[STARTS]
-    chooses = gaps > 0 and settings.missing == BEST_SIDE
+    chooses = gaps > 0 and settings.missing == layout.BEST_SIDE
     score, large_enough, best_change, missing = 0.0, 0, -np.inf, -1
     for level in range(count):
         tally = scratch.level_tallies[level]
@@ -190,7 +166,7 @@ def _every_level(
                 best_change, missing = change, level
     if large_enough < 2:
         return -np.inf, -1
-    before = purity(settings, tallies[TOTAL if chooses else WHOLE], table)
+    before = purity(settings, tallies[TOTAL if chooses else SEARCHED], table)
     return score + (best_change if chooses else 0.0) - before, missing
 
 

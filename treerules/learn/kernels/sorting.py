@@ -26,27 +26,27 @@ def pack(bits: Any, row_bits: Any, entries: Any) -> None:
 def rank(values: Any, row_bits: Any, labels: Any, entries: Any) -> bool:
     """Turn sorted keys into entries. Values too close for their keys are put in order by insertion.
 
-    Returns False, with the entries spoilt, if too many are that close.
+    Returns False, leaving the entries unusable, if too many are that close.
     """
     moves_left = 4 * len(entries)
     for start in range(1, len(entries)):
-        place, moving = start, entries[start]
-        while place and (entries[place - 1] ^ moving) <= row_bits:
-            if not values[entries[place - 1] & row_bits] > values[moving & row_bits]:
+        index, moving = start, entries[start]
+        while index and (entries[index - 1] ^ moving) <= row_bits:
+            if not values[entries[index - 1] & row_bits] > values[moving & row_bits]:
                 break
-            entries[place - 1], entries[place] = moving, entries[place - 1]
-            place, moves_left = place - 1, moves_left - 1
+            entries[index - 1], entries[index] = moving, entries[index - 1]
+            index, moves_left = index - 1, moves_left - 1
         if moves_left < 0:
             return False
     current, previous = np.uint64(0), entries[0]
-    for place in range(len(entries)):
-        entry = entries[place]
+    for index in range(len(entries)):
+        entry = entries[index]
         if entry | row_bits == _ALL:
             current = MISSING_RANK
         elif (entry ^ previous) > row_bits or values[entry & row_bits] != values[previous & row_bits]:
             current += np.uint64(1)
         row = entry & row_bits
-        entries[place], previous = (
+        entries[index], previous = (
             (current << RANK_SHIFT) | (np.uint64(labels[row]) << CLASS_SHIFT) | row,
             entry,
         )

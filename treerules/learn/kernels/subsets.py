@@ -61,13 +61,13 @@ def best_subset(
         clear(low)
         low_rows, best_move = 0, 0
         for move in range(1, 1 << (count - 1) if enumerated else count):
-            place, sign = move - 1, 1
+            index, sign = move - 1, 1
             if enumerated:  # a Gray code visits every subset by moving one level at a time
-                place = 0
-                while not (move >> place) & 1:
-                    place += 1
-                sign = -1 if (move >> (place + 1)) & 1 else 1
-            level = order[place]
+                index = 0
+                while not (move >> index) & 1:
+                    index += 1
+                sign = -1 if (move >> (index + 1)) & 1 else 1
+            level = order[index]
             combine(low, low, float(sign), tallies[level])
             low_rows += sign * (starts[level + 1] - starts[level])
             if min(low_rows, starts[count] - low_rows) >= settings.min_leaf:
@@ -75,11 +75,11 @@ def best_subset(
                 score = purity(settings, low, table) + purity(settings, high, table)
                 if score > best + tie and min(low[0], high[0]) >= lightest:
                     best, best_weight, best_move = score, low[0], move
-        for place in range(count if best_move else 0):
+        for index in range(count if best_move else 0):
             goes_low = (
-                ((best_move ^ (best_move >> 1)) >> place) & 1 if enumerated else np.int64(place < best_move)
+                ((best_move ^ (best_move >> 1)) >> index) & 1 if enumerated else np.int64(index < best_move)
             )
-            sides[order[place]] = 1 - goes_low
+            sides[order[index]] = 1 - goes_low
     return best - purity(settings, whole, table), best_weight
 
 
@@ -102,14 +102,14 @@ def line_up_by_median(entries: Any, rows: Any, count: int, scratch: Scratch) -> 
 @step
 def sort_positions(order: Any, keys: Any) -> None:
     """Shell sort: NumPy's own would allocate, and takes seconds to compile."""
-    for place in range(len(order)):
-        order[place] = place
+    for index in range(len(order)):
+        order[index] = index
     gap = len(order)
     while gap > 1:
         gap = max(1, gap * 5 // 11)
         for start in range(gap, len(order)):
-            place, moving = start, order[start]
-            while place >= gap and keys[order[place - gap]] > keys[moving]:
-                order[place] = order[place - gap]
-                place -= gap
-            order[place] = moving
+            index, moving = start, order[start]
+            while index >= gap and keys[order[index - gap]] > keys[moving]:
+                order[index] = order[index - gap]
+                index -= gap
+            order[index] = moving

@@ -16,7 +16,7 @@ def search_surrogate(
 ) -> None:
     """Make the column's candidate its best imitation of the split.
 
-    Its gain is the weight it places rightly beyond what the heaviest branch alone would.
+    Its gain is the weight on which it agrees with the split, less that of the heaviest branch.
     """
     found, entries = growth.candidates[column], sample.entries[column, node.start : node.end]
     found.gain = -np.inf
@@ -31,11 +31,11 @@ def search_surrogate(
         if sample.branches[entry & ROW_BITS] >= 0:
             whole[sample.branches[entry & ROW_BITS]] += sample.rows[entry & ROW_BITS, 1]
     agreed = 0.0
-    for place in range(len(entries)):
-        row = entries[place] & ROW_BITS
+    for index in range(len(entries)):
+        row = entries[index] & ROW_BITS
         if sample.branches[row] >= 0:
             low[sample.branches[row]] += sample.rows[row, 1]
-        if place + 1 < len(entries) and (entries[place] ^ entries[place + 1]) <= BELOW_RANK:
+        if index + 1 < len(entries) and (entries[index] ^ entries[index + 1]) <= BELOW_RANK:
             continue
         below = above = heaviest
         for branch in range(node.branches):
@@ -44,12 +44,12 @@ def search_surrogate(
             if whole[branch] - low[branch] > whole[above] - low[above]:
                 above = branch
         if len(level_branches):
-            level_branches[entries[place] >> RANK_SHIFT] = below
+            level_branches[entries[index] >> RANK_SHIFT] = below
             agreed += low[below]
             found.high = heaviest
             clear(low)
-        elif below != above and place + 1 < len(entries) and low[below] + whole[above] - low[above] > agreed:
+        elif below != above and index + 1 < len(entries) and low[below] + whole[above] - low[above] > agreed:
             agreed = low[below] + whole[above] - low[above]
-            found.cut, found.low, found.high = place + 1, below, above
+            found.cut, found.low, found.high = index + 1, below, above
     if agreed > whole[heaviest] + TIE * node.weight:
         found.gain = agreed - whole[heaviest]

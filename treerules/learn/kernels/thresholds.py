@@ -5,46 +5,35 @@ from typing import Any
 
 import numpy as np
 
+from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
-from treerules.learn.kernels.layout import (
-    BELOW_RANK,
-    CLASS_SHIFT,
-    ENTROPY,
-    GINI,
-    RANK_SHIFT,
-    ROW_BITS,
-    SQUARED,
-    TIE,
-    Settings,
-)
+from treerules.learn.kernels.layout import BELOW_RANK, CLASS_SHIFT, RANK_SHIFT, ROW_BITS, TIE, Settings
 from treerules.util.jit import step
 
-_MOST_CLASSES_TO_LEAP = 4  # and so many counts fit one word in `_tally_classes`
-_FEWEST_ROWS_TO_LEAP = 400
+_MOST_CLASSES_TO_SKIP = 4  # and so many counts fit one word in `_tally_classes`
+_FEWEST_ROWS_TO_SKIP = 400
 
 Cut = tuple[float, int, float, int]
 """The gain, the entries and the weight that go low, and how many cuts were tried."""
 
 
 @step
+def tie_margin(settings: Settings, node: Any) -> float:
+    return TIE * (node.weight if settings.classes else node.loss)
+
+
+@step
 def best_cut(
-    settings: Settings,
-    entries: Any,
-    lookup: Any,
-    whole: Any,
-    tallies: Any,
-    node: Any,
-    lightest: float,
-    tie: float,
-    order_sums: Any,
+    settings: Settings, entries: Any, lookup: Any, tallies: Any, node: Any, lightest: float, order_sums: Any
 ) -> Cut:
     """Cuts lie between different ranks and leave enough on each side. The first wins a tie.
 
     `lookup` is the sample's `rows`, `class_rows` and `x_log_x`.
     """
+    whole, tie = tallies[layout.SEARCHED], tie_margin(settings, node)
     if order_sums is not None:
-        return _by_median(settings, entries, lookup[0], whole[0], order_sums, node, lightest, tie)
-    if settings.criterion == SQUARED or (settings.criterion == GINI and settings.classes == 2):
+        return _by_median(settings, entries, lookup[0], whole[0], order_sums, node, lightest)
+    if settings.criterion == layout.SQUARED or (settings.criterion == layout.GINI and settings.classes == 2):
         return _by_mean(settings, entries, lookup, whole, node.value, lightest, tie)
     return _by_classes(settings, entries, lookup, whole, tallies, lightest, tie)
 
@@ -65,21 +54,21 @@ def _by_mean(
     (rows, class_rows, _), total = lookup, whole[0]
     mean = centre + whole[-1] / total
     scale = total * (2.0 if settings.classes else 1.0)
-    best, bar, best_place, best_weight = -np.inf, -1.0, 0, 0.0
+    best, bar, best_index, best_weight = -np.inf, -1.0, 0, 0.0
     weight = excess = 0.0
     following = entries[0]
-    for place in range(1, len(entries) - settings.min_leaf + 1):
-        entry, following = following, entries[np.uint64(place)]
+    for index in range(1, len(entries) - settings.min_leaf + 1):
+        entry, following = following, entries[np.uint64(index)]
         outcome, row_weight = _outcome_and_weight(entry, rows, class_rows)
         weight += row_weight
         excess += row_weight * (outcome - mean)
         spread = weight * (total - weight)
-        # Seldom true, and tested without a division.
+        # `bar` is the best gain so far, scaled so that the comparison needs no division.
         better = (excess * excess > bar * spread) & ((entry ^ following) > BELOW_RANK)
-        if better and place >= settings.min_leaf and min(weight, total - weight) >= lightest:
-            best, best_place, best_weight = scale * excess * excess / spread, place, weight
+        if better and index >= settings.min_leaf and min(weight, total - weight) >= lightest:
+            best, best_index, best_weight = scale * excess * excess / spread, index, weight
             bar = (best + tie) / scale
-    return best, best_place, best_weight, 0
+    return best, best_index, best_weight, 0
 
 
 @step
@@ -88,27 +77,27 @@ def _by_classes(
 ) -> Cut:
     rows, class_rows, table = lookup
     low, high, terms = tallies[0], tallies[1], tallies[2]
-    total, entropy = whole[0], settings.criterion == ENTROPY
+    total, entropy = whole[0], settings.criterion == layout.ENTROPY
     # With few distinct values, scoring each cut afresh costs less than updating the score for each row.
     ranks = abs(np.int64(entries[-1] >> RANK_SHIFT) - np.int64(entries[0] >> RANK_SHIFT))
     few_values = ranks * len(whole) < len(entries)
     # The same holds in a large node, where a bound on the entropy lets the search skip most cuts.
-    fewest = _FEWEST_ROWS_TO_LEAP * (40 if len(table) else 1)  # a table makes each cut cheap
-    leaps = entropy and len(whole) <= 1 + _MOST_CLASSES_TO_LEAP and len(entries) >= fewest
-    afresh, hopeless_until = few_values or leaps, 0.0
+    fewest = _FEWEST_ROWS_TO_SKIP * (40 if len(table) else 1)  # a table makes each cut cheap
+    skips = entropy and len(whole) <= 1 + _MOST_CLASSES_TO_SKIP and len(entries) >= fewest
+    afresh, hopeless_until = few_values or skips, 0.0
     clear(low)
     low_sum = high_sum = 0.0
     for label in range(1, len(whole)):
         terms[label] = x_log_x(whole[label], table) if entropy else whole[label] * whole[label]
         high_sum += terms[label]
-    best, best_place, best_weight, tried = -np.inf, 0, 0.0, 0
+    best, best_index, best_weight, tried = -np.inf, 0, 0.0, 0
     weight, heaviest = 0.0, 0.0
     for label in range(len(class_rows)):
         heaviest = max(heaviest, class_rows[label, 1])
-    place, last = 0, len(entries) - settings.min_leaf
-    while place < last:
-        place += 1
-        entry, following = entries[np.uint64(place - 1)], entries[np.uint64(place)]
+    index, last = 0, len(entries) - settings.min_leaf
+    while index < last:
+        index += 1
+        entry, following = entries[np.uint64(index - 1)], entries[np.uint64(index)]
         outcome, row_weight = _outcome_and_weight(entry, rows, class_rows)
         slot = np.uint32(outcome + 1)
         weight += row_weight
@@ -123,11 +112,8 @@ def _by_classes(
         else:
             low_sum += row_weight * (2 * count - row_weight)
             high_sum -= row_weight * (2 * (whole[slot] - count) + row_weight)
-        if (
-            (entry ^ following) <= BELOW_RANK
-            or place < settings.min_leaf
-            or min(weight, total - weight) < lightest
-        ):
+        too_small = index < settings.min_leaf or min(weight, total - weight) < lightest
+        if (entry ^ following) <= BELOW_RANK or too_small:
             continue
         tried += 1
         if weight < hopeless_until:
@@ -141,15 +127,15 @@ def _by_classes(
         else:
             score = low_sum / weight + high_sum / (total - weight)
         if score > best + tie:
-            best, best_place, best_weight = score, place, weight
-        elif leaps:
+            best, best_index, best_weight = score, index, weight
+        elif skips:
             hopeless_until = weight + _weight_to_catch_up(low, high, best - score)
             if heaviest:
                 skipped = int(min((min(hopeless_until, total - lightest) - weight) / heaviest, 0xFFFF))
-                end = min(place + max(skipped, 0), last)
-                tried += _tally_classes(entries[place : end + 1], class_rows, low)
-                place, weight = end, low[0]
-    return best - purity(settings, whole, table), best_place, best_weight, tried
+                end = min(index + max(skipped, 0), last)
+                tried += _tally_classes(entries[index : end + 1], class_rows, low)
+                index, weight = end, low[0]
+    return best - purity(settings, whole, table), best_index, best_weight, tried
 
 
 @step
@@ -172,15 +158,17 @@ def _weight_to_catch_up(low: Any, high: Any, deficit: float) -> float:
 
     Moving a class raises it at the rate log2(its share of the low side / its share of the high side).
     """
-    lighter = min(low[0], high[0])
-    horizon = min(lighter / 32, math.sqrt(lighter * max(deficit, 0.0)) / 2)
+    rarest = lighter = min(low[0], high[0])
+    for slot in range(1, len(low)):
+        if high[slot] > 0:
+            rarest = min(rarest, max(low[slot], deficit), high[slot])
+    # The rate is bounded up to a horizon. A farther one gives a looser bound, and this balances the two.
+    horizon = min(lighter / 32, math.sqrt(rarest * max(deficit, 0.0)) / 2)
     steepest = 1 + TIE
     for slot in range(1, len(low)):
         if high[slot] > horizon:
-            most, least = (
-                (low[slot] + horizon) / (low[0] + horizon),
-                (high[slot] - horizon) / (high[0] - horizon),
-            )
+            most = (low[slot] + horizon) / (low[0] + horizon)
+            least = (high[slot] - horizon) / (high[0] - horizon)
             steepest = max(steepest, most / least)
         elif high[slot] > 0:
             return 0.0
@@ -189,28 +177,21 @@ def _weight_to_catch_up(low: Any, high: Any, deficit: float) -> float:
 
 @step
 def _by_median(
-    settings: Settings,
-    entries: Any,
-    rows: Any,
-    total: float,
-    order_sums: Any,
-    node: Any,
-    lightest: float,
-    tie: float,
+    settings: Settings, entries: Any, rows: Any, total: float, order_sums: Any, node: Any, lightest: float
 ) -> Cut:
     low, high = order_sums[0, : node.end - node.start + 1], order_sums[1, : node.end - node.start + 1]
     load(low, entries[:0], rows, node)
     load(high, entries, rows, node)
     before = absolute_loss(high, rows, node)
-    best, best_place, best_weight = -np.inf, 0, 0.0
-    for place in range(1, len(entries) - settings.min_leaf + 1):
-        row = np.int64(entries[place - 1] & ROW_BITS)
+    best, best_index, best_weight = -np.inf, 0, 0.0
+    for index in range(1, len(entries) - settings.min_leaf + 1):
+        row = np.int64(entries[index - 1] & ROW_BITS)
         insert(low, row - node.start, rows[row, 1], rows[row, 0] - node.value)
         insert(high, row - node.start, -rows[row, 1], rows[row, 0] - node.value)
         weight = low[0, 0]
-        between_ranks = (entries[place - 1] ^ entries[place]) > BELOW_RANK
-        if between_ranks and place >= settings.min_leaf and min(weight, total - weight) >= lightest:
+        between_ranks = (entries[index - 1] ^ entries[index]) > BELOW_RANK
+        if between_ranks and index >= settings.min_leaf and min(weight, total - weight) >= lightest:
             gain = before - absolute_loss(low, rows, node) - absolute_loss(high, rows, node)
-            if gain > best + tie:
-                best, best_place, best_weight = gain, place, weight
-    return best, best_place, best_weight, 0
+            if gain > best + tie_margin(settings, node):
+                best, best_index, best_weight = gain, index, weight
+    return best, best_index, best_weight, 0

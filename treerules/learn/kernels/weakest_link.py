@@ -13,9 +13,9 @@ _NONE = -1
 def weakest_links(nodes: Any, alphas: Any, ceilings: Any, savings: Any, heaps: Any) -> None:
     """Node i is a leaf of the cheapest subtree for alphas[i] <= alpha < ceilings[i].
 
-    Each subtree keeps a heap of its own cuts, the strongest on top. A node absorbs those that are
-    stronger than itself, which then never happen alone. `savings` holds the loss that a cut gives up
-    and the leaves it saves; `heaps` holds the two children in the heap and the subtree's top.
+    Each subtree keeps a max-heap of its internal nodes by alpha. A node absorbs each descendant with a
+    higher alpha than its own, since it is pruned before them. `savings` holds the loss that pruning a node
+    adds and the leaves it removes; `heaps` holds a node's two children in the heap, and its subtree's top.
     """
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
