@@ -52,7 +52,7 @@ class Training:
     """The features alone. A text column's levels all occur, and are sorted unless they have an order."""
     target: Target
     outcomes: Floats
-    """Regression values, or positions in the target's classes. None is missing."""
+    """Regression values, or indices into the target's classes. None is missing."""
     weights: Floats | None = None
     """Sample weights times class weights, all above zero; None when every row counts once."""
     notes: tuple[str, ...] = ()
@@ -193,7 +193,7 @@ def class_factors(
 
 
 def shape_of(values: Any) -> tuple[int, ...]:
-    """As NumPy has it, but a ragged list has one too."""
+    """`np.shape`, which for a ragged list gives -1 as the second length instead of failing."""
     try:
         return np.shape(values)
     except ValueError:
@@ -228,12 +228,9 @@ def _named_column(table: Table, source: Any, role: str) -> tuple[str | None, Col
 def _usable_columns(
     table: Table, features: Sequence[str] | None, ignore: Sequence[str], taken: list[str | None]
 ) -> tuple[dict[str, Column], list[str]]:
-    def named(names: Sequence[str]) -> list[str]:
-        return [_column_name(table, name) for name in (names)]
-
-    skipped = {*named(ignore), *taken}
+    skipped = {*(_column_name(table, name) for name in ignore), *taken}
     columns, notes = {}, []
-    for name in table.columns if features is None else named(features):
+    for name in table.columns if features is None else [_column_name(table, name) for name in features]:
         if name in skipped:
             continue
         column = table.columns[name]
