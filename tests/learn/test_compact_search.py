@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from treerules.learn.rule_list.cost_matrix import cost_matrix_for
-from treerules.learn.rule_list.cuts import roundest
-from treerules.learn.rule_list.job import Job, Limits
+from treerules.learn.rule_list.finish import roundest
+from treerules.learn.rule_list.problem import Limits, Problem
 from treerules.learn.rule_list.search import Search
 from treerules.learn.thresholds import SortedColumn
 from treerules.learn.training import prepare
@@ -21,7 +21,7 @@ def matrix(seed, columns=4, values=5):
     x[rng.random(x.shape) < 0.1] = np.nan
     frame = pd.DataFrame(x).add_prefix("x").assign(x1=lambda f: f.x1.map("v{}".format))
     training = prepare(frame, y + 0.5 * (seed % 2))
-    return cost_matrix_for(Job(training, training.features), rng)
+    return cost_matrix_for(Problem(training, training.features), rng)
 
 
 def naive_loss(rows, rules):
@@ -48,7 +48,7 @@ def listed(draft):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_sweep_keeps_its_books(seed, monkeypatch):
-    taught, sweeps = matrix(seed, columns=50 if seed > 3 else 4), []
+    costs, sweeps = matrix(seed, columns=50 if seed > 3 else 4), []
     real = Search._sweep
 
     def checked(self, draft, *prices, **options):
@@ -62,7 +62,7 @@ def test_every_sweep_keeps_its_books(seed, monkeypatch):
 
     monkeypatch.setattr(Search, "_sweep", checked)
     limits = Limits(max_rules=4, max_conditions=7) if seed % 3 == 0 else Limits()
-    Search(taught, limits, np.random.default_rng(seed)).run(0.4, lambda amount: None)
+    Search(costs, limits, np.random.default_rng(seed)).run(0.4, lambda amount: None)
     assert len(sweeps) > 20
 
 
@@ -71,8 +71,8 @@ def test_two_conditions_match_an_exhaustive_search(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(4, size=(60, 3))
     training = prepare(x, (x - 1.5) @ rng.normal(size=3) + rng.normal(scale=0.3, size=60) > 0)
-    taught = cost_matrix_for(Job(training, training.features), rng)
-    rows = taught.rows
+    costs = cost_matrix_for(Problem(training, training.features), rng)
+    rows = costs.rows
     below = [(column, (1 << code) - 2) for column in range(3) for code in range(2, 5)]
     tests = below + [(column, mask ^ 0b11110) for column, mask in below]
     best = min(
@@ -80,7 +80,7 @@ def test_two_conditions_match_an_exhaustive_search(seed):
         for pair in itertools.combinations(tests, 2)
         for answer in (0, 1)
     )
-    draft = Search(taught, Limits(max_conditions=2, penalty=1e-6), rng).run(1, lambda amount: None)
+    draft = Search(costs, Limits(max_conditions=2, penalty=1e-6), rng).run(1, lambda amount: None)
     assert naive_loss(rows, listed(draft)) == pytest.approx(best)
 
 

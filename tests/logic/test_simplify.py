@@ -47,7 +47,7 @@ def test_equivalent_idempotent_and_never_longer(kind, keep):
 
 
 @pytest.mark.parametrize("kind", ["tree", "nested", "list", "vote"])
-def test_figures_that_remain_are_true(kind):
+def test_support_that_remains_is_true(kind):
     for seed in range(12):
         rules = small_model(kind, seed)
         table = read_for(rules, generate.frame(generate.every_row(rules)))

@@ -5,8 +5,7 @@ from typing import Any
 
 from treerules.compile.lower import lower_list
 from treerules.logic.simplify.shortener import Shortener
-from treerules.logic.simplify.support import Answers
-from treerules.model.rules import Block, Combine, Support, pooled
+from treerules.model.rules import Block, Support, pooled
 from treerules.model.ruleset import RuleSet
 from treerules.util.allocation import bulk_allocation
 from treerules.util.errors import DataError, OptionError, choose
@@ -40,9 +39,7 @@ def simplify(
             raise DataError(f"No row of {table.name} has a target that the rules know. Check the column.")
         if usable < table.rows:
             log.warning(f"Rows left out for a missing or unknown target: {table.rows - usable:,}.")
-    counted = rules.is_classifier and rules.combine is Combine.FIRST
-    labels_only = counted and choice == "decisions"
-    shortener = Shortener(rules, Answers(counted and not labels_only, figures=not labels_only), lower_list)
+    shortener = Shortener(rules, choice == "probabilities", lower_list)
     lists = []
     with bulk_allocation(), progress("Simplifying", len(rules.lists) if rules.lists[1:] else None) as advance:
         for block in rules.lists:
@@ -52,25 +49,17 @@ def simplify(
     result = replace(rules, lists=tuple(lists)) if changed else rules
     log.info(f"Before: {rules.size}. After: {result.size}.")
     notes = tuple(note for note in rules.notes if note != LABELS_ONLY)
-    if data is not None:
-        if changed and labels_only:
-            result = _with_counts_by_label(result, rules)
-        return recount(replace(result, notes=notes), table, outcomes)
-    if changed and labels_only and any(rule.support for _, rule in rules.walk()):
-        log.info("The rules now carry labels only. Give data to recount their probabilities, or keep them.")
-        bare = Block.from_walk((depth, rule._replace(support=None)) for depth, rule in result.walk())
-        return replace(result, lists=(bare,), notes=(*notes, LABELS_ONLY))
-    return result
-
-
-def _with_counts_by_label(short: RuleSet, original: RuleSet) -> RuleSet:
-    """Each rule with the counts of all the original's rules of its label, to keep if no row reaches it."""
-    alike: dict[Any, list[Support | None]] = {}
-    for rule in original.lists[0].leaves():
-        alike.setdefault(rule.outcome, []).append(rule.support)
-    counts = {label: pooled(supports) for label, supports in alike.items()}
-    walk = (
-        (depth, rule if isinstance(rule.outcome, Block) else rule._replace(support=counts[rule.outcome]))
-        for depth, rule in short.walk()
-    )
-    return replace(short, lists=(Block.from_walk(walk),))
+    if changed and shortener.labels_only and any(rule.support for _, rule in rules.walk()):
+        # Without data the counts go. With it, a rule that no row reaches keeps those of its label.
+        by_label: dict[Any, list[Support | None]] = {}
+        for rule in rules.lists[0].leaves():
+            by_label.setdefault(rule.outcome, []).append(rule.support)
+        counts = {} if data is None else {label: pooled(own) for label, own in by_label.items()}
+        walk = (
+            (depth, rule if rule.id is None else rule._replace(support=counts.get(rule.outcome)))
+            for depth, rule in result.walk()
+        )
+        result = replace(result, lists=(Block.from_walk(walk),), notes=(*notes, LABELS_ONLY))
+        if data is None:
+            log.info("The rules now carry labels only. Give data to recount probabilities, or keep them.")
+    return result if data is None else recount(replace(result, notes=notes), table, outcomes)

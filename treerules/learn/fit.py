@@ -72,6 +72,7 @@ def fit(
     if not compact:
         return _learnt(training, resolved)
     from treerules.learn.rule_list.compact import short_list
+    from treerules.learn.rule_list.problem import Limits, Problem
 
     if set(chosen.given()) - {"seed"}:
         # As `compact` does to any model, the list keeps to that model's columns and is no longer.
@@ -80,9 +81,8 @@ def fit(
         columns = {name: training.table.columns[name] for name in used}
         training = replace(training, table=replace(training.table, columns=columns))
         max_conditions = min(cap for cap in (model.size.conditions, max_conditions) if cap is not None)
-    return short_list(
-        training, max_rules=max_rules, max_conditions=max_conditions, penalty=penalty, seed=chosen.seed
-    )
+    limits = Limits(max_rules, max_conditions, penalty, chosen.seed)
+    return short_list(Problem(training, training.features), limits)
 
 
 def _learnt(training: Training, options: Options) -> RuleSet:

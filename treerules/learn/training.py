@@ -100,7 +100,7 @@ def prepare(
         excluded["the weight is zero"] = weights == 0
     if drop_incomplete:
         excluded["a value is missing"] = np.any([column.missing for column in columns.values()], axis=0)
-    kept = _kept_rows(table, excluded, notes)
+    kept = kept_rows(table, excluded, notes)
     usable = Table(columns, table.rows, table.name)
     if not kept.all():
         usable, answers = usable.take(kept), answers.take(kept)
@@ -255,7 +255,7 @@ def _check_magnitude(values: Floats, title: str) -> None:
         raise DataError(f"{title}: the largest value is {largest:g}. Rescale them to between 1e-60 and 1e60.")
 
 
-def _kept_rows(table: Table, excluded: dict[str, Flags], notes: list[str]) -> Flags:
+def kept_rows(table: Table, excluded: dict[str, Flags], notes: list[str]) -> Flags:
     kept = np.ones(table.rows, bool)
     for reason, flags in excluded.items():
         if count := np.count_nonzero(kept & flags):

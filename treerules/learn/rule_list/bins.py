@@ -1,6 +1,7 @@
 """Columns cut into a few dozen bins, so that a condition is a mask in one machine word."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,28 +38,25 @@ class Binning(NamedTuple):
             named = {level: code for code, level in enumerate(self.levels, 1)}
             return column.recoded(named, self.bins - 1, 0, np.uint8)
         else:
-            places = pd.Index(self.levels, dtype=float).get_indexer(pd.Index(np.trunc(column.values)))
-            codes = np.where(places < 0, self.bins - 1, places + 1)
+            indices = pd.Index(self.levels, dtype=float).get_indexer(pd.Index(np.trunc(column.values)))
+            codes = np.where(indices < 0, self.bins - 1, indices + 1)
         return np.where(column.missing, 0, codes).astype(np.uint8)
 
     def condition(self, mask: int) -> Simple:
         missing, *passes = (bool(mask >> code & 1) for code in range(self.bins))
         if self.cuts is not None:
             return Ranges(self.feature.name, passes[0], tuple(self.cuts[np.diff(passes)].tolist()), missing)
-        listed = [
-            level for level, passed in zip(self.levels, passes[:-1], strict=True) if passed != passes[-1]
-        ]
-        named = one_of(self.feature, listed)
+        named = one_of(self.feature, compress(self.levels, np.not_equal(passes, passes[-1])))
         return (named.negated() if passes[-1] else named).or_missing(missing)
 
 
-def binnings(table: Table, features: Sequence[Feature], emphasis: Floats) -> list[Binning]:
-    """Bins of about equal `emphasis`. A column of many categories is spread over several binnings."""
+def binnings(table: Table, features: Sequence[Feature], row_weights: Floats) -> list[Binning]:
+    """Bins of about equal weight. A column of many categories is spread over several binnings."""
     found = []
     for feature in features:
         column = table.columns[feature.name]
         present = ~column.missing
-        values, weights = column.values[present], emphasis[present]
+        values, weights = column.values[present], row_weights[present]
         if feature.kind is Kind.ANY:
             found.append(Binning(feature))
         elif feature.kind is Kind.BOOLEAN:
@@ -66,26 +64,26 @@ def binnings(table: Table, features: Sequence[Feature], emphasis: Floats) -> lis
         elif feature.kind is Kind.NUMBER:
             found.append(Binning(feature, _cuts(values, weights)))
         else:
-            distinct, places = np.unique(np.trunc(values), return_inverse=True)
-            common = distinct[np.argsort(-np.bincount(places, weights), kind="stable")][:_MOST_NAMED_LEVELS]
+            distinct, indices = np.unique(np.trunc(values), return_inverse=True)
+            common = distinct[np.argsort(-np.bincount(indices, weights), kind="stable")][:_MOST_NAMED_LEVELS]
             levels = [column.levels[int(code)] for code in common] if column.levels else common.tolist()
             starts = range(0, max(len(levels), 1), _MOST_LEVELS)
             found += [Binning(feature, None, tuple(levels[start : start + _MOST_LEVELS])) for start in starts]
-    # A model without conditions reads no column; the search still needs one, which then tells nothing.
+    # A model without conditions reads no column; the search still needs one, so it gets an empty one.
     return found or [Binning(Feature("", Kind.ANY))]
 
 
 def encoded(table: Table, columns: Sequence[Binning]) -> Array:
-    """Columns by rows."""
+    """The bin of every cell, as columns by rows."""
     return np.array([binning.codes(table) for binning in columns])
 
 
-def _cuts(values: Floats, emphasis: Floats) -> Floats:
-    distinct, places = np.unique(values, return_inverse=True)
+def _cuts(values: Floats, weights: Floats) -> Floats:
+    distinct, indices = np.unique(values, return_inverse=True)
     if len(distinct) <= _MOST_CUTS + 1:
         return distinct[:-1]
     # A value that fills many bins' worth of rows should not use up their cuts.
-    mass = np.bincount(places, emphasis)
+    mass = np.bincount(indices, weights)
     running = np.cumsum(np.minimum(mass, mass.sum() / _MOST_CUTS))
     marks = np.searchsorted(running, np.arange(1, _MOST_CUTS + 1) * running[-1] / (_MOST_CUTS + 1))
     return distinct[np.unique(marks.clip(max=len(distinct) - 2))]

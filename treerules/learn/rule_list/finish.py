@@ -1,78 +1,176 @@
-"""From the search's masks to rules that read well and fit the table."""
+"""From the search's masks to rules: answers refitted to the table, and thresholds refined and rounded."""
 
 import math
+import sys
+from collections.abc import Iterator, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from typing import NamedTuple
 
 import numpy as np
 
 from treerules.learn.rule_list.cost_matrix import CostMatrix
-from treerules.learn.rule_list.cuts import round_cuts, sharpen_cuts
-from treerules.learn.rule_list.draft_rules import DraftRule
-from treerules.learn.rule_list.job import Job, spread
+from treerules.learn.rule_list.problem import Problem, spread
 from treerules.learn.rule_list.state import Draft
-from treerules.model.conditions import Condition, Levels, Simple, narrowed
-from treerules.model.rules import Block, Rule
+from treerules.learn.thresholds import SortedColumn, is_safe
+from treerules.model.conditions import Levels, Ranges, Simple, conjunction
+from treerules.model.rules import Block, Rule, Support
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Floats, Integers
+from treerules.model.schema import Kind
+from treerules.model.table import Flags, Floats, Integers, Table
 
-_DIGITS_OF_THE_SPREAD = 3
-_SMALL_TABLE = 100  # rows
-
-
-def finished(draft: Draft, matrix: CostMatrix, job: Job) -> RuleSet:
-    """The list as rules, without counts."""
-    lines = [_line(draft, slot, matrix) for slot in draft.order[: draft.size[0]]]
-    lines = _fitted(lines, matrix.sample, matrix.boosts)
-    sharpen_cuts(lines, matrix, job)
-    lines = _fitted(lines, job, matrix.boosts)
-    round_cuts(lines, job)
-    classes = job.training.target.classes
-    rules = []
-    for tests, answer in lines:
-        conditions: tuple[Condition, ...] = ()
-        for test in tests:
-            conditions = narrowed(conditions, _plainer(test, job)) or ()
-        rules.append(Rule(conditions, classes[int(answer)] if classes else answer))
-    return RuleSet(job.training.target, job.features, (Block(rules).numbered(),))
+_DIGITS_OF_THE_SPREAD = 3  # to which regression values are rounded
+_SMALL_TABLE = 100  # rows; in a larger one, a rule for a single row is dropped
+_EVIDENCE = 1.4  # standard errors by which a new cut must beat the search's; two rows that agree do
+_DRIFT = 0.01  # the share of a column's values that a cut may move over
 
 
-def _line(draft: Draft, slot: int, matrix: CostMatrix) -> DraftRule:
-    parts = zip(draft.column[slot, : draft.length[slot]], draft.mask[slot].tolist(), strict=False)
-    return DraftRule([matrix.columns[column].condition(mask) for column, mask in parts], draft.answer[slot])
+class DraftRule(NamedTuple):
+    conditions: list[Simple]
+    """One comparison each, so a feature may come twice."""
+    answer: float
+    """A regression value, or the index of a class."""
 
 
-def _fitted(lines: list[DraftRule], job: Job, boosts: Floats) -> list[DraftRule]:
-    """Each answer as the table's own rows would have it, less the lines that then change none of them."""
-    table, outcomes, weights = job.training.table, job.training.outcomes, job.weights
+def finished(draft: Draft, matrix: CostMatrix, problem: Problem) -> RuleSet:
+    """The list as rules, with their support in the problem's table."""
+    drafts, training = [], problem.training
+    for slot in draft.order[: draft.size[0]]:
+        pairs = zip(draft.column[slot, : draft.length[slot]], draft.mask[slot].tolist(), strict=False)
+        tests = [matrix.columns[column].condition(mask) for column, mask in pairs]
+        drafts.append(DraftRule(tests, draft.answer[slot]))
+    drafts = _refitted(drafts, matrix.sample, matrix.boosts)
+    _refine_cuts(drafts, matrix, problem)
+    drafts = _refitted(drafts, problem, matrix.boosts)
+    matches, rules = first_matches(drafts, training.table), []
+    for index, rule in enumerate(drafts):
+        _round_cuts(rule, matches >= index, problem)
+        conditions = conjunction(_plainer(test, training.table) for test in rule.conditions) or ()
+        outcome = training.target.classes[int(rule.answer)] if problem.classes else rule.answer
+        rules.append(
+            Rule(conditions, outcome, _support(problem, np.flatnonzero(matches == index)), index + 1)
+        )
+    return RuleSet(training.target, problem.features, (Block(rules),))
+
+
+def _support(problem: Problem, rows: Integers) -> Support:
+    count, weights = float(len(rows)), problem.weights[rows]
+    if problem.classes:
+        return Support(count, tuple(np.bincount(problem.labels[rows], weights, problem.classes).tolist()))
+    return Support(count, None, None if weights.sum() == count else float(weights.sum()))
+
+
+def _refitted(rules: list[DraftRule], problem: Problem, boosts: Floats) -> list[DraftRule]:
+    """Each answer refitted to the real rows, without the rules that then change no row's answer."""
+    table, outcomes, weights = problem.training.table, problem.training.outcomes, problem.weights
     decimals = _DIGITS_OF_THE_SPREAD - math.floor(math.log10(spread(outcomes)))
 
     def answer_for(rows: Integers, searched: float) -> float:
-        if not job.training.target.classes:
+        if not problem.classes:
             values = outcomes[rows]
             mean = float(np.average(values, weights=weights[rows] / weights[rows].sum()))
             return round(mean, decimals) + 0.0 if np.ptp(values) else float(values[0])
-        counts = np.bincount(outcomes[rows].astype(np.intp), weights[rows], len(boosts)) * boosts
+        counts = np.bincount(problem.labels[rows], weights[rows], len(boosts)) * boosts
         return searched if counts[int(searched)] == counts.max() else int(counts.argmax())
 
-    fewest = 1 if job.imitates or table.rows < _SMALL_TABLE else 2  # one row is an anecdote
-    taken, left = [], np.arange(table.rows)
-    for line in lines:
-        rows = table.passing(line.tests, left)
-        if len(rows) >= (fewest if line.tests else 1):
-            taken.append((line, rows))
-            left = np.delete(left, np.searchsorted(left, rows))
+    fewest = 1 if problem.imitates or table.rows < _SMALL_TABLE else 2
+    taken, left = [], np.ones(table.rows, bool)
+    for rule in rules:
+        rows = table.passing(rule.conditions, np.flatnonzero(left))
+        if len(rows) >= (fewest if rule.conditions else 1):
+            taken.append((rule, rows))
+            left[rows] = False
     kept: list[DraftRule] = []
-    otherwise = np.full(table.rows, np.nan)  # the answer of the lines below the one in hand
-    for line, rows in reversed(taken):
-        answer = answer_for(rows, line.answer)
+    otherwise = np.full(table.rows, np.nan)  # each row's answer from the rules below the current one
+    for rule, rows in reversed(taken):
+        answer = answer_for(rows, rule.answer)
         if (otherwise[rows] != answer).any():
-            kept.append(DraftRule(line.tests if kept else [], answer))
-            otherwise[table.passing(kept[-1].tests, np.arange(table.rows))] = answer
+            kept.append(DraftRule(rule.conditions if kept else [], answer))
+            otherwise[table.passing(kept[-1].conditions, np.arange(table.rows))] = answer
     return kept[::-1]
 
 
-def _plainer(test: Simple, job: Job) -> Simple:
+def _plainer(test: Simple, table: Table) -> Simple:
     """`= "b"` for `!= "a"`, where the table knows no third category."""
     if not isinstance(test, Levels) or not test.excluded or not test.values:
         return test
-    rest = frozenset(job.training.table.columns[test.feature].levels) - test.values
+    rest = frozenset(table.columns[test.feature].levels) - test.values
     return Levels(test.feature, False, rest, test.missing) if 0 < len(rest) <= len(test.values) else test
+
+
+def first_matches(rules: Sequence[DraftRule | Rule], table: Table) -> Integers:
+    """The index of each row's rule. The evaluator would add seconds of compiling to a first fit."""
+    matches = np.full(table.rows, len(rules) - 1, np.int16)
+    for index, rule in enumerate(rules[:-1]):
+        matches[table.passing(rule.conditions, np.flatnonzero(matches > index))] = index
+    return matches
+
+
+def _refine_cuts(rules: list[DraftRule], matrix: CostMatrix, problem: Problem) -> None:
+    """The search knows only the edges of bins. Move each cut a little where that lowers the loss."""
+    known, edges = matrix.known, {binning.feature.name: binning.cuts for binning in matrix.columns}
+    table, evidence = known.training.table, 0 if problem.imitates else _EVIDENCE
+    unit, matches = spread(problem.training.outcomes), first_matches(rules, table)
+
+    def cost(rows: Integers, answers: Floats | float) -> Floats:
+        truth, weights = known.training.outcomes[rows], known.weights[rows]
+        if known.classes:
+            return (truth != answers) * weights * matrix.boosts[known.labels[rows]]
+        return ((truth - answers) / unit) ** 2 * weights
+
+    otherwise = np.zeros(table.rows)  # each row's answer from the rules below the current one
+    for position, rule in reversed(list(enumerate(rules))):
+        for index, test, (low, _, high) in _thresholds(rule, problem):
+            values, cuts = table.columns[test.feature].values, np.r_[-np.inf, edges[test.feature], np.inf]
+            at = np.searchsorted(cuts, test.cuts[0]).clip(1, len(cuts) - 2)
+            close = (values > min(low, cuts[at - 1])) & (values < max(high, cuts[at + 1]))
+            rows = _passing_the_rest(rule, index, table, close & (matches >= position))
+            distinct, ranks = np.unique(np.append(values[rows], test.cuts), return_inverse=True)
+            gains = (cost(rows, otherwise[rows]) - cost(rows, rule.answer)) * (1 if test.starts else -1)
+            sums = np.cumsum([np.bincount(ranks[:-1], gains**power, len(distinct)) for power in (1, 2)], 1)
+            gain, variance = sums - sums[:, ranks[-1:]]  # of moving the cut to each value
+            if gain.max() > evidence * np.sqrt(abs(variance[gain.argmax()])):
+                rule.conditions[index] = test._replace(cuts=(float(distinct[gain.argmax()]),))
+        otherwise[table.passing(rule.conditions, np.arange(table.rows))] = rule.answer
+
+
+def _round_cuts(rule: DraftRule, reaching: Flags, problem: Problem) -> None:
+    """Give each threshold as few digits as keep the same rows in the rule, of those that reach it."""
+    table = problem.training.table
+    # A rule of few rows has wide gaps, and the search chose where in them to cut, so stay close.
+    for index, test, (low, following, high) in _thresholds(rule, problem):
+        values, (cut,) = table.columns[test.feature].values, test.cuts
+        close = values[_passing_the_rest(rule, index, table, reaching & (values >= low) & (values <= high))]
+        low, high = close.max(initial=low, where=close <= cut), close.min(initial=high, where=close > cut)
+        rounded = roundest(float(low), float(high), cut / 2 + following / 2, problem.sorted(test.feature))
+        rule.conditions[index] = test._replace(cuts=(rounded,))
+
+
+def _thresholds(rule: DraftRule, problem: Problem) -> Iterator[tuple[int, Ranges, list[float]]]:
+    """Each comparison of a number, with the lowest value it may move to, the next value and the highest."""
+    numbers = {feature.name for feature in problem.features if feature.kind is Kind.NUMBER}
+    for index, test in enumerate(rule.conditions):
+        if isinstance(test, Ranges) and len(test.cuts) == 1 and test.feature in numbers:
+            values = problem.sorted(test.feature).values
+            above, slack = np.searchsorted(values, test.cuts[0], "right"), int(_DRIFT * len(values))
+            yield index, test, values.take([above - 1 - slack, above, above + slack], mode="clip").tolist()
+
+
+def _passing_the_rest(rule: DraftRule, index: int, table: Table, chosen: Flags) -> Integers:
+    return table.passing(rule.conditions[:index] + rule.conditions[index + 1 :], np.flatnonzero(chosen))
+
+
+def roundest(low: float, high: float, near: float, column: SortedColumn) -> float:
+    """Of the numbers in [low, high) with the fewest digits, the nearest to `near`.
+
+    If possible, it is one that no value of the column crosses when it is rounded to float32.
+    """
+    if not math.isfinite(near):
+        near = low if math.isfinite(low) else max(high - max(1.0, abs(high)), -sys.float_info.max)
+    near = column.made_safe(*np.array([[near], [low], [high]])).item()
+    exact, candidates = Decimal(repr(near)), [0.0]
+    for digits in range(17):
+        unit = Decimal(1).scaleb(exact.adjusted() - digits)
+        rounded = (float(exact.quantize(unit, way)) + 0.0 for way in (ROUND_FLOOR, ROUND_CEILING))
+        candidates += sorted(rounded, key=lambda number: abs(number - near))
+    fitting = np.array([*(number for number in candidates if low <= number < high), low])
+    return float(fitting[is_safe(fitting, *column.neighbours(fitting)).argmax()])

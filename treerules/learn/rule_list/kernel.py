@@ -2,7 +2,7 @@
 
 A condition is a column and a mask of the bins that pass it. To revise a rule, the sweep lifts it out, so
 that each row shows what it would lose or gain by the rule. A histogram of those gains then prices every
-threshold and category set at once.
+threshold and category set at once. `heat` is the annealing temperature.
 """
 
 import math
@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from treerules.learn.rule_list.random import noise, uniform
-from treerules.learn.rule_list.state import LONGEST_RULE, Array, Draft, Rows, Scratch
+from treerules.learn.rule_list.state import LONGEST_RULE, Array, BinnedRows, Draft, Workspace
 from treerules.util.jit import kernel, step
 
 _LEVEL_PRICE = 0.15  # of naming one category, as a share of a condition's
@@ -25,8 +24,14 @@ _int64: Any = np.int64  # a step that is given a bare constant would be compiled
 
 
 @step
+def _uniform(state: Array) -> float:
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return ((state[0] >> np.uint64(12)) + 0.5) / 2.0**52
+
+
+@step
 def _mark(out: Array, from_bin: Array, column: int, mask: int) -> None:
-    """The rows that pass a condition."""
+    """Set `out` to the bitset of the rows that pass a condition."""
     for word in range(len(out)):
         out[word] = 0
     flips = mask ^ (mask << 1)
@@ -39,17 +44,18 @@ def _mark(out: Array, from_bin: Array, column: int, mask: int) -> None:
 
 @step
 def _intersect(out: Array, start: Array, passing: Array, length: int, skipped: int) -> None:
+    """Set `out` to the rows of `start` that pass every condition but the skipped one."""
     for word in range(len(out)):
         out[word] = start[word]
-    for place in range(length):
-        if place != skipped:
+    for index in range(length):
+        if index != skipped:
             for word in range(len(out)):
-                out[word] &= passing[place, word]
+                out[word] &= passing[index, word]
 
 
 @step
 def _list_gains(chosen: Array, rows: Array, gains: Array, loss: Array, cost: Array, limit: int) -> int:
-    """List about `limit` chosen rows at most, with what each gains at this cost."""
+    """List about `limit` chosen rows at most, each with the fall from its loss to `cost`."""
     count = 0
     for word in range(len(chosen)):
         bits = chosen[word]
@@ -101,64 +107,72 @@ def _best_mask(sums: Array, bins: int, is_set: bool, price: float) -> tuple[floa
 
 @step
 def _best_condition(
-    data: Rows, work: Scratch, count: int, kept: int, price: float, heat: float
+    data: BinnedRows, work: Workspace, count: int, kept: int, price: float, heat: float
 ) -> tuple[int, int]:
     """The column and mask that do most for the listed gains; column -1 if none is worth its price."""
     columns, histogram, codes = work.columns, work.histogram, data.codes
     width = len(histogram)
     if width < len(columns):
-        for place in range(width):
-            other = place + int(uniform(work.random) * (len(columns) - place))
-            columns[place], columns[other] = columns[other], columns[place]
-        for place in range(len(columns)):
-            if columns[place] == kept:
-                columns[place], columns[0] = columns[0], columns[place]
-    for place in range(width):
+        for index in range(width):
+            other = index + int(_uniform(work.random) * (len(columns) - index))
+            columns[index], columns[other] = columns[other], columns[index]
+        for index in range(len(columns)):
+            if columns[index] == kept:
+                columns[index], columns[0] = columns[0], columns[index]
+    for index in range(width):
         for code in range(64):
-            histogram[place, code] = 0
+            histogram[index, code] = 0
     total = 0.0
     for entry in range(count):
         row, gain = work.rows[entry], work.gains[entry]
         if gain != 0:
             total += gain
-            for place in range(width):
-                histogram[place, codes[row, columns[place]]] += gain
+            for index in range(width):
+                histogram[index, codes[row, columns[index]]] += gain
     work.effort[0] += (count + 100) * (width + 8) + len(work.chosen) * 4
-    best, best_column, best_mask = total + price + heat * noise(work.random), -1, 0
-    for place in range(width):
-        column = _int64(columns[place])
-        score, mask = _best_mask(histogram[place], data.bins[column], data.is_set[column], price)
+    # With Gumbel noise added to each score, the best is a draw from their softmax.
+    best, best_column, best_mask = total + price - heat * math.log(-math.log(_uniform(work.random))), -1, 0
+    for index in range(width):
+        column = _int64(columns[index])
+        score, mask = _best_mask(histogram[index], data.bins[column], data.is_set[column], price)
         if score > total + 0.01 * price:
-            score += heat * noise(work.random)
+            score -= heat * math.log(-math.log(_uniform(work.random)))
             if score > best:
                 best, best_column, best_mask = score, column, mask
     return best_column, best_mask
 
 
 @step
-def _seed(data: Rows, work: Scratch) -> int:
-    """A row that reaches this far and is answered badly; -1 if none turns up."""
+def _seed(data: BinnedRows, work: Workspace) -> int:
+    """A random row of high regret that no earlier rule takes; -1 if none is drawn."""
     seed, worst = -1, 0.0
     for _ in range(_DRAWS_FOR_A_SEED):
-        row = int(uniform(work.random) * len(work.loss))
+        row = int(_uniform(work.random) * len(work.loss))
         if work.reach[row >> 6] >> (row & 63) & 1:
-            regret = (work.loss[row] - data.cost[data.ideal[row], row]) * uniform(work.random)
+            regret = (work.loss[row] - data.cost[data.ideal[row], row]) * _uniform(work.random)
             if regret > worst:
                 seed, worst = row, regret
     return seed
 
 
 @step
-def _shape(
-    data: Rows, draft: Draft, work: Scratch, slot: int, seed: int, room: int, price: float, heat: float
+def _revise(
+    data: BinnedRows,
+    draft: Draft,
+    work: Workspace,
+    slot: int,
+    seed: int,
+    room: int,
+    price: float,
+    heat: float,
 ) -> None:
     """Grow a rule around `seed`, if any. Then swap, move or drop each condition, and try one more."""
     cost, gains, length = data.cost[draft.answer[slot]], work.gains, draft.length[slot]
     room = min(room, LONGEST_RULE)
     growing = seed >= 0
-    place = 0
-    while place < room:
-        _intersect(work.chosen, work.reach, work.passing, length, place)
+    index = 0
+    while index < room:
+        _intersect(work.chosen, work.reach, work.passing, length, index)
         limit = _ROWS_TO_GROW_ON if growing else len(gains)
         count = _list_gains(work.chosen, work.rows, gains, work.loss, cost, limit)
         if growing:
@@ -166,37 +180,37 @@ def _shape(
             for entry in range(count):
                 won += max(gains[entry], 0.0)
                 lost -= min(gains[entry], 0.0)
-            # Losses are played down to the size of the wins, or the best rule would be one of no rows.
-            discount = min(1.0, (won + work.loss[seed] - cost[seed]) / lost * (0.7 + uniform(work.random)))
+            # Losses are scaled down to the size of the wins, or the best rule would be one of no rows.
+            discount = min(1.0, (won + work.loss[seed] - cost[seed]) / lost * (0.7 + _uniform(work.random)))
             for entry in range(count):
                 gains[entry] *= discount if gains[entry] < 0 else 1.0
-            work.rows[count], gains[count] = seed, won * uniform(work.random)
+            work.rows[count], gains[count] = seed, won * _uniform(work.random)
             column, mask = _best_condition(
                 data, work, count + 1, _int64(-1), min(price, 0.1 * won), 0.03 * won
             )
         else:
-            kept = draft.column[slot, place] if place < length else -1
+            kept = draft.column[slot, index] if index < length else -1
             column, mask = _best_condition(data, work, count, kept, price, heat)
         if column >= 0:
-            draft.column[slot, place], draft.mask[slot, place] = column, mask
-            _mark(work.passing[place], data.from_bin, column, mask)
-            place += 1
-            length = max(length, place)
-        elif place < length:
+            draft.column[slot, index], draft.mask[slot, index] = column, mask
+            _mark(work.passing[index], data.from_bin, column, mask)
+            index += 1
+            length = max(length, index)
+        elif index < length:  # the last condition replaces the dropped one
             length -= 1
             column, mask = draft.column[slot, length], draft.mask[slot, length]
-            draft.column[slot, place], draft.mask[slot, place] = column, mask
-            _mark(work.passing[place], data.from_bin, column, mask)
+            draft.column[slot, index], draft.mask[slot, index] = column, mask
+            _mark(work.passing[index], data.from_bin, column, mask)
         elif not growing:
             break
-        if growing and (column < 0 or place == room or lost < 0.3 * won):
-            growing, place = False, 0
+        if growing and (column < 0 or index == room or lost < 0.3 * won):
+            growing, index = False, 0
     draft.length[slot] = length
 
 
 @step
-def _cheapest_answer(data: Rows, work: Scratch, answer: int) -> int:
-    """The best answer for the chosen rows, among the one in use and those that a few of them want."""
+def _cheapest_answer(data: BinnedRows, work: Workspace, answer: int) -> int:
+    """The best answer for the chosen rows, among the current one and the ideal answers of a few rows."""
     count = _list_gains(work.chosen, work.rows, work.gains, work.loss, data.cost[answer], len(work.gains))
     work.effort[0] += 8 * count
     best, rival = math.inf, answer
@@ -207,63 +221,63 @@ def _cheapest_answer(data: Rows, work: Scratch, answer: int) -> int:
                 total += data.cost[rival, work.rows[entry]]
             if total < best:
                 best, answer = total, rival
-        rival = data.ideal[work.rows[int(uniform(work.random) * count)]]
+        rival = data.ideal[work.rows[int(_uniform(work.random) * count)]]
         if attempt == 2:  # in regression, answers next to each other are alike
-            rival = (answer + (1 if uniform(work.random) < 0.5 else len(data.cost) - 1)) % len(data.cost)
+            rival = (answer + (1 if _uniform(work.random) < 0.5 else len(data.cost) - 1)) % len(data.cost)
     return answer
 
 
 @step
 def _move(draft: Draft, position: Array, source: int, goal: int) -> None:
     slot, direction = draft.order[source], 1 if goal > source else -1
-    for place in range(source, goal, direction):
-        draft.order[place] = draft.order[place + direction]
-        position[draft.order[place]] = place
+    for index in range(source, goal, direction):
+        draft.order[index] = draft.order[index + direction]
+        position[draft.order[index]] = index
     draft.order[goal], position[slot] = slot, goal
 
 
 @step
-def _hand_down(data: Rows, draft: Draft, work: Scratch, start: int) -> None:
+def _reassign(data: BinnedRows, draft: Draft, work: Workspace, start: int) -> None:
     """Give each chosen row to the first rule from position `start` on that it passes."""
     for word in range(len(work.chosen)):
-        left, place = work.chosen[word], start
+        left, index = work.chosen[word], start
         while left:
-            slot = draft.order[place]
+            slot = draft.order[index]
             bits = left & work.covers[word, slot]
             left ^= bits
-            place += 1
+            index += 1
             while bits:
                 bit = _lowest_bit(bits)
                 bits ^= 1 << bit
                 row = word * 64 + bit
                 work.owner[row], work.loss[row] = slot, data.cost[draft.answer[slot], row]
-        work.effort[0] += 8 + 2 * (place - start)
+        work.effort[0] += 8 + 2 * (index - start)
 
 
 @step
-def _take_up(data: Rows, draft: Draft, passing: Array, slot: int) -> None:
+def _mark_rule(data: BinnedRows, draft: Draft, passing: Array, slot: int) -> None:
     for part in range(draft.length[slot]):
         _mark(passing[part], data.from_bin, draft.column[slot, part], draft.mask[slot, part])
 
 
 @step
-def _insert(data: Rows, draft: Draft, work: Scratch, slot: int, price: float, heat: float) -> int:
-    """Put the rule in hand, whose rows are chosen, at its best position; -1 if it is not worth `price`."""
+def _insert(data: BinnedRows, draft: Draft, work: Workspace, slot: int, price: float, heat: float) -> int:
+    """Put the revised rule, whose rows are chosen, at its best position; -1 if it is not worth `price`."""
     size, cost = draft.size, data.cost[draft.answer[slot]]
     count = _list_gains(work.chosen, work.rows, work.gains, work.loss, cost, len(work.gains))
     work.effort[0] += 8 * count
     # At any position the rule takes the rows that rules from there on now decide.
-    for place in range(size[0]):
-        work.totals[place] = 0
+    for index in range(size[0]):
+        work.totals[index] = 0
     for entry in range(count):
         work.totals[work.position[work.owner[work.rows[entry]]]] += work.gains[entry]
     gain, best, best_gain, goal = 0.0, -math.inf, 0.0, 0
-    for place in range(size[0] - 1, -1, -1):
-        gain += work.totals[place]
-        score = gain + (heat + 0.002 * price) * uniform(work.random)
+    for index in range(size[0] - 1, -1, -1):
+        gain += work.totals[index]
+        score = gain + (heat + 0.002 * price) * _uniform(work.random)
         if score > best:
-            best, best_gain, goal = score, gain, place
-    if best_gain - price < heat * math.log(uniform(work.random)):
+            best, best_gain, goal = score, gain, index
+    if best_gain - price < heat * math.log(_uniform(work.random)):
         return -1
 
     for entry in range(count):
@@ -277,41 +291,41 @@ def _insert(data: Rows, draft: Draft, work: Scratch, slot: int, price: float, he
     size[1] += draft.length[slot]
     draft.settled[slot] = True
     if draft.length[slot] == 0:  # a new default: no row gets past it
-        for place in range(goal + 1, size[0]):
-            size[1] -= draft.length[draft.order[place]]
+        for index in range(goal + 1, size[0]):
+            size[1] -= draft.length[draft.order[index]]
         size[0] = goal + 1
     return goal
 
 
 @kernel
 def sweep(
-    data: Rows,
+    data: BinnedRows,
     draft: Draft,
-    work: Scratch,
+    work: Workspace,
     price: float,
     rule_price: float,
     heat: float,
-    births: float,
+    new_rules: float,
     most_rules: int,
     most_conditions: int,
 ) -> None:
-    """Lower the loss plus the prices of conditions and rules. `births` new rules are tried per position."""
+    """Lower the loss plus the prices of conditions and rules. `new_rules` are tried per position."""
     size, order, chosen, passing = draft.size, draft.order, work.chosen, work.passing
     everyone, none = data.from_bin[0, 0], _int64(-1)
-    for place in range(len(order)):
-        work.position[order[place]] = place
-    for place in range(size[0]):
-        slot = order[place]
-        _take_up(data, draft, passing, slot)
+    for index in range(len(order)):
+        work.position[order[index]] = index
+    for index in range(size[0]):
+        slot = order[index]
+        _mark_rule(data, draft, passing, slot)
         _intersect(chosen, everyone, passing, draft.length[slot], none)
         for word in range(len(chosen)):
             work.covers[word, slot], work.reach[word] = chosen[word], everyone[word]
     here = _int64(0)
-    _hand_down(data, draft, work, here)
+    _reassign(data, draft, work, here)
 
     while here < size[0]:
         slot, seed = order[here], none
-        if uniform(work.random) * (1 + births) > 1 and size[0] < most_rules and size[1] < most_conditions:
+        if _uniform(work.random) * (1 + new_rules) > 1 and size[0] < most_rules and size[1] < most_conditions:
             seed = _seed(data, work)
             if seed < 0:
                 continue
@@ -323,7 +337,7 @@ def sweep(
             if here == size[0] - 1:
                 if not draft.settled[slot]:
                     draft.answer[slot] = _cheapest_answer(data, work, draft.answer[slot])
-                _hand_down(data, draft, work, here)
+                _reassign(data, draft, work, here)
                 break
             if draft.settled[slot]:
                 for word in range(len(chosen)):
@@ -333,10 +347,10 @@ def sweep(
             size[0] -= 1
             size[1] -= draft.length[slot]
             _move(draft, work.position, here, size[0])
-            _hand_down(data, draft, work, here)
-            _take_up(data, draft, passing, slot)
+            _reassign(data, draft, work, here)
+            _mark_rule(data, draft, passing, slot)
 
-        _shape(data, draft, work, slot, seed, most_conditions - size[1], price, heat)
+        _revise(data, draft, work, slot, seed, most_conditions - size[1], price, heat)
         length = draft.length[slot]
         _intersect(chosen, work.reach, passing, length, none)
         draft.answer[slot] = _cheapest_answer(data, work, draft.answer[slot])

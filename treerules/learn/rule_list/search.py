@@ -1,4 +1,4 @@
-"""Annealing over whole lists: disturb the list, let sweeps mend it, and keep or drop the result."""
+"""Annealing over whole lists: disturb the list, repair it by sweeps, and accept or reject the result."""
 
 import math
 from typing import NamedTuple
@@ -6,35 +6,32 @@ from typing import NamedTuple
 import numpy as np
 
 from treerules.learn.rule_list.cost_matrix import CostMatrix
-from treerules.learn.rule_list.job import Limits
 from treerules.learn.rule_list.kernel import sweep
-from treerules.learn.rule_list.state import LONGEST_RULE, MOST_RULES, Draft, Rows, default_only, scratch_for
+from treerules.learn.rule_list.problem import Limits
+from treerules.learn.rule_list.state import MOST_RULES, BinnedRows, Draft, default_only, workspace_for
 from treerules.util.jit import checkpoint
 from treerules.util.progress import Advance
 
 _GROWTH_PRICE = 0.023
 _HEAD_START = 4  # conditions, so that the first few are not priced out
 _LEAST_PRICE = 0.4  # in rows of the table
-_LEAST_IMITATED = 5  # in rows of the matrix, made-up ones included
-_CHANCE_PRICE = 3.0  # added where classes are mostly chance, and any few rows seem to make a rule
-_HEAT = 0.5  # at the start, in prices of a condition
-_BIRTHS = 0.5  # new rules tried in a sweep, for each rule there is
+_LEAST_IMITATED = 5  # in rows of the matrix, synthetic ones included
+_CHANCE_PRICE = 3.0  # added where labels are mostly noise, which small rules would overfit
+_HEAT = 0.5  # the first temperature, in prices of a condition
+_NEW_RULES = 0.5  # new rules tried in a sweep, for each rule there is
 _MOST_ROUNDS = 120
 _EFFORT_PER_CELL = 450
 _LEAST_RECALL = 0.1  # as a share of the accuracy; a class below it counts as ignored
 _BOOST = math.sqrt(2)
 _MOST_BOOSTS = 30
 _FARTHEST_PENALTY = 1e9  # past it the list changes no more, and prices would vanish or overflow
-_ANY_SIZE = MOST_RULES * LONGEST_RULE
+_ANY_SIZE = 1 << 30  # conditions
 
 
-class Found(NamedTuple):
+class Candidate(NamedTuple):
     draft: Draft
     loss: float
-
-    @property
-    def conditions(self) -> int:
-        return int(self.draft.size[1])
+    conditions: int
 
 
 class Search:
@@ -47,28 +44,26 @@ class Search:
         self.matrix, self.rng = matrix, rng
         self.penalty = float(np.clip(limits.penalty or 1, 1 / _FARTHEST_PENALTY, _FARTHEST_PENALTY))
         # Among hundreds of classes no one rule gains much, yet the list must get started.
-        self.head_start = max(_HEAD_START, len(matrix.worth) / 2)
-        self.least_price = (
-            _LEAST_PRICE + _CHANCE_PRICE * matrix.confusion**3
-        ) / matrix.sample.training.table.rows
-        if matrix.sample.imitates:  # a model's answers are never in doubt, so each lone row would buy a rule
+        self.head_start = max(_HEAD_START, len(matrix.rewards) / 2)
+        least_rows = _LEAST_PRICE + _CHANCE_PRICE * matrix.teacher_error**3
+        self.least_price = least_rows / matrix.sample.training.table.rows
+        if matrix.sample.imitates:  # answers without noise would let each lone row pay for a rule
             self.least_price = max(self.least_price, _LEAST_IMITATED / len(matrix.rows.codes))
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
-        given = limits.max_conditions
-        self.most_conditions = _ANY_SIZE if given is None else int(min(given, _ANY_SIZE))
-        self.work = scratch_for(matrix.rows, rng)
+        self.most_conditions = int(min(cap for cap in (limits.max_conditions, _ANY_SIZE) if cap is not None))
+        self.work = workspace_for(matrix.rows, rng)
         self.surcharges = np.zeros(2)
-        """On a rule and on a condition: what keeps a freely growing list near its caps."""
+        """Extra prices of a rule and of a condition, which keep the list near its caps."""
 
     def run(self, effort: float, advance: Advance) -> Draft:
-        """The best list found, with more weight on any class it would ignore. `advance` gets 1 in all."""
+        """The best list found, with more weight on any class it would ignore. The progress adds up to 1."""
         draft = self._annealed(default_only(self.matrix.rows), effort, advance)
         plain = self.matrix
-        mass = plain.worth.sum(axis=1, dtype=np.float64)
+        mass = plain.rewards.sum(axis=1, dtype=np.float64)
         for _ in range(_MOST_BOOSTS if len(mass) else 0):
             self._measured(draft)
-            said = draft.answer[self.work.owner]
-            recalled = np.bincount(said, plain.worth[said, np.arange(len(said))], len(mass))
+            answers = draft.answer[self.work.owner]
+            recalled = np.bincount(answers, plain.rewards[answers, np.arange(len(answers))], len(mass))
             ignored = recalled < _LEAST_RECALL * mass * recalled.sum()
             neglected = plain.learnable & ignored & (mass * self.matrix.boosts < mass.max())
             if not neglected.any() or min(self.most_rules, self.most_conditions + 1) < plain.learnable.sum():
@@ -96,31 +91,31 @@ class Search:
             advance(share)
         return best.draft
 
-    def _round(self, current: Found, price: float, heat: float) -> Found:
+    def _round(self, current: Candidate, price: float, heat: float) -> Candidate:
         """A changed copy of the list, swept for as long as it may still catch up."""
         draft = Draft(*(part.copy() for part in current.draft))
-        births = _BIRTHS * (1 + 4 / draft.size[0])
+        new_rules = _NEW_RULES * (1 + 4 / draft.size[0])
         if draft.size[0] > 1 and self.rng.random() < 0.5:
             _disturb(draft, self.matrix.rows, self.rng)
-        self._grow(draft, price, heat, births)
-        found = self._found(draft)
+        found = self._grow(draft, price, heat, new_rules)
         for _ in range(3):
-            before, found = found, self._sweep(draft, price, births=0.3 * births)
+            before, found = found, self._sweep(draft, price, new_rules=0.3 * new_rules)
             behind = self._excess(found, current)
             if behind < 0 or self._excess(before, found) < behind / 2:
                 break
         return found
 
-    def _grow(self, draft: Draft, price: float, heat: float, births: float) -> None:
-        """Sweep with room to spare, so that new rules can outbid old ones; then shrink to fit the caps."""
+    def _grow(self, draft: Draft, price: float, heat: float, new_rules: float) -> Candidate:
+        """Sweep with room to spare, so that new rules can displace old ones; then shrink to the caps."""
         caps = np.array([self.most_rules, self.most_conditions])
         rule_price, condition_price = self.surcharges[0], self.surcharges[1] + price
-        self._sweep(draft, condition_price, rule_price, heat * condition_price, births, spare=2)
+        found = self._sweep(draft, condition_price, rule_price, heat * condition_price, new_rules, spare=2)
         over = draft.size > caps
         extra = self.surcharges = np.where(over, 1.3 * self.surcharges + 0.3 * price, 0.8 * self.surcharges)
         while (over := draft.size > caps).any():
-            self._sweep(draft, price + extra[1], extra[0], spare=2)
+            found = self._sweep(draft, price + extra[1], extra[0], spare=2)
             extra = np.where(over, 1.5 * extra + 0.5 * price, extra)
+        return found
 
     def _sweep(
         self,
@@ -128,30 +123,27 @@ class Search:
         price: float,
         rule_price: float = 0,
         heat: float = 0,
-        births: float = 0,
+        new_rules: float = 0,
         spare: int = 1,
-    ) -> Found:
+    ) -> Candidate:
         checkpoint()
         most_rules = min(spare * self.most_rules, MOST_RULES)
-        prices = float(price), float(rule_price), float(heat), float(births)
+        prices = float(price), float(rule_price), float(heat), float(new_rules)
         sweep(self.matrix.rows, draft, self.work, *prices, most_rules, spare * self.most_conditions)
         draft.settled[:] = False
-        return self._found(draft)
+        return Candidate(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0), int(draft.size[1]))
 
-    def _measured(self, draft: Draft) -> Found:
-        """A sweep that changes nothing, and leaves each row's rule in the scratch arrays."""
+    def _measured(self, draft: Draft) -> Candidate:
+        """A sweep that changes nothing, and leaves each row's rule in the workspace."""
         draft.settled[:] = True
         return self._sweep(draft, 0)
-
-    def _found(self, draft: Draft) -> Found:
-        return Found(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0))
 
     def _price(self, loss: float, conditions: float) -> float:
         """What one more condition must save."""
         for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + self.head_start)
         return self.penalty * (for_length + self.least_price)
 
-    def _excess(self, one: Found, other: Found) -> float:
+    def _excess(self, one: Candidate, other: Candidate) -> float:
         """How much worse one list is than another, in units of loss."""
         loss = ((math.sqrt(one.loss) + math.sqrt(other.loss)) / 2) ** 2
         between = np.arange(*sorted((one.conditions, other.conditions))) + 0.5
@@ -159,8 +151,8 @@ class Search:
         return one.loss - other.loss + math.copysign(extra, one.conditions - other.conditions)
 
 
-def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
-    """Make a change that no sweep would, since it only pays once other rules have answered it."""
+def _disturb(draft: Draft, rows: BinnedRows, rng: np.random.Generator) -> None:
+    """A random change that no sweep would make, since it only pays once other rules adapt to it."""
     order, default = draft.order, draft.size[0] - 1
     position = rng.integers(default)
     slot = order[position]
@@ -171,7 +163,7 @@ def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
                 position = rng.integers(draft.size[0] - 1)
                 draft.size[:] -= 1, draft.length[order[position]]
                 order[position:] = np.roll(order[position:], -1)
-        case 1:  # turn away at once the rows that fail a condition, which later rules then need not test
+        case 1:  # add a rule for the rows that fail a condition, which later rules then need not test
             new, column = order[default + 1], draft.column[slot, part]
             draft.column[new, 0], draft.length[new], draft.settled[new] = column, 1, True
             draft.mask[new, 0] = draft.mask[slot, part] ^ ((1 << int(rows.bins[column])) - 1)
@@ -183,10 +175,8 @@ def _disturb(draft: Draft, rows: Rows, rng: np.random.Generator) -> None:
             draft.answer[order[default]], draft.settled[order[default]] = draft.answer[slot], True
         case _:  # widen a rule and put it first
             if (last := draft.length[slot] - 1) > 0:
-                draft.column[slot, part], draft.mask[slot, part] = (
-                    draft.column[slot, last],
-                    draft.mask[slot, last],
-                )
+                draft.column[slot, part] = draft.column[slot, last]
+                draft.mask[slot, part] = draft.mask[slot, last]
                 draft.length[slot] -= 1
                 draft.size[1] -= 1
             order[: position + 1] = np.roll(order[: position + 1], 1)

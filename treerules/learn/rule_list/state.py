@@ -13,7 +13,7 @@ _SLOTS = MOST_RULES + 2
 _COLUMNS_AT_ONCE = 40
 
 
-class Rows(NamedTuple):
+class BinnedRows(NamedTuple):
     codes: Array  # [row, column]: the bin; 0 is missing
     bins: Array  # [column]: how many
     is_set: Array  # [column]: whether its bins have no order
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 class Draft(NamedTuple):
-    """A list. Rules live in slots; the last rule in order is the default."""
+    """A rule list. Rules live in slots; the last rule in order is the default."""
 
     size: Array  # rules, conditions
     order: Array  # [position]: slot; the free slots follow the rules
@@ -34,24 +34,24 @@ class Draft(NamedTuple):
     settled: Array  # [slot]: whether this sweep leaves the rule alone
 
 
-class Scratch(NamedTuple):
+class Workspace(NamedTuple):
     random: Array  # the generator's state
-    effort: Array  # steps taken, which stand in for time
+    effort: Array  # steps taken, a measure of time that is the same on any machine
     position: Array  # [slot]
     covers: Array  # [word, slot]: the rows that pass each rule
     owner: Array  # [row]: the slot that decides it
     loss: Array  # [row]
     reach: Array  # bitset of the rows that no earlier rule took
-    passing: Array  # [condition]: bitsets, for the rule in hand
+    passing: Array  # [condition]: bitsets, for the rule being revised
     chosen: Array  # bitset
     rows: Array  # the chosen rows, listed
     gains: Array  # for each of them
-    columns: Array  # a permutation, whose start is histogrammed
-    histogram: Array  # [place in columns, bin]
+    columns: Array  # a permutation, of which the first few get a histogram
+    histogram: Array  # [index in columns, bin]
     totals: Array  # [position]
 
 
-def default_only(rows: Rows) -> Draft:
+def default_only(rows: BinnedRows) -> Draft:
     return Draft(
         size=np.array([1, 0], np.int64),
         order=np.arange(_SLOTS, dtype=np.int64),
@@ -63,10 +63,10 @@ def default_only(rows: Rows) -> Draft:
     )
 
 
-def scratch_for(rows: Rows, rng: np.random.Generator) -> Scratch:
+def workspace_for(rows: BinnedRows, rng: np.random.Generator) -> Workspace:
     count, columns = rows.codes.shape
     words = count // 64
-    return Scratch(
+    return Workspace(
         random=rng.integers(2**63, size=1, dtype=np.uint64),
         effort=np.zeros(1, np.int64),
         position=np.zeros(_SLOTS, np.int64),

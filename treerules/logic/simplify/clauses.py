@@ -1,10 +1,15 @@
-"""One flat list as the searches see it: boxes, and outcomes that are only told apart."""
+"""A flat list as the searches see it, when two rules may merge, and what then becomes of their support."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from treerules.logic.boxes import BoxSpace
+from treerules.logic.cover import Cover, OutOfWork
 from treerules.logic.space import Box
+from treerules.model.rules import Rule, Support, pooled
+
+_WORK_PER_RULE = 300
 
 
 class Clause(NamedTuple):
@@ -14,7 +19,7 @@ class Clause(NamedTuple):
 
 
 class Length(NamedTuple):
-    """What `simplify` lowers, the first part before the others."""
+    """What `simplify` lowers, compared in this order."""
 
     conditions: int
     rules: int
@@ -27,8 +32,56 @@ def length(space: BoxSpace, clauses: Sequence[Clause]) -> Length:
 
 
 def by_outcome(clauses: Sequence[Clause]) -> dict[int, int]:
-    """The set of clauses, one bit each, that give each outcome."""
+    """For each outcome, the bitset of the clauses that give it."""
     sets: dict[int, int] = {}
-    for place, (_, outcome) in enumerate(clauses):
-        sets[outcome] = sets.get(outcome, 0) | 1 << place
+    for index, (_, outcome) in enumerate(clauses):
+        sets[outcome] = sets.get(outcome, 0) | 1 << index
     return sets
+
+
+class MergePolicy(NamedTuple):
+    probabilities: bool
+    """Whether the class counts are part of a rule's answer; else only its outcome is."""
+
+    def key(self, leaf: Rule) -> Hashable:
+        return leaf.outcome, leaf.support.probabilities if self.probabilities and leaf.support else None
+
+    def merged(self, leaves: Sequence[Rule]) -> Support | None:
+        """The support of one rule that takes all the rows of some rules with one key."""
+        if len(leaves) == 1:
+            return leaves[0].support
+        support = pooled(leaf.support for leaf in leaves)
+        counted = support is not None and support.rows is not None
+        same = self.key(leaves[0]._replace(support=support)) == self.key(leaves[0])
+        return support if counted and same else self.uncounted(leaves[0])
+
+    def uncounted(self, leaf: Rule) -> Support | None:
+        """The support of a rule that answers like this one, for an unknown part of its rows."""
+        if not self.probabilities or leaf.support is None or leaf.support.probabilities is None:
+            return None
+        shares = Support(None, leaf.support.probabilities)
+        return shares if shares.probabilities == shares.counts else Support(None, leaf.support.counts)
+
+
+def origins(space: BoxSpace, old: list[Clause], new: list[Clause]) -> dict[int, list[int]]:
+    """For each new rule that takes whole old rules and nothing else, the indices of those."""
+    cover = Cover(space, [box for box, _ in new + old], _WORK_PER_RULE * len(old))
+    listed, giving = (1 << len(new)) - 1, by_outcome(new)
+    found: dict[int, list[int]] = {}
+    divided = 0
+    for index, (box, outcome) in enumerate(old):
+        rivals, earlier = giving.get(outcome, 0), (1 << index) - 1 << len(new)
+        takers = rivals
+        if rivals.bit_count() > 1:
+            with suppress(OutOfWork):
+                candidates = cover.candidate_matches(box, earlier, listed, rivals)
+                takers = sum(
+                    1 << taker
+                    for taker, part, avoid in candidates
+                    if cover.find_uncovered(part, avoid) is not None
+                )
+        if takers.bit_count() == 1:
+            found.setdefault(takers.bit_length() - 1, []).append(index)
+        else:
+            divided |= takers
+    return {taker: indices for taker, indices in found.items() if not divided >> taker & 1}

@@ -21,7 +21,7 @@ class Cell(NamedTuple):
     box: Box
     outcome: int
     branches: list[range]
-    """The places of all cells in each branch of the tree that holds this one, from the root down."""
+    """For each subtree that holds this cell, from the root down, the indices of all its cells."""
 
 
 def cells_of(space: BoxSpace, clauses: list[Clause]) -> list[Cell] | None:
@@ -34,7 +34,7 @@ def cells_of(space: BoxSpace, clauses: list[Clause]) -> list[Cell] | None:
     while pending:
         group, spans = pending.pop()
         if len({outcome for _, outcome in group}) == 1:
-            group = [Clause(_hull(space, [box for box, _ in group]), group[0].outcome)]
+            group = [Clause(hull(space, [box for box, _ in group]), group[0].outcome)]
         if len(group) > 1 or not spans:
             spans = [*spans, [len(found), len(found)]]
         halves = _halves(group) if len(group) > 1 and len(spans) < _DEEPEST else None
@@ -52,8 +52,8 @@ def _pieces(space: BoxSpace, clauses: list[Clause]) -> list[Clause] | None:
     cover = Cover(space, [box for box, _ in clauses], most * _WORK_PER_CELL)
     pieces = (
         Clause(piece, outcome)
-        for place, (box, outcome) in enumerate(clauses)
-        for piece in cover.outside(box, (1 << place) - 1)
+        for index, (box, outcome) in enumerate(clauses)
+        for piece in cover.outside(box, (1 << index) - 1)
     )
     with suppress(OutOfWork):
         found = list(islice(pieces, most + 1))
@@ -61,7 +61,8 @@ def _pieces(space: BoxSpace, clauses: list[Clause]) -> list[Clause] | None:
     return None
 
 
-def _hull(space: BoxSpace, boxes: list[Box]) -> Box:
+def hull(space: BoxSpace, boxes: list[Box]) -> Box:
+    """The smallest box that holds them all."""
     masks = {name: reduce(or_, (box.get(name, space.full[name]) for box in boxes)) for name in boxes[0]}
     return {name: mask for name, mask in masks.items() if mask != space.full[name]}
 

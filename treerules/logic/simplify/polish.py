@@ -7,6 +7,7 @@ from itertools import islice
 from treerules.logic.boxes import BoxSpace, runs
 from treerules.logic.cover import Cover, OutOfWork
 from treerules.logic.simplify.clauses import Clause, by_outcome, length
+from treerules.logic.simplify.partition import hull
 from treerules.logic.space import MISSING, Box, atoms
 
 _WORK_PER_RULE = 400
@@ -16,13 +17,10 @@ _PARTNERS_TRIED = 30
 _PLAINEST = (1, 1)  # one bound or one category
 
 
-def polished(space: BoxSpace, clauses: list[Clause]) -> list[Clause]:
-    """The list after one sweep from its first rule to its last. Another sweep may find more."""
-    return _Sweep(space, clauses).run()
+class Polisher:
+    """One sweep from the first rule to the last. Another sweep may find more.
 
-
-class _Sweep:
-    """Each change keeps what the list from that rule on decides, for the rows that earlier rules leave.
+    Each change keeps what the list from that rule on decides, for the rows that earlier rules leave.
 
     So the index can hold the rules as they were: a rule that has only grown still takes its old rows,
     and one that has lost any is left out of `listed`, which makes later rules answer for those rows too.
@@ -34,16 +32,16 @@ class _Sweep:
         self.listed = (1 << len(clauses)) - 1
         self.giving = by_outcome(clauses)
         self.absorbed = 0
-        # The rule in hand: its box so far, the rules around it, and the later ones of another outcome.
+        # The current rule: its box, and bitsets of the rules around it and of later ones that differ.
         self.box: Box = {}
         self.before = self.after = self.rivals = 0
 
     def run(self) -> list[Clause]:
         kept, work = [], _WORK_IN_RESERVE
-        for place, (box, outcome) in enumerate(self.clauses):
-            if self.absorbed >> place & 1:
+        for index, (box, outcome) in enumerate(self.clauses):
+            if self.absorbed >> index & 1:
                 continue
-            self.before, self.after = self.listed & ((1 << place) - 1), self.listed & -(2 << place)
+            self.before, self.after = self.listed & ((1 << index) - 1), self.listed & -(2 << index)
             self.rivals, self.box, needed = self.after & ~self.giving[outcome], box, True
             work += _WORK_PER_RULE
             granted = self.cover.work = min(work, _WORK_FOR_ONE_RULE)
@@ -56,7 +54,7 @@ class _Sweep:
             if needed:
                 kept.append(Clause(self.box, outcome))
             if not needed or any(box.get(name, self.space.full[name]) & ~self.box[name] for name in self.box):
-                self.listed ^= 1 << place
+                self.listed ^= 1 << index
         return [*kept[:-1], Clause({}, kept[-1].outcome)]
 
     def _indispensable(self, region: Box) -> Box | None:
@@ -65,14 +63,14 @@ class _Sweep:
             return self.cover.find_uncovered(region, self.before)
         return self.cover.find_first_match(region, self.before, self.after, self.rivals)
 
-    def _foreign(self, region: Box) -> Box | None:
+    def _contested(self, region: Box) -> Box | None:
         """Rows of a region beside the rule that would get another outcome if the rule took them."""
         return self.cover.find_first_match(region, self.before, self.after, self.rivals)
 
     def _drop_conditions(self) -> None:
         for name, mask in list(self.box.items()):
             full = self.space.full[name]
-            if self._foreign({**self.box, name: full & ~mask}) is None:
+            if self._contested({**self.box, name: full & ~mask}) is None:
                 self.box = self.space.with_mask(self.box, name, full)
 
     def _shorten_conditions(self) -> None:
@@ -80,7 +78,7 @@ class _Sweep:
         for name, mask in list(self.box.items()):
             if self.space.length(name, mask) > _PLAINEST and name not in self.space.surrogates:
                 inside = self._values_with(self._indispensable, name, mask, at_least_one=True)
-                outside = self._values_with(self._foreign, name, self.space.full[name] & ~mask)
+                outside = self._values_with(self._contested, name, self.space.full[name] & ~mask)
                 shortest = self.space.simplest(name, mask, inside | outside)
                 self.box = self.space.with_mask(self.box, name, shortest)
 
@@ -105,16 +103,13 @@ class _Sweep:
             partners &= self.cover.axes[name].restricting
         for partner in islice(atoms(partners), _PARTNERS_TRIED):
             other = self.clauses[partner]
-            unions = {name: mask | other.box[name] for name, mask in self.box.items()}
-            hull = Clause({name: m for name, m in unions.items() if m != space.full[name]}, other.outcome)
+            own, union = Clause(self.box, other.outcome), hull(space, [self.box, other.box])
+            added = {name: other.box[name] & ~mask for name, mask in self.box.items()}
+            margins = [{**union, name: mask} for name, mask in added.items() if mask]
             if (
-                sum(unions[name] != mask for name, mask in self.box.items()) <= 2
-                and length(space, [hull]) < length(space, [Clause(self.box, other.outcome), other])
-                and all(
-                    self._foreign({**hull.box, name: unions[name] & ~mask}) is None
-                    for name, mask in self.box.items()
-                    if unions[name] != mask
-                )
+                len(margins) <= 2
+                and length(space, [own._replace(box=union)]) < length(space, [own, other])
+                and all(self._contested(margin) is None for margin in margins)
             ):
-                self.box = hull.box
+                self.box = union
                 self.absorbed |= 1 << partner

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from treerules.logic.boxes import BoxSpace
 from treerules.logic.reach import Reach, Visit
-from treerules.logic.simplify.support import Answers
+from treerules.logic.simplify.clauses import MergePolicy
 from treerules.model.conditions import Condition
 from treerules.model.rules import Block, Rule
 from treerules.model.schema import Feature
@@ -17,7 +17,7 @@ class _Tail:
 
     rules: list[Rule] = field(default_factory=list)
     key: int = -1
-    """Equal for tails that are written alike, their figures aside."""
+    """Equal for tails that are written alike, their support aside."""
     blends: bool = False
     later_shares: float = 0.0
 
@@ -28,7 +28,7 @@ class _Tail:
         return self.rules[0]._replace(share=None) if len(self.rules) == 1 else Rule((), self.block())
 
 
-def pruned(block: Block, schema: Mapping[str, Feature], answers: Answers, search: bool = True) -> Block:
+def pruned(block: Block, schema: Mapping[str, Feature], policy: MergePolicy, search: bool = True) -> Block:
     """Without `search`, a rule that only several conditions at once can hide is kept."""
     reach = Reach(block, schema, search)
     visits = [
@@ -41,7 +41,7 @@ def pruned(block: Block, schema: Mapping[str, Feature], answers: Answers, search
     for depth, rule, blends, conditions in reversed(visits):
         inner = tails.pop(depth + 1, None)
         if inner is None:
-            inner = _Tail([rule._replace(conditions=())], keys.setdefault(answers.key(rule), len(keys)))
+            inner = _Tail([rule._replace(conditions=())], keys.setdefault(policy.key(rule), len(keys)))
         tail = tails.get(depth)
         share = rule.share if blends else None
         if tail is None or not conditions:
@@ -50,13 +50,12 @@ def pruned(block: Block, schema: Mapping[str, Feature], answers: Answers, search
                 inner = _Tail([inner.as_outcome()._replace(share=share)], inner.key, blends, share or 0.0)
             tails[depth] = inner
         elif inner.key == tail.key and (not blends or _mixes_exactly(inner, tail, share or 0.0)):
-            _fold(inner, tail, share, answers)
+            _fold(inner, tail, share, policy)
         else:
             tail.rules.append(inner.as_outcome()._replace(conditions=conditions, share=share))
             tail.key = keys.setdefault((conditions, inner.key, tail.key, share, tail.later_shares), len(keys))
             tail.later_shares += share or 0.0
-    whole = tails[0]
-    only = whole.as_outcome()
+    only = tails[0].as_outcome()
     return only.outcome if isinstance(only.outcome, Block) else Block([only])
 
 
@@ -95,14 +94,14 @@ def _mixes_exactly(inner: _Tail, tail: _Tail, share: float) -> bool:
     return all(weight * score + (1 - weight) * score == score for score in scores)
 
 
-def _fold(inner: _Tail, tail: _Tail, share: float | None, answers: Answers) -> None:
+def _fold(inner: _Tail, tail: _Tail, share: float | None, policy: MergePolicy) -> None:
     """Give the tail the rows of a branch that is written just like it."""
     twins = inner.block().leaves()
 
     def grown(rule: Rule) -> Rule:
         if isinstance(rule.outcome, Block):
             return rule
-        return rule._replace(support=answers.merged([rule, next(twins)]))
+        return rule._replace(support=policy.merged([rule, next(twins)]))
 
     folded = Block.from_walk((depth, grown(rule)) for depth, rule in tail.block().walk())
     tail.rules = list(reversed(folded.rules))

@@ -24,6 +24,7 @@ _VISITS_PER_PAIR, _VISITS_PER_CELL, _MOST_VISITS = 60, 3_000, 400_000
 _VISITS_PER_MOVE, _SIDES_PER_VISIT = 4, 16
 _QUICKLY_SEARCHED = 150
 _USUAL_SPAN = 64
+_LEAST_GAIN = 0.02  # of a new order; without it a long list would be searched again for every stray condition
 
 
 class _Side(NamedTuple):
@@ -36,18 +37,21 @@ class _Side(NamedTuple):
     mask: int
 
 
-def reordered(space: BoxSpace, clauses: list[Clause], effort: float) -> list[Clause] | None:
-    """A list that decides alike, in the best order found; None if the rules make too many cells."""
-    found = cells_of(space, clauses)
-    if found is None:
-        return None
-    search, count = _Search(space, found), len(found)
-    # A long list that already beats its tree's order has been through this, and is dear to search again.
-    if count > _QUICKLY_SEARCHED and length(space, search.clauses(range(count))) > length(space, clauses):
-        return None
+def reordered(space: BoxSpace, clauses: list[Clause], effort: float) -> list[Clause]:
+    """A list that decides alike, in the best order found; the same list if that gains too little."""
+    cells = cells_of(space, clauses)
+    if cells is None:
+        return clauses
+    search, count, before = _Search(space, cells), len(cells), length(space, clauses)
+    # A long list that already beats its tree's order has been through this, and is costly to search again.
+    if count > _QUICKLY_SEARCHED and length(space, search.clauses(range(count))) > before:
+        return clauses
     visits = min(_VISITS_PER_PAIR * count**2, _VISITS_PER_CELL * count, _MOST_VISITS)
     visits = visits // (1 + sum(map(len, search.sides)) // (_SIDES_PER_VISIT * count))
-    return search.clauses(search.annealed(int(visits * effort)))
+    found = search.clauses(search.annealed(int(visits * effort)))
+    after, least = length(space, found), int(_LEAST_GAIN * before.conditions)
+    gains = after < before and after.rules <= before.rules and before.conditions - after.conditions >= least
+    return found if gains else clauses
 
 
 class _Search:
@@ -61,7 +65,7 @@ class _Search:
         self.lone = [self._lone(sides, rivals) for sides, rivals in zip(self.sides, self.rivals, strict=True)]
 
     def _sides(self, name: str, mask: int) -> list[_Side]:
-        """The two bounds of an interval apart, where they keep out all that it does; else the test whole."""
+        """An interval as two bounds, if together they exclude the same cells; else the whole test."""
         whole, stretches = self._side(name, mask), list(runs(mask & ~MISSING))
         if name in self.space.cuts and len(stretches) == 1 and whole.cost >= 2 * _CONDITION:
             (start, stop), missing = stretches[0], mask & MISSING
@@ -79,7 +83,7 @@ class _Search:
 
     @staticmethod
     def _lone(sides: list[_Side], rivals: int) -> list[tuple[int, _Side]]:
-        """Each side, with the rivals that no other side keeps out."""
+        """Each side, with the cells of other outcomes that no other side excludes."""
         once = twice = 0
         for side in sides:
             once, twice = once | side.keeps_out, twice | once & side.keeps_out
@@ -102,14 +106,14 @@ class _Search:
         return chosen, cost, taken
 
     def annealed(self, visits: int) -> list[int]:
-        """Make random moves, and keep those that cost less than a tolerance that falls to nothing."""
+        """Make random moves, and accept those that raise the cost less than a falling tolerance."""
         rng, work, order = random.Random(0), visits, list(range(len(self.cells)))
         lefts, costs = self._priced(order, 0, len(order), [self.everything])
-        places = order.copy()
+        index_of = order.copy()
         best, excess = order, 0
         while work > 0 and len(order) > 1:
             work -= _VISITS_PER_MOVE
-            start, moved = self._move(order, places, rng)
+            start, moved = self._move(order, index_of, rng)
             stop = start + len(moved)
             if moved == order[start:stop]:
                 continue
@@ -121,47 +125,47 @@ class _Search:
             rise = sum(new_costs) - sum(costs[span])
             if rise <= _FIRST_TOLERANCE * rng.random() * max(work, 0) / visits:
                 order, lefts[span], costs[span], excess = tried, new_lefts, new_costs, excess + rise
-                for place, cell in enumerate(moved, start):
-                    places[cell] = place
+                for index, cell in enumerate(moved, start):
+                    index_of[cell] = index
                 if excess <= 0:
                     best, excess = order, 0
         return best
 
-    def _move(self, order: list[int], places: list[int], rng: random.Random) -> tuple[int, list[int]]:
-        """A place in the order, and the cells from there on rearranged. Long moves are dear, and rarer."""
-        place = int(rng.random() * len(order))
-        cell, kind, longest = order[place], rng.random(), _USUAL_SPAN / (1 - rng.random()) ** 0.5
+    def _move(self, order: list[int], index_of: list[int], rng: random.Random) -> tuple[int, list[int]]:
+        """An index in the order, and the cells from there on rearranged. Long moves are costly, so rare."""
+        index = int(rng.random() * len(order))
+        cell, kind, longest = order[index], rng.random(), _USUAL_SPAN / (1 - rng.random()) ** 0.5
         if kind < 0.4:
             distance = 1 + int(min(longest, len(order)) * rng.random() * rng.random())
             if kind < 0.2:
-                return place, [*order[place + 1 : place + 1 + distance], cell]
-            start = max(0, place - distance)
-            return start, [cell, *order[start:place]]
+                return index, [*order[index + 1 : index + 1 + distance], cell]
+            start = max(0, index - distance)
+            return start, [cell, *order[start:index]]
         # Within a branch of the tree, one sub-branch, one outcome, or their overlap goes first or last.
         branches = [*self.cells[cell].branches, range(cell, cell + 1)]
         depth = int(rng.random() * (len(branches) - 1))
         branch, inner = branches[depth], branches[depth + 1]
         if len(branch) > longest:
-            return place, []
+            return index, []
         group = (1 << inner.stop) - (1 << inner.start) if kind < 0.8 else -1
         if kind > 0.6:
             group &= ~self.rivals[cell]
-        spread = places[branch.start : branch.stop]
+        spread = index_of[branch.start : branch.stop]
         start, first = min(spread), rng.random() < 0.5
         return start, sorted(order[start : max(spread) + 1], key=lambda other: (group >> other & 1) ^ first)
 
     def _priced(
         self, order: list[int], start: int, stop: int, lefts: list[int]
     ) -> tuple[list[int], list[int]]:
-        """From `start` on, the cells left at each place and its cost, until all is as before past `stop`."""
+        """The cells left and the cost at each index from `start`, until nothing differs past `stop`."""
         left, new_lefts, costs, rule = lefts[start], [], [], self.rule
-        for place in range(start, len(order)):
-            if place >= stop and left == lefts[place]:
+        for index in range(start, len(order)):
+            if index >= stop and left == lefts[index]:
                 break
             new_lefts.append(left)
             cost = 0
-            if left >> order[place] & 1:
-                _, cost, taken = rule(order[place], left)
+            if left >> order[index] & 1:
+                _, cost, taken = rule(order[index], left)
                 left ^= taken
             costs.append(cost)
         return new_lefts, costs

@@ -1,27 +1,27 @@
 """Fewer rules and conditions, and the same decision on every possible row."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
-from treerules.logic.boxes import leaf_paths, measured
+from treerules.logic.boxes import BoxSpace, leaf_paths, measured
 from treerules.logic.reach import RULES_AT_ONCE
-from treerules.logic.simplify.clauses import Length
-from treerules.logic.simplify.flat import by_its_tree, searched
+from treerules.logic.simplify.clauses import Clause, Length, MergePolicy, origins
+from treerules.logic.simplify.polish import Polisher
 from treerules.logic.simplify.prune import pruned
-from treerules.logic.simplify.support import Answers
-from treerules.model.rules import Block
+from treerules.logic.simplify.reorder import reordered
+from treerules.model.conditions import Condition, narrowed
+from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.tree import Tree
+from treerules.model.tree import Tree, nested_rules
 
 _MOST_LEAVES_TO_UNNEST = 64
 
 
 class Shortener:
-    def __init__(self, rules: RuleSet, answers: Answers, lower_list: Callable[[Block], Tree]) -> None:
-        self.lower_list = lower_list
-        self.schema, self.answers = rules.schema, answers
-        self.alone = len(rules.lists) == 1
-        self.effort = 1 / len(rules.lists)
+    def __init__(self, rules: RuleSet, keep_probabilities: bool, lower_list: Callable[[Block], Tree]) -> None:
+        self.schema, self.lists, self.lower_list = rules.schema, len(rules.lists), lower_list
+        has_counts = rules.is_classifier and rules.combine is Combine.FIRST
+        self.labels_only = has_counts and not keep_probabilities
+        self.policy = MergePolicy(probabilities=has_counts and keep_probabilities)
 
     def shortest(self, block: Block) -> Block:
         """Rounds go on until one gains nothing, so simplifying the result again leaves it as it is."""
@@ -44,8 +44,8 @@ class Shortener:
 
     def _pruned(self, block: Block) -> Block:
         if block.is_flat and len(block.rules) > RULES_AT_ONCE:
-            block = by_its_tree(block, self.schema, self.answers, self.lower_list)
-        return pruned(block, self.schema, self.answers, search=not block.is_flat)
+            block = self._smaller_branches_first(block)
+        return pruned(block, self.schema, self.policy, search=not block.is_flat)
 
     def _searched(self, block: Block) -> Block:
         """Each list searched on its own, the inner ones first."""
@@ -57,7 +57,7 @@ class Shortener:
                 for rule in inner.rules
             ]
             if self._worth_searching(inner):
-                rules = searched(rules, self.schema, self.answers, self.effort)
+                rules = self._searched_flat(rules)
             if any(a is not b for a, b in zip(rules, inner.rules, strict=False)):
                 new[id(inner)] = Block(rules)
         return new.get(id(block), block)
@@ -66,19 +66,58 @@ class Shortener:
         """A chain of single tests, as in a tree, gains only where an answer or a feature comes twice."""
         if block.blends or len(block.rules) > RULES_AT_ONCE:
             return False
-        if any(len(rule.conditions) > 1 for rule in block.rules) or (self.alone and len(block.rules) > 2):
+        if any(len(rule.conditions) > 1 for rule in block.rules) or (
+            self.lists == 1 and len(block.rules) > 2
+        ):
             return True
-        alike = list(self._kinds(block))
-        return len(set(alike)) < len(alike)
-
-    def _kinds(self, block: Block) -> Iterator[Any]:
-        for rule in block.rules[:-1]:
-            if not isinstance(rule.outcome, Block):
-                yield self.answers.key(rule), getattr(rule.conditions[0], "feature", None)
+        leaves = [rule for rule in block.rules[:-1] if not isinstance(rule.outcome, Block)]
+        kinds = {(self.policy.key(rule), getattr(rule.conditions[0], "feature", None)) for rule in leaves}
+        return len(kinds) < len(leaves)
 
     def _unnested(self, block: Block) -> Block:
-        if not self.alone or block.is_flat or sum(1 for _ in block.leaves()) > _MOST_LEAVES_TO_UNNEST:
+        small = self.lists == 1 and not block.is_flat and len(block.answers.ids) <= _MOST_LEAVES_TO_UNNEST
+        if not small or any(rule.share is not None for _, rule in block.walk()):
             return block
-        if any(rule.share is not None for _, rule in block.walk()):
+        return Block(self._searched_flat(list(leaf_paths(block))))
+
+    def _searched_flat(self, rules: Sequence[Rule]) -> list[Rule]:
+        """Rules that give the same answers. A rule that opens a block is never moved or copied."""
+        space = BoxSpace((test for rule in rules for test in rule.conditions), self.schema)
+        rules = [rule for rule in rules if all(space.box(rule.conditions).values())]
+        numbers: dict[Hashable, int] = {}
+        old, examples, found = [], {}, []
+        for index, rule in enumerate(rules):
+            key = index if isinstance(rule.outcome, Block) else self.policy.key(rule)
+            old.append(Clause(space.box(rule.conditions), numbers.setdefault(key, len(numbers))))
+            examples[numbers[key]] = rule
+        new = Polisher(space, reordered(space, old, 1 / self.lists) if Block(rules).is_flat else old).run()
+        counted = not self.labels_only and any(rule.support for rule in rules)
+        sources = origins(space, old, new) if counted else {}
+        for index, (box, outcome) in enumerate(new):
+            taken = [rules[source] for source in sources.get(index, ())]
+            support = self.policy.merged(taken) if taken else self.policy.uncounted(examples[outcome])
+            found.append(Rule(space.tests(box), examples[outcome].outcome, support))
+        return found
+
+    def _smaller_branches_first(self, block: Block) -> Block:
+        """For a tree's list that is too long to search. The larger branch then need not repeat each test."""
+        tree = self.lower_list(block)
+        if any(len(test) > 1 for test in tree.tests) or len(tree) >= 2 * len(block.rules):
             return block
-        return Block(searched(list(leaf_paths(block)), self.schema, self.answers, self.effort))
+        tree = self.lower_list(pruned(nested_rules(tree), self.schema, self.policy))
+        sizes = [1] * len(tree)
+        for node in reversed(range(len(tree))):
+            if tree.tests[node]:
+                sizes[node] = sizes[tree.yes[node]] + sizes[tree.no[node]]
+        rules = []
+        pending: list[tuple[int, tuple[Condition, ...] | None]] = [(0, ())]
+        while pending:
+            node, path = pending.pop()
+            if path is not None and not tree.tests[node]:
+                rules.append(tree.leaf(node)._replace(conditions=path))
+            elif path is not None:
+                (test,), first, second = tree.tests[node], tree.yes[node], tree.no[node]
+                if sizes[first] > sizes[second]:
+                    test, first, second = test.negated(), second, first
+                pending += (second, path), (first, narrowed(path, test))
+        return Block(rules)

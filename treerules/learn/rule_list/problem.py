@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from treerules.learn.rule_list.state import Array
 from treerules.learn.thresholds import SortedColumn
-from treerules.learn.training import Training, class_factors, shape_of
+from treerules.learn.training import Training, class_factors, kept_rows, shape_of
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
-from treerules.model.table import Floats, Table
+from treerules.model.table import Floats, Integers, Table
 from treerules.runtime.predict import Outputs
 from treerules.tables.reading import read, read_for, read_labelled
 from treerules.tables.targets import target_feature, true_outcomes
@@ -23,7 +23,7 @@ from treerules.util.errors import DataError, OptionError
 @dataclass(frozen=True)
 class Limits:
     max_rules: int | None = None
-    """The default counts, as in `RuleSet.size`."""
+    """The default rule is counted, as in `RuleSet.size`."""
     max_conditions: int | None = None
     penalty: float | None = None
     """Multiplies the usual price of a condition."""
@@ -39,92 +39,97 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Job:
+class Problem:
     training: Training
     features: tuple[Feature, ...]
     original: RuleSet | None = None
     imitates: bool = False
     """Whether the outcomes are the original's answers, and not the truth."""
-    _ranked: dict[str, SortedColumn] = field(default_factory=dict, init=False)
+    _sorted: dict[str, SortedColumn] = field(default_factory=dict, init=False)
 
     @property
+    def classes(self) -> int:
+        """How many; none in regression."""
+        return len(self.training.target.classes)
+
+    @cached_property
+    def labels(self) -> Integers:
+        return self.training.outcomes.astype(np.intp)
+
+    @cached_property
     def weights(self) -> Floats:
         given = self.training.weights
         return np.ones(self.training.table.rows) if given is None else given
 
-    @cached_property
-    def kinds(self) -> dict[str, Kind]:
-        return {feature.name: feature.kind for feature in self.features}
-
-    def ranked(self, name: str) -> SortedColumn:
+    def sorted(self, name: str) -> SortedColumn:
         """A column's numbers in order, between the two infinities."""
-        if name not in self._ranked:
-            column = self.training.table.columns[name]
-            self._ranked[name] = SortedColumn(np.r_[-np.inf, np.sort(column.values[~column.missing]), np.inf])
-        return self._ranked[name]
+        if name not in self._sorted:
+            values = self.training.table.columns[name].values
+            self._sorted[name] = SortedColumn(np.sort(np.r_[-np.inf, values, np.inf]))
+        return self._sorted[name]
 
-    def as_scores(self, outcomes: Floats) -> NDArray[np.float32]:
-        """A row for each outcome: a 1 under its class, or its value on a scale that float32 holds well."""
-        if classes := len(self.training.target.classes):
-            return (outcomes[:, None] == np.arange(classes)).astype(np.float32)
+    def as_scores(self, outcomes: Floats) -> Array:
+        """Each outcome as a one-hot row, or as its value on a scale that float32 holds well."""
+        if self.classes:
+            return (outcomes[:, None] == np.arange(self.classes)).astype(np.float32)
         known = self.training.outcomes
         within = np.nan_to_num(outcomes).clip(known.min(), known.max())
         return ((within - np.median(known)) / spread(known)).astype(np.float32)[:, None]
 
-    def take(self, rows: Any) -> "Job":
+    def take(self, rows: Any) -> "Problem":
         return replace(self, training=self.training.take(rows))
+
+    def changed(self, **parts: Any) -> "Problem":
+        """With some fields of the training data replaced."""
+        return replace(self, training=replace(self.training, **parts))
 
 
 def spread(values: Floats) -> float:
-    """A typical distance from the middle, above zero. Unlike a variance, it cannot overflow."""
+    """The mean distance from the median, or 1 if none. Unlike a variance, it cannot overflow."""
     return float((np.abs(values - np.median(values)) / len(values)).sum()) or 1.0
 
 
 def answers_of(rules: RuleSet, table: Table) -> Floats:
-    """Regression values, or positions in the classes."""
+    """Regression values, or the indices of classes."""
     outputs = Outputs(rules, table)
     return (outputs.classes() if rules.is_classifier else outputs.predictions()).astype(np.float64)
 
 
-def job_for(rules: RuleSet, data: Any, target: Any, class_weight: str | Mapping[Any, float] | None) -> Job:
-    if target is None:
-        table = read_for(rules, data)
-        outcomes = answers_of(rules, table)
-    elif isinstance(target, str):
+def problem_for(
+    rules: RuleSet, data: Any, target: Any, class_weight: str | Mapping[Any, float] | None
+) -> Problem:
+    if isinstance(target, str):
         if any(feature.name == target for feature in rules.used_features):
             raise OptionError(f"The rules read {target!r} as a feature, so it cannot be the target.")
         table, outcomes = read_labelled(rules, data, target)
+    elif target is None:
+        table = read_for(rules, data)
+        outcomes = answers_of(rules, table)
     else:
         table = read_for(rules, data)
         if shape_of(target) != (table.rows,):
             raise DataError(
-                f"The target must be a column's name, or one value for each of {table.rows:,} rows."
+                f"The target must name a column, or have a value for each of {table.rows:,} rows."
             )
-        outcomes = true_outcomes(
-            rules.target, read({"target": target}, [target_feature(rules.target, "target")]).columns["target"]
-        )
+        given = read({"target": target}, [target_feature(rules.target, "target")])
+        outcomes = true_outcomes(rules.target, given.columns["target"])
     if table.rows == 0:
         raise DataError(f"{table.name} has no rows to compact on.")
 
     usable = outcomes >= 0 if rules.is_classifier else np.isfinite(outcomes)
     reason = "none of the rules' classes" if rules.is_classifier else "infinite"
-    if not usable.any():
-        raise DataError(f"In every row of {table.name}, the target is missing or {reason}. Check --target.")
-    notes = []
-    if count := np.count_nonzero(~usable):
-        notes.append(
-            f"Left out {count:,} row{'' if count == 1 else 's'} where the target is missing or {reason}."
-        )
+    notes: list[str] = []
+    if not kept_rows(table, {f"the target is missing or {reason}": ~usable}, notes).all():
         table, outcomes = table.take(usable), outcomes[usable]
 
     goal = replace(rules.target, name=target) if isinstance(target, str) else rules.target
     weights = None
     if class_weight is not None:
         weights = class_factors(goal, outcomes, None, class_weight)[outcomes.astype(np.intp)]
-    # New thresholds lie between the table's values, so the rounding to float32 has no more to say.
+    # New thresholds lie between the table's values, so they need no rounding to float32.
     features = tuple(
         replace(feature, kind=Kind.NUMBER) if feature.kind is Kind.FLOAT32 else feature
         for feature in rules.used_features
     )
     table = replace(table, columns={feature.name: table.columns[feature.name] for feature in features})
-    return Job(Training(table, goal, outcomes, weights, tuple(notes)), features, rules, target is None)
+    return Problem(Training(table, goal, outcomes, weights, tuple(notes)), features, rules, target is None)
