@@ -95,6 +95,7 @@ def _compacted(
     training: Training, chosen: Options, resolved: Options, max_rules: Any, max_conditions: Any, penalty: Any
 ) -> RuleSet:
     from treerules.learn.rule_list.compact import short_list
+    from treerules.learn.rule_list.problem import Limits, Problem
 
     if set(chosen.given()) - {"seed"}:
         # As `compact` does to any model, the list keeps to that model's columns and is no longer.
@@ -103,9 +104,8 @@ def _compacted(
         columns = {name: training.table.columns[name] for name in used}
         training = replace(training, table=replace(training.table, columns=columns))
         max_conditions = min(cap for cap in (model.size.conditions, max_conditions) if cap is not None)
-    return short_list(
-        training, max_rules=max_rules, max_conditions=max_conditions, penalty=penalty, seed=chosen.seed
-    )
+    limits = Limits(max_rules, max_conditions, penalty, chosen.seed)
+    return short_list(Problem(training, training.features), limits)
 
 
 def _learnt(training: Training, options: Options) -> RuleSet:
