@@ -105,7 +105,10 @@ def test_whole_trees_match_scikit_learn(criterion):
     rules = tr.fit(
         x, y, criterion=criterion, max_depth=4, min_leaf=20, min_split=90, prune="none", sample_weight=weights
     )
-    assert rules.predict(x) == pytest.approx(peer.predict(x))
+    # Means are rounded to a hundredth of their rows' deviation.
+    assert rules.predict(x) == pytest.approx(
+        peer.predict(x), abs=0.005 * (criterion == "squared_error") + 1e-6
+    )
 
 
 @pytest.mark.parametrize("limit", [{"max_leaves": 9}, {"alpha": 2.0}, {"min_gain": 0.0}])
@@ -116,8 +119,8 @@ def test_size_limits_match_scikit_learn(limit):
     peer = DecisionTreeRegressor(
         max_leaf_nodes=limit.get("max_leaves"), ccp_alpha=limit.get("alpha", 0) / len(x)
     )
-    rules = tr.fit(x, y, prune="alpha" if "alpha" in limit else "none", **limit)
-    assert rules.predict(x) == pytest.approx(peer.fit(x, y).predict(x))
+    model = tr.TreeRegressor(prune="alpha" if "alpha" in limit else "none", **limit).fit(x, y)
+    assert model.predict(x) == pytest.approx(peer.fit(x, y).predict(x))
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "id3", "c45", "forest"])

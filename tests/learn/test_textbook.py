@@ -301,14 +301,12 @@ def test_regression_trees():
         assert (10 * found.attrs["variance"], found.squared_error.x, found.threshold.x) == close(
             (spread, left, cut)
         )
-    assert_decides_as(
-        fit("regression_10", max_depth=2, prune="none"),
-        "if x <= 3.5 then 4.72 if x <= 5.5 then 5.57 if x <= 7.5 then 7.475 else 8.6433",
-    )
-    assert_decides_as(
-        fit("regression_10_boosting", max_depth=2, prune="none"),
-        "if x <= 3.5 then 5.7233 if x <= 6.5 then 6.75 if x <= 8.5 then 8.8 else 9.025",
-    )
+    for name, sizes, means in [
+        ("regression_10", [3, 2, 2, 3], [4.72, 5.57, 7.475, 8.6433]),
+        ("regression_10_boosting", [3, 3, 2, 2], [5.7233, 6.75, 8.8, 9.025]),
+    ]:
+        answers = fit(name, max_depth=2, prune="none").predict({"x": range(1, 11)})
+        assert answers == pytest.approx(np.repeat(means, sizes), abs=5e-4)
 
 
 @pytest.mark.parametrize(
@@ -323,7 +321,7 @@ def test_median_leaves(name, cuts, medians):
     rules = tr.fit(
         pd.DataFrame({"x": np.searchsorted(cuts, frame.x)}), frame.y, criterion="absolute_error", prune="none"
     )
-    assert [rule.outcome for rule in rules.lists[0].rules] == close(medians)
+    assert rules.predict({"x": range(4)}).tolist() == close(medians)
 
 
 def test_small_checks():
@@ -331,7 +329,7 @@ def test_small_checks():
     alternating = ["高", "低"] * 3
     assert (tr.splits(x, alternating).gini_threshold.x, tr.splits(x, alternating).gini.x) == close((1.5, 0.4))
     assert tr.fit(x, alternating, prune="none").size.rules == 6
-    assert_decides_as(tr.fit(x, x.x.to_numpy(), max_depth=1, prune="none"), "if x <= 3.5 then 2.0 else 5.0")
+    assert_decides_as(tr.fit(x, x.x.to_numpy(), max_depth=1, prune="none"), "if x <= 3 then 2.0 else 5.0")
     for high, entropy, gini in [(3, 1, 0.5), (2, 0.9183, 0.4444), (1, 0.65, 0.2778), (0, 0, 0)]:
         node = tr.splits(x, ["高"] * high + ["低"] * (6 - high)).attrs
         assert node == close({"rows": 6, "entropy": entropy, "gini": gini})

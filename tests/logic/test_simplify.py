@@ -85,7 +85,7 @@ def test_a_search_that_backs_off_stays_exact(limits, monkeypatch):
 @pytest.mark.parametrize("name", ["credit", "soybean"])
 def test_a_deep_tree_loses_over_half_its_conditions(name):
     frame = pd.read_csv(DATA / f"{name}.csv")
-    rules = tr.fit(frame, target=frame.columns[-1], max_depth=7, prune="none")
+    rules = tr.fit(frame, target=frame.columns[-1], max_depth=7, prune="none", standalone=True)
     short = tr.simplify(rules)
     assert short.size.conditions < rules.size.conditions / 2
     for rows in (frame, probe_rows(rules)):

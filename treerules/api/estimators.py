@@ -59,7 +59,8 @@ class _Estimator(BaseEstimator):
             sample_weight = check_array(
                 sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
             )
-            if sample_weight.shape == y.shape and _counts_rows(sample_weight):
+            # min_leaf counts real rows, so under it a weight stays a weight.
+            if sample_weight.shape == y.shape and _counts_rows(sample_weight) and self.min_leaf in (None, 1):
                 rows = np.repeat(np.arange(len(y)), sample_weight.astype(np.intp))
                 table, y, sample_weight = table.take(rows), y[rows], None
         parameters = self.get_params()
@@ -76,7 +77,7 @@ class _Estimator(BaseEstimator):
             target_name=name if isinstance(name, str) else None,
         )
         options = checked(Options)(**{"algorithm": "forest", **parameters}, ties="sorted", seed=seed)
-        self.rules_, score = learn(training, options.resolved(self._task == "classification"))
+        self.rules_, score = learn(training, options.resolved(self._task == "classification"), exact=True)
         self._columns = list(table.columns)
         if score is not None:
             self.oob_score_ = score

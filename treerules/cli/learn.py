@@ -21,6 +21,9 @@ def fit(
     target: TargetName,
     algorithm: Annotated[Text, option("cart (the default), id3, c45 or forest.")] = None,
     compact: Annotated[bool, flag("--compact", "Learn one short first-match list and not a tree.")] = False,
+    standalone: Annotated[
+        bool | None, option("Write rules that each hold alone, in any order; on for id3 and c45.")
+    ] = None,
     output: shared.Output = None,
     to: shared.Format = None,
     flat: shared.Flat = None,

@@ -15,7 +15,7 @@ from treerules.util.progress import progress
 _TREES_PER_WORKER_AND_ROUND = 16
 
 
-def grow_forest(grower: Grower, options: Options) -> tuple[list[Tree], float | None]:
+def grow_forest(grower: Grower, options: Options, exact: bool) -> tuple[list[Tree], float | None]:
     """The trees, and their out-of-bag accuracy or R²; None if no row was left out of a tree."""
     data, count, jobs = grower.data, int(options.n_trees or 0), options.n_jobs or -1
     assert len(data.entries) and data.encoded and len(data.canonical_order)  # made once, before sharing
@@ -26,7 +26,9 @@ def grow_forest(grower: Grower, options: Options) -> tuple[list[Tree], float | N
     with progress("Growing trees", count) as advance, Parallel(jobs, prefer="threads") as parallel:
         for start in range(0, count, round_size):
             numbers = range(start, min(start + round_size, count))
-            for tree, left_out, answers in parallel(delayed(_grow_tree)(grower, options, n) for n in numbers):
+            for tree, left_out, answers in parallel(
+                delayed(_grow_tree)(grower, options, exact, n) for n in numbers
+            ):
                 trees.append(tree)
                 totals[left_out] += answers
                 voters[left_out] += 1
@@ -34,13 +36,14 @@ def grow_forest(grower: Grower, options: Options) -> tuple[list[Tree], float | N
     return trees, _out_of_bag_score(grower, totals, voters)
 
 
-def _grow_tree(grower: Grower, options: Options, number: int) -> tuple[Tree, Integers, Floats]:
+def _grow_tree(grower: Grower, options: Options, exact: bool, number: int) -> tuple[Tree, Integers, Floats]:
     data, classes = grower.data, grower.settings.classes
     random = np.random.default_rng([options.seed, number])
     draws = _bootstrap(data, random) if options.bootstrap else data.weights
     arrays = grower.grow(draws, parallel=False, seed=int(random.integers(1 << 62)))
     if options.max_leaves:
         arrays = best_first(arrays, options.max_leaves)
+    arrays = arrays if exact else arrays.with_short_values(grower.settings)
     if options.combine == "vote":
         scores = (arrays.nodes["value"][:, None] == np.arange(classes)).astype(np.float64)
     else:

@@ -12,7 +12,14 @@ from treerules.learn.kernels.layout import Growth, Sample, Scratch, Settings
 from treerules.learn.kernels.sorting import select
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
-from treerules.learn.thresholds import SortedColumn, any_crossed, is_safe, midpoints, safe_midpoints
+from treerules.learn.thresholds import (
+    SortedColumn,
+    any_crossed,
+    is_safe,
+    midpoints,
+    safe_midpoints,
+    short_cuts,
+)
 from treerules.model.table import Floats, Integers
 from treerules.util.errors import DataError
 from treerules.util.jit import checkpoint, in_threads, worker_count
@@ -47,6 +54,7 @@ class Grower:
         arrays = _grow_shared(root) if shared and self.data.is_large else root.finish()
         del root  # frees the entries before columns are sorted for the thresholds
         arrays.label(self.tie_order)
+        arrays = arrays.with_min_leaf(self.settings.min_leaf) if self._spreads else arrays
         tests = arrays.tests
         tests["threshold"] = np.inf  # where the only cut is between present and missing
         cut = np.flatnonzero(tests["high_row"] >= 0)
@@ -73,7 +81,13 @@ class Grower:
         level_starts = np.cumsum([0, *data.level_counts])
         shared = self._class_rows(outcomes, own_weights), weights, level_starts, self._x_log_x(own_weights)
         sample = _sample(entries, outcomes, own_weights, origins, *shared)
-        return Job(self.settings, sample, 0, len(origins), 0, seed, self._spreads)
+        root = Job(self.settings, sample, 0, len(origins), 0, seed, self._spreads)
+        if self.settings.monotone:
+            wanted = data.training.wanted
+            sign = -1 if wanted.positive == 0 else 1  # the kernel sees the share of the second class
+            directions = [sign * wanted.monotone.get(name, 0) for name in data.training.table.columns]
+            root.constrain(directions, (-np.inf, np.inf))
+        return root
 
     @cached_property
     def _spreads(self) -> bool:
@@ -97,16 +111,25 @@ class Grower:
         x = np.arange(weights.sum() + 1)
         return x * np.log2(np.maximum(x, 1))
 
-    def thresholds(self, columns: Integers, sides: NDArray[Any], parallel: bool = False) -> Floats:
-        """Short midpoints that suit float32, or with `seen_values` the last value up to the midpoint.
+    def thresholds(
+        self, columns: Integers, sides: NDArray[Any], parallel: bool = False, short: bool = True
+    ) -> Floats:
+        """Midpoints, or `short` numbers near them, that suit float32.
 
+        With `seen_values`, each is the last value up to the midpoint.
         `sides` holds the training rows just below each cut, and those just above.
         """
         groups = {column: np.flatnonzero(columns == column) for column in np.unique(columns).tolist()}
         low, high = gaps = np.empty(sides.shape)
         for column, own in groups.items():
             gaps[:, own] = self.data.values[column][sides[:, own]]
-        thresholds = midpoints(low, high, rounded=not self.seen_values)
+        if self.seen_values or not short:
+            thresholds = midpoints(low, high, rounded=not self.seen_values)
+        elif self.settings.multiway:  # ID3 keeps its textbook's midpoints, but not between whole numbers
+            whole = (gaps == np.rint(gaps)).all(axis=0)
+            thresholds = np.where(whole, short_cuts(low, high), midpoints(low, high))
+        else:
+            thresholds = short_cuts(low, high)
         below, above = np.full((2, len(low)), np.nan)  # left so in a column with no unsafe threshold
         threaded = parallel and self.data.rows > CELLS_WORTH_A_THREAD
 
@@ -150,6 +173,11 @@ class Job:
         self.growth.nodes[["start", "end", "depth"]][0] = start, end, depth
         self.run(phases.START)
 
+    def constrain(self, directions: Any, bounds: tuple[float, float]) -> None:
+        """For a monotone tree: each column's direction, and the bounds on the root's mean."""
+        self.growth.candidates["direction"] = directions
+        self.growth.nodes[["lower", "upper"]][0] = bounds
+
     @property
     def is_pending(self) -> bool:
         return bool(self.growth.task["pending"][0])
@@ -191,7 +219,10 @@ class Job:
         self.run(phases.DIVIDE)
         in_threads(partial(self.run, phases.PARTITION, parts=parts), range(parts))
         children = self.growth.nodes[1 : 1 + self.growth.nodes["branches"][0]]
-        return in_threads(self._child, children[["start", "end", "depth"]].tolist())
+        jobs = in_threads(self._child, children[["start", "end", "depth"]].tolist())
+        for job, bounds in zip(jobs, children[["lower", "upper"]].tolist(), strict=True):
+            job.constrain(self.growth.candidates["direction"], bounds)
+        return jobs
 
     def arrays(self) -> NodeArrays:
         growth, task = self.growth, self.growth.task[0]

@@ -23,24 +23,29 @@ from treerules.util.table_file import TableFile
 
 
 @bulk_allocation()
-def learn(training: Training, options: Options) -> tuple[RuleSet, float | None]:
-    """The rules for resolved options, and for a forest its out-of-bag score."""
+def learn(training: Training, options: Options, exact: bool = False) -> tuple[RuleSet, float | None]:
+    """The rules for resolved options, and for a forest its out-of-bag score.
+
+    Regression values are rounded to the digits that mean something, unless they are to be `exact`.
+    """
     grower = make_grower(training, options)
     blend, notes, score = options.missing == "blend", training.notes, None
     if options.algorithm == "forest":
         from treerules.learn.forest import grow_forest
 
-        trees, score = grow_forest(grower, options)
+        trees, score = grow_forest(grower, options, exact)
         combine = Combine(str(options.combine))
         if score is not None:
             notes += (f"Out-of-bag {'accuracy' if training.target.classes else 'R²'}: {score:.4f}.",)
             log.info(notes[-1])
     else:
         arrays, terse = grow_pruned(grower, options), options.algorithm != "id3"
+        arrays = arrays if exact else arrays.with_short_values(grower.settings)
         trees = [Decisions(arrays, grower.data, str(options.missing), blend, terse).tree()]
         combine = Combine.MEAN if blend else Combine.FIRST
     rules = extract(
         trees,
+        standalone=bool(options.standalone),
         target=training.target,
         features=training.features,
         combine=combine,
@@ -79,7 +84,7 @@ def grow_pruned(grower: Grower, options: Options) -> NodeArrays:
         if options.prune == "pessimistic":
             return pruning.pessimistic(tree, grower.settings.unit)
         if options.prune == "error_based":
-            raising = options.subtree_raising is not False
+            raising = options.subtree_raising is not False and not grower.settings.monotone
             return pruning.error_based(tree, grower, order, options.confidence or 0.25, raising)
         return tree
 

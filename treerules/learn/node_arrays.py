@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.learn.kernels.layout import TIE
+from treerules.learn.kernels.layout import SQUARED, TIE, Settings
 from treerules.learn.kernels.routes import EncodedRows, route_rows
+from treerules.learn.thresholds import rounded_to
 from treerules.model.table import Flags, Floats, Integers
 from treerules.util.jit import interruptible
 
@@ -29,6 +30,35 @@ class NodeArrays(NamedTuple):
         nodes = self.nodes.copy()
         nodes["branches"][leaves] = 0
         return self._replace(nodes=nodes)
+
+    def with_min_leaf(self, min_leaf: int) -> "NodeArrays":
+        """Without the splits that leave a branch fewer rows, as they can where it gets parts of rows."""
+        if min_leaf == 1:
+            return self
+        return self.cut(self.sum_children(np.where(self.nodes["rows"] < min_leaf * (1 - TIE), 1.0, 0.0)) > 0)
+
+    def with_short_values(self, settings: Settings) -> "NodeArrays":
+        """Each mean to a hundredth of the deviation of its rows, or to its standard error if that is less.
+
+        Medians, and the means of equal values, are as short as the data already.
+        """
+        if settings.criterion != SQUARED:
+            return self
+        nodes = self.nodes.copy()
+        with np.errstate(all="ignore"):
+            steps = np.sqrt(nodes["loss"] / nodes["weight"] / np.maximum(nodes["rows"], 100**2))
+            if settings.monotone:  # rounding keeps the order only if it is the same for all
+                steps[:] = steps.min(where=(steps > 0) & self._in_tree(), initial=np.inf)
+            short = rounded_to(nodes["value"], -np.floor(np.log10(steps)))
+        nodes["value"] = np.where(np.isfinite(short), short, nodes["value"])
+        return self._replace(nodes=nodes)
+
+    def _in_tree(self) -> Flags:
+        """The nodes that pruning has not cut off."""
+        reached = np.arange(len(self.nodes)) == 0
+        for parent, child in zip(*(part.tolist() for part in self.edges()), strict=True):
+            reached[child] = reached[parent]
+        return reached
 
     def edges(self) -> tuple[Integers, Integers]:
         """Every parent and child, as two arrays of equal length."""

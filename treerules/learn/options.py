@@ -98,6 +98,7 @@ class Options:
     combine: str | None = None
     n_jobs: int | None = None
     ties: str | None = None
+    standalone: bool | None = None
     seed: int = 0
 
     def given(self) -> list[str]:
@@ -128,6 +129,7 @@ class Options:
                 )
             defaults["criterion"] = "squared_error"
         defaults |= {"ties": "first_seen", "min_weight": 2.0 if algorithm == "c45" else 0.0}
+        defaults["standalone"] = algorithm != "cart"
         defaults["subset_penalty"] = algorithm == "forest" or (self.prune or defaults["prune"]) == "cv"
         if algorithm == "forest":
             defaults["combine"] = "vote" if classifies and self.missing != "blend" else "mean"
@@ -181,6 +183,8 @@ class Options:
 
     def settings(self, training: Training) -> Settings:
         """What the grow kernel needs of resolved options."""
+        if training.wanted.monotone:
+            self._check_monotone(training)
         criterion, missing = CRITERIA[str(self.criterion)], MISSING[str(self.missing)]
         if criterion == layout.ABSOLUTE and missing == layout.SPREAD:
             missing = layout.COMMONEST  # spreading rows would disturb their order, which medians rely on
@@ -202,7 +206,24 @@ class Options:
             unit=unit,
             min_gain=float(self.min_gain or 0),
             columns_sampled=self._columns_sampled(training) if self.algorithm == "forest" else 0,
+            monotone=bool(training.wanted.monotone),
         )
+
+    def _check_monotone(self, training: Training) -> None:
+        obstacles = {
+            f"algorithm {self.algorithm}. Use cart or forest": self.algorithm in ("id3", "c45"),
+            f"missing {self.missing}, which moves rows after a split is chosen. Use missing side": (
+                self.missing != "side"
+            ),
+            "the medians of absolute_error. Use squared_error": self.criterion == "absolute_error",
+            "subtree_raising, which moves rows to other leaves. Drop it": self.subtree_raising,
+        }
+        for name in training.wanted.monotone:
+            column = training.table.columns[name]
+            cure = f"the unordered categories of {name!r}. Give them as plain numbers"
+            obstacles[cure] = column.categorical and not column.ordered
+        for obstacle in filter(obstacles.get, obstacles):
+            raise OptionError(f"monotone cannot hold with {obstacle}.")
 
     def tie_order(self, training: Training) -> tuple[int, ...]:
         classes = range(len(training.target.classes))

@@ -126,7 +126,7 @@ def error_based(tree: NodeArrays, grower: Grower, order: Any, factor: float, rai
         scratch = *per_node, np.empty(size, np.int64), np.empty(size)
         if interruptible(prune_by_error, grower.settings, pruned, confidence, rows, stack, scratch):
             pruned.label(grower.tie_order)
-            return pruned
+            return pruned.with_min_leaf(grower.settings.min_leaf)
         room *= 2
 
 

@@ -81,7 +81,7 @@ def _search(grower: Grower, criterion: int) -> tuple[float, Floats, Floats, Floa
     sides = sample.origins[sample.entries[numeric, cuts] & layout.ROW_BITS]
     grower.seen_values = False
     thresholds = np.full(len(found), np.nan)
-    thresholds[numeric] = grower.thresholds(numeric, sides)
+    thresholds[numeric] = grower.thresholds(numeric, sides, short=False)
     gain, information = (
         np.where(usable, found[name].clip(0), np.nan) / root["weight"] for name in ("gain", "information")
     )

@@ -7,13 +7,47 @@ import numpy as np
 from treerules.model.table import Flags, Floats
 
 
+def rounded_to(values: Floats, decimals: Floats) -> Floats:
+    """Each value to its own number of decimals, which may be negative. Not finite past float64's range."""
+    with np.errstate(all="ignore"):
+        power = 10.0 ** np.abs(decimals)
+        return np.where(decimals >= 0, np.rint(values * power) / power, np.rint(values / power) * power)
+
+
+def short_cuts(low: Floats, high: Floats) -> Floats:
+    """The shortest number in the middle half of each gap, or `low` if that needs fewer decimals.
+
+    So 5 parts 5 from 6, and 3.2 parts 3.2 from 3.3. No cut has more decimals than its two neighbours.
+    """
+    with np.errstate(all="ignore"):
+        middle, gap = low / 2 + high / 2, high - low
+        decimals = -np.floor(np.log10(gap / 2))  # enough for any gap of that width
+        cuts, coarse = rounded_to(middle, decimals), rounded_to(middle, decimals - 1)
+        adjacent = (rounded_to(low, decimals - 1) == low) & (rounded_to(high, decimals - 1) == high)
+        cuts = np.where(
+            np.abs(coarse - middle) <= gap / 4, coarse, np.where(adjacent & (decimals > 0), low, cuts)
+        )
+        # A cut on the data's own grid may be a value too, which must not rise past it as a float32.
+        decimals -= adjacent
+        on_grid = (rounded_to(low, decimals) == low) & (rounded_to(high, decimals) == high)
+        for step in (1, -1):
+            other = rounded_to(cuts + step * 10.0**-decimals, decimals)
+            better = (
+                (_as_float32(cuts) > cuts) & (_as_float32(other) <= other) & (low <= other) & (other < high)
+            )
+            cuts = np.where(on_grid & better, other, cuts)
+    outside = ~((low <= cuts) & (cuts < high))
+    if outside.any():
+        cuts[outside] = midpoints(low[outside], high[outside])
+    return cuts
+
+
 def midpoints(low: Floats, high: Floats, rounded: bool = True) -> Floats:
     """Rounded to a thousandth of the gap, which leaves a short midpoint exact: 0.3815."""
     with np.errstate(all="ignore"):
         middle = low / 2 + high / 2
         decimals = np.ceil(3 - np.log10(high - low)) if rounded else 14 - np.floor(np.log10(np.abs(middle)))
-        power = 10.0 ** np.abs(decimals)
-        short = np.where(decimals >= 0, np.rint(middle * power) / power, np.rint(middle / power) * power)
+        short = rounded_to(middle, decimals)
     middle = np.where((low <= middle) & (middle < high), middle, low)
     return np.where((low <= short) & (short < high), short, middle)
 
@@ -29,11 +63,7 @@ def is_safe(thresholds: Floats, below: Floats, above: Floats) -> Flags:
 def safe_midpoints(below: Floats, above: Floats) -> Floats:
     """NaN where float32 cannot tell the two values apart."""
     start, end = np.maximum(below, _as_float32(below)), np.minimum(above, _as_float32(above))
-    middle = midpoints(below, above)
-    outside = (middle < start) | (middle >= end)
-    if outside.any():
-        middle[outside] = np.where(start < end, midpoints(start, end), np.nan)[outside]
-    return middle
+    return np.where(start < end, short_cuts(start, end), np.nan)
 
 
 def any_crossed(thresholds: Floats, values: Floats) -> bool:

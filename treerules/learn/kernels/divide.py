@@ -74,15 +74,18 @@ def weigh_branches(sample: Sample, node: Any, weights: Any, sizes: Any) -> int:
 
 @step
 def settle_routes(
-    settings: Settings, node: Any, test: Any, chosen: int, heaviest: int, commonest: int
+    settings: Settings, node: Any, test: Any, chosen: int, heaviest: int, commonest: int, unrouted: int
 ) -> None:
-    """Decide where missing values and unlisted levels go, adding a branch for them where that is the rule."""
+    """Decide where missing values and unlisted levels go, adding a branch for them where that is the rule.
+
+    Under a `min_leaf`, no branch is added that would have fewer rows. Its values go with the heaviest.
+    """
     if test.levels:
         test.high = heaviest
-        if settings.multiway:
+        if settings.multiway and settings.min_leaf == 1:
             test.high = node.branches
             node.branches += 1
-    if settings.missing == layout.OWN_BRANCH:
+    if settings.missing == layout.OWN_BRANCH and max(unrouted, 1) >= settings.min_leaf:
         node.missing = node.branches
         node.branches += 1
     elif settings.missing == layout.SPREAD:

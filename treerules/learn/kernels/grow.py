@@ -8,6 +8,7 @@ from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import class_loss, clear
 from treerules.learn.kernels.divide import apply_test, move_rows, partition, settle_routes, weigh_branches
 from treerules.learn.kernels.layout import TIE, Growth, Sample, Scratch, Settings
+from treerules.learn.kernels.monotone import pass_bounds
 from treerules.learn.kernels.random_cuts import draw, random_cut
 from treerules.learn.kernels.search import choose_column, is_constant, search_column
 from treerules.learn.kernels.surrogates import search_surrogate
@@ -57,6 +58,8 @@ def grow(
                 return False
             for child in range(node.first_child, node.first_child + node.branches):
                 _summarise(settings, sample, nodes[child], growth.counts[child])
+            if settings.monotone and node.branches:
+                pass_bounds(settings, growth, node)
         children = nodes[node.first_child : node.first_child + node.branches]
         growing = 0
         for branch in range(node.branches):
@@ -183,11 +186,11 @@ def _divide(
     if votes is not None:
         levels = _add_surrogates(settings, sample, growth, node, heaviest, levels, votes)
         weigh_branches(sample, node, weights, sizes)
-    settle_routes(settings, node, test, chosen, heaviest, commonest)
 
     unrouted = size
     for branch in range(node.branches):
         unrouted -= sizes[branch]
+    settle_routes(settings, node, test, chosen, heaviest, commonest, unrouted)
     children, end = growth.nodes[task.nodes : task.nodes + node.branches], node.start
     for branch in range(node.branches):
         joined = node.missing == branch or (node.missing == layout.EVERY_BRANCH and sizes[branch] > 0)

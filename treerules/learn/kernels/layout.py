@@ -44,6 +44,8 @@ NODE = np.dtype(
         ("weight", np.float64),
         ("loss", np.float64),  # weight times impurity
         ("value", np.float64),  # the mean or median; after labelling, the index of the class
+        ("lower", np.float64),  # in a monotone tree, the bounds on the means below
+        ("upper", np.float64),
     ]
 )
 
@@ -68,6 +70,7 @@ CANDIDATE = np.dtype(
         ("missing", np.int64),  # the branch that the search chose for missing values, or -1
         ("low", np.int64),
         ("high", np.int64),
+        ("direction", np.int64),  # set once: 1 if the mean may only rise with the column, -1 if only fall
     ]
 )
 
@@ -93,6 +96,7 @@ class Settings(NamedTuple):
     min_gain: float = 0.0
     columns_sampled: int = 0
     """How many columns each node tries; zero for all."""
+    monotone: bool = False
     random_cuts: bool = False
     """Whether each sampled column offers one random split, and not its best."""
 

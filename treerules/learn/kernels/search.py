@@ -8,7 +8,15 @@ import numpy as np
 from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
 from treerules.learn.kernels.layout import ABSENT, SEARCHED, TIE, TOTAL, Sample, Scratch, Settings
-from treerules.learn.kernels.subsets import ORDER, SIDES, STARTS, best_subset, line_up_by_median, tally_levels
+from treerules.learn.kernels.subsets import (
+    ORDER,
+    SIDES,
+    STARTS,
+    best_subset,
+    line_up_by_median,
+    pool_small_levels,
+    tally_levels,
+)
 from treerules.learn.kernels.thresholds import best_cut, tie_margin
 from treerules.util.jit import step
 
@@ -59,16 +67,21 @@ def search_column(
     lightest = settings.min_weight
     if settings.threshold_penalty and not nominal:  # C4.5 asks more of a threshold in a large node
         lightest = max(lightest, min(25 * settings.unit, 0.1 * whole[0] / settings.classes))
-    lightest = max(lightest * (1 - TIE), 1e-13 * whole[0])
+    # Rows that were spread are only parts of rows, so a branch needs the weight of `min_leaf` rows too.
+    leaf_weight = 0.0
+    if settings.missing == layout.SPREAD and settings.min_leaf > 1 and node.rows < len(entries) * (1 - TIE):
+        leaf_weight = settings.min_leaf * node.weight / node.rows * (1 - TIE)
+    lightest = max(lightest * (1 - TIE), leaf_weight, 1e-13 * whole[0])
 
     gain, cut, low_weight, missing, count = -np.inf, 0, 0.0, -1, 0
     starts, sides = scratch.lists[STARTS], scratch.lists[SIDES]
     if nominal:
         count = tally_levels(searched, rows, scratch, settings.classes, node.value)
     if multiway:
+        pool_small_levels(count, scratch, settings.min_leaf, leaf_weight)
         gain, missing = _multiway_gain(settings, count, gaps, table, scratch, lightest)
     elif nominal and order_sums is None:
-        gain, low_weight = best_subset(settings, count, whole, table, scratch, lightest, tie)
+        gain, low_weight = best_subset(settings, node, count, whole, table, scratch, lightest, tie)
     else:
         sequence, lookup = searched, (rows, sample.class_rows, table)
         if order_sums is not None and nominal:
@@ -85,7 +98,9 @@ def search_column(
             if node.depth >= DEEP and len(entries) > LARGE:
                 least = max(lightest, LEAST_SHARE * whole[0])
             while True:
-                trial = best_cut(settings, sequence, lookup, tallies, node, least, order_sums)
+                trial = best_cut(
+                    settings, sequence, lookup, tallies, node, found.direction, least, order_sums
+                )
                 if trial[1] or least == lightest:
                     break
                 least = lightest
@@ -103,8 +118,8 @@ def search_column(
 
     if settings.subset_penalty and count > FREE_LEVELS and not multiway:
         gain -= min(count, 2 * (count - FREE_LEVELS)) * _chance_gain(settings, node, total)
-    if gaps and settings.missing == layout.OWN_BRANCH:
-        large_enough = min(gaps, present) >= settings.min_leaf and min(absent[0], whole[0]) >= lightest
+    if gaps >= settings.min_leaf and settings.missing == layout.OWN_BRANCH:
+        large_enough = present >= settings.min_leaf and min(absent[0], whole[0]) >= lightest
         if gain == -np.inf and large_enough:  # split the present values from the missing ones
             gain, cut, low_weight = 0.0, present, whole[0]
             for level in range(count):
@@ -150,20 +165,21 @@ def _multiway_gain(
     settings: Settings, count: int, gaps: int, table: Any, scratch: Scratch, lightest: float
 ) -> tuple[float, int]:
     """The gain of one branch per level, and the branch that missing values join best if they may choose."""
-    tallies, joined, starts = scratch.tallies, scratch.tallies[0], scratch.lists[STARTS]
+    tallies, joined = scratch.tallies, scratch.tallies[0]
     chooses = gaps > 0 and settings.missing == layout.BEST_SIDE
     score, large_enough, best_change, missing = 0.0, 0, -np.inf, -1
     for level in range(count):
         tally = scratch.level_tallies[level]
+        if tally[0] == 0:  # pooled with another
+            continue
         alone = purity(settings, tally, table)
         score += alone
-        large_enough += tally[0] >= lightest and starts[level + 1] - starts[level] >= settings.min_leaf
-        scratch.lists[SIDES, level] = level
+        large_enough += tally[0] >= lightest
         if chooses:
             combine(joined, tally, 1.0, tallies[ABSENT])
             change = purity(settings, joined, table) - alone
             if change > best_change:
-                best_change, missing = change, level
+                best_change, missing = change, scratch.lists[SIDES, level]
     if large_enough < 2:
         return -np.inf, -1
     before = purity(settings, tallies[TOTAL if chooses else SEARCHED], table)

@@ -6,6 +6,7 @@ import numpy as np
 
 from treerules.learn.kernels.criteria import add_entries, clear, combine, median, purity
 from treerules.learn.kernels.layout import BELOW_RANK, RANK_SHIFT, ROW_BITS, Scratch, Settings
+from treerules.learn.kernels.monotone import within_bounds
 from treerules.util.jit import step
 
 # With two classes or a numeric target, the best subset is a cut through the levels in order of their
@@ -40,7 +41,14 @@ def tally_levels(entries: Any, rows: Any, scratch: Scratch, classes: int, centre
 
 @step
 def best_subset(
-    settings: Settings, count: int, whole: Any, table: Any, scratch: Scratch, lightest: float, tie: float
+    settings: Settings,
+    node: Any,
+    count: int,
+    whole: Any,
+    table: Any,
+    scratch: Scratch,
+    lightest: float,
+    tie: float,
 ) -> tuple[float, float]:
     """The gain and the low side's weight. Each level's side is left in `SIDES`."""
     tallies, keys, low, high = scratch.level_tallies, scratch.keys, scratch.tallies[0], scratch.tallies[1]
@@ -74,6 +82,10 @@ def best_subset(
                 combine(high, whole, -1.0, low)
                 score = purity(settings, low, table) + purity(settings, high, table)
                 if score > best + tie and min(low[0], high[0]) >= lightest:
+                    if settings.monotone and not within_bounds(
+                        node, node.value + low[-1] / low[0], node.value + high[-1] / high[0]
+                    ):
+                        continue
                     best, best_weight, best_move = score, low[0], move
         for index in range(count if best_move else 0):
             goes_low = (
@@ -81,6 +93,35 @@ def best_subset(
             )
             sides[order[index]] = 1 - goes_low
     return best - purity(settings, whole, table), best_weight
+
+
+@step
+def pool_small_levels(count: int, scratch: Scratch, fewest: int, lightest: float) -> None:
+    """Give each level a branch in `SIDES`, where those of too few rows or too little weight share one.
+
+    If even that is too small they join the smallest other level. A branch's tally is left with one level.
+    """
+    tallies, starts, sides = scratch.level_tallies, scratch.lists[STARTS], scratch.lists[SIDES]
+    host, smallest, rows, weight = -1, -1, 0, 0.0
+    for level in range(count):
+        size = starts[level + 1] - starts[level]
+        sides[level] = size >= fewest and tallies[level, 0] >= lightest
+        if not sides[level]:
+            host, rows, weight = level, rows + size, weight + tallies[level, 0]
+        elif smallest < 0 or tallies[level, 0] < tallies[smallest, 0]:
+            smallest = level
+    if smallest >= 0 and (rows < fewest or weight < lightest):
+        host = smallest
+    branches = 0
+    for level in range(count):
+        has_branch = sides[level] or level == host
+        sides[level] = branches if has_branch else -1
+        branches += 1 if has_branch else 0
+    for level in range(count):
+        if sides[level] < 0:
+            sides[level] = sides[host]
+            combine(tallies[host], tallies[host], 1.0, tallies[level])
+            clear(tallies[level])
 
 
 @step

@@ -8,6 +8,7 @@ import numpy as np
 from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
 from treerules.learn.kernels.layout import BELOW_RANK, CLASS_SHIFT, RANK_SHIFT, ROW_BITS, TIE, Settings
+from treerules.learn.kernels.monotone import allows_cut
 from treerules.util.jit import step
 
 _MOST_CLASSES_TO_SKIP = 4  # and so many counts fit one word in `_tally_classes`
@@ -24,7 +25,14 @@ def tie_margin(settings: Settings, node: Any) -> float:
 
 @step
 def best_cut(
-    settings: Settings, entries: Any, lookup: Any, tallies: Any, node: Any, lightest: float, order_sums: Any
+    settings: Settings,
+    entries: Any,
+    lookup: Any,
+    tallies: Any,
+    node: Any,
+    direction: int,
+    lightest: float,
+    order_sums: Any,
 ) -> Cut:
     """Cuts lie between different ranks and leave enough on each side. The first wins a tie.
 
@@ -34,8 +42,8 @@ def best_cut(
     if order_sums is not None:
         return _by_median(settings, entries, lookup[0], whole[0], order_sums, node, lightest)
     if settings.criterion == layout.SQUARED or (settings.criterion == layout.GINI and settings.classes == 2):
-        return _by_mean(settings, entries, lookup, whole, node.value, lightest, tie)
-    return _by_classes(settings, entries, lookup, whole, tallies, lightest, tie)
+        return _by_mean(settings, entries, lookup, whole, node, direction, lightest, tie)
+    return _by_classes(settings, entries, lookup, whole, tallies, node, direction, lightest, tie)
 
 
 @step
@@ -48,11 +56,18 @@ def _outcome_and_weight(entry: Any, rows: Any, class_rows: Any) -> tuple[float, 
 
 @step
 def _by_mean(
-    settings: Settings, entries: Any, lookup: Any, whole: Any, centre: float, lightest: float, tie: float
+    settings: Settings,
+    entries: Any,
+    lookup: Any,
+    whole: Any,
+    node: Any,
+    direction: int,
+    lightest: float,
+    tie: float,
 ) -> Cut:
     """Squared error, and so Gini on two classes, which is twice the squared error of 0 and 1."""
     (rows, class_rows, _), total = lookup, whole[0]
-    mean = centre + whole[-1] / total
+    mean = node.value + whole[-1] / total
     scale = total * (2.0 if settings.classes else 1.0)
     best, bar, best_index, best_weight = -np.inf, -1.0, 0, 0.0
     weight = excess = 0.0
@@ -66,6 +81,10 @@ def _by_mean(
         # `bar` is the best gain so far, scaled so that the comparison needs no division.
         better = (excess * excess > bar * spread) & ((entry ^ following) > BELOW_RANK)
         if better and index >= settings.min_leaf and min(weight, total - weight) >= lightest:
+            if settings.monotone:
+                means = mean + excess / weight, mean - excess / (total - weight)
+                if not allows_cut(settings, node, direction, means, (entry, following)):
+                    continue
             best, best_index, best_weight = scale * excess * excess / spread, index, weight
             bar = (best + tie) / scale
     return best, best_index, best_weight, 0
@@ -73,7 +92,15 @@ def _by_mean(
 
 @step
 def _by_classes(
-    settings: Settings, entries: Any, lookup: Any, whole: Any, tallies: Any, lightest: float, tie: float
+    settings: Settings,
+    entries: Any,
+    lookup: Any,
+    whole: Any,
+    tallies: Any,
+    node: Any,
+    direction: int,
+    lightest: float,
+    tie: float,
 ) -> Cut:
     rows, class_rows, table = lookup
     low, high, terms = tallies[0], tallies[1], tallies[2]
@@ -127,6 +154,10 @@ def _by_classes(
         else:
             score = low_sum / weight + high_sum / (total - weight)
         if score > best + tie:
+            if settings.monotone:
+                shares = low[-1] / weight, (whole[-1] - low[-1]) / (total - weight)
+                if not allows_cut(settings, node, direction, shares, (entry, following)):
+                    continue
             best, best_index, best_weight = score, index, weight
         elif skips:
             hopeless_until = weight + _weight_to_catch_up(low, high, best - score)
