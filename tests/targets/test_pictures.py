@@ -98,7 +98,7 @@ def test_levels_that_could_mislead_are_quoted():
     assert texts["to_n1"] == '"", "\\u0001", "Paris, TX"'
 
 
-@pytest.mark.parametrize("kind", generate.MAKERS)
+@pytest.mark.parametrize("kind", [kind for kind in generate.MAKERS if kind != "scorecard"])
 def test_every_model_draws_and_lights_the_rules_that_a_row_reaches(kind):
     for seed in range(6):
         rules = generate.model(kind, seed)

@@ -52,7 +52,10 @@ def assert_both_modules_agree(rules, records):
     ids = Outputs(rules, read_for(rules, frame)).rule_ids()
     ids = ids if len(rules.lists) > 1 else ids[:, 0]
     assert vectorised.explain(frame)["rule"].tolist() == ids.tolist()
-    assert [plain.explain(row)["rule"] for row in records] == np.where(ids == BLENDED, None, ids).tolist()
+    fired = np.where(ids == BLENDED, None, ids).tolist()
+    if rules.terms:
+        fired = [row[row > 0].tolist() for row in ids.reshape(len(records), -1)]
+    assert [plain.explain(row)["rule"] for row in records] == fired
     if rules.is_classifier and rules.has_probabilities:
         shares = rules.predict_proba(frame)
         found = [[plain.predict_proba(row)[label] for label in rules.classes] for row in records]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from treerules.compile.lower import lower_list
+from treerules.logic.simplify.scorecard import shortest_scorecard
 from treerules.logic.simplify.shortener import Shortener
 from treerules.model.rules import Block, Support, pooled
 from treerules.model.ruleset import RuleSet
@@ -40,16 +41,10 @@ def simplify(
         if usable < table.rows:
             log.warning(f"Rows left out for a missing or unknown target: {table.rows - usable:,}.")
     shortener = Shortener(rules, choice == "probabilities", lower_list)
-    lists = []
-    with bulk_allocation(), progress("Simplifying", len(rules.lists) if rules.lists[1:] else None) as advance:
-        for block in rules.lists:
-            lists.append(shortener.shortest(block))
-            advance(1)
-    changed = any(new is not old for new, old in zip(lists, rules.lists, strict=True))
-    result = replace(rules, lists=tuple(lists)) if changed else rules
+    result = shortest_scorecard(rules) if rules.terms else _shortest_lists(rules, shortener)
     log.info(f"Before: {rules.size}. After: {result.size}.")
     notes = tuple(note for note in rules.notes if note != LABELS_ONLY)
-    if changed and shortener.labels_only and any(rule.support for _, rule in rules.walk()):
+    if result is not rules and shortener.labels_only and any(rule.support for _, rule in rules.walk()):
         # Without data the counts go. With it, a rule that no row reaches keeps those of its label.
         by_label: dict[Any, list[Support | None]] = {}
         for rule in rules.lists[0].leaves():
@@ -63,3 +58,13 @@ def simplify(
         if data is None:
             log.info("The rules now carry labels only. Give data to recount probabilities, or keep them.")
     return result if data is None else recount(replace(result, notes=notes), table, outcomes)
+
+
+def _shortest_lists(rules: RuleSet, shortener: Shortener) -> RuleSet:
+    lists = []
+    with bulk_allocation(), progress("Simplifying", len(rules.lists) if rules.lists[1:] else None) as advance:
+        for block in rules.lists:
+            lists.append(shortener.shortest(block))
+            advance(1)
+    changed = any(new is not old for new, old in zip(lists, rules.lists, strict=True))
+    return replace(rules, lists=tuple(lists)) if changed else rules

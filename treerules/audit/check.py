@@ -1,21 +1,24 @@
 """`check`: what in a rule file deserves a reviewer's eye."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from treerules.language.display import against_cutoff
 from treerules.language.literals import write_name, write_value
 from treerules.language.phrases import write_condition
-from treerules.logic.boxes import overlap
+from treerules.logic.boxes import BoxSpace, overlap
 from treerules.logic.cover import Cover, OutOfWork
 from treerules.logic.reach import Reach, Visit
 from treerules.logic.space import Box, atoms
 from treerules.model.bounds import number_text
 from treerules.model.conditions import Levels, simple_parts
-from treerules.model.rules import Block, Rule
+from treerules.model.cutoff import label_for
+from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
+from treerules.model.scorecard import NO_RULE
 from treerules.util.allocation import bulk_allocation
 from treerules.util.errors import OptionError, suggestion
 from treerules.util.progress import log
@@ -30,27 +33,42 @@ class Finding(NamedTuple):
     rule: int | None
     """The rule's id; None for a rule that opens a block."""
     kind: str
-    """contradiction, unreachable, redundant, unknown-category, label, thin or forbidden."""
+    """Such as unreachable, label, thin or monotone. The manual's page on auditing lists them."""
     message: str
     tree: int | None = None
     """In an ensemble, counted from 1."""
+    rows: tuple[dict[str, Any], ...] = ()
+    """For `monotone`, two rows that differ only in the column, which is higher in the second."""
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.kind}: {self.message}"
 
 
-def check(rules: RuleSet, *, forbidden: Iterable[str] = (), min_rows: float | None = None) -> list[Finding]:
+def check(
+    rules: RuleSet,
+    *,
+    forbidden: Iterable[str] = (),
+    min_rows: float | None = None,
+    monotone: Mapping[str, int] | None = None,
+    positive: Label | None = None,
+) -> list[Finding]:
     """The findings, in file order. Rules that merely overlap are none: the first match decides.
 
     `forbidden` names columns that no rule may read, in any letter case; one that the rules do not know is
     an error. A rule of fewer than `min_rows` training rows is thin. By default, in a single list, that is a
     rule of one row, or of up to four where the average rule has fifty times as many.
+    `monotone` gives 1 or -1 for some columns. The probability of `positive`, or the number predicted, is
+    proved to only rise or only fall with each, or else that is a finding.
     """
     if min_rows is not None and not min_rows >= 0:
         raise OptionError(f"min_rows cannot be {min_rows}: use a number of rows, or 0 for no limit.")
+    if positive is not None and not monotone:
+        raise OptionError("positive says which class monotone speaks of. Give monotone too, or drop it.")
     checker = _Checker(rules, _forbidden_features(rules, forbidden), min_rows)
     with bulk_allocation():
-        return [finding for tree in range(len(rules.lists)) for finding in checker.findings(tree)]
+        found = list(checker.breaches(monotone, positive)) if monotone else []
+        found += (finding for tree in range(len(rules.lists)) for finding in checker.findings(tree))
+    return sorted(found, key=lambda finding: finding.line)
 
 
 def _forbidden_features(rules: RuleSet, names: Iterable[str]) -> set[str]:
@@ -75,16 +93,29 @@ class _Checker:
         self.rules_before = 0
         self.work_to_name = _WORK_TO_NAME
         """The search budget left for naming the rules that hide another, and for spelling hints."""
+        self.term_faults = dict(_term_faults(rules)) if rules.terms else {}
+
+    def breaches(self, monotone: Mapping[str, int], positive: Label | None) -> Iterator[Finding]:
+        from treerules.audit.monotone import breaches
+
+        for kind, message, rule, rows in breaches(self.rules, monotone, positive):
+            ids = [rule.id for _, rule in self.rules.walk()]
+            line = self._line(0 if rule is None else ids.index(rule))
+            yield Finding(line, rule, kind, message, rows=tuple(rows or ()))
 
     def findings(self, tree: int) -> Iterator[Finding]:
         reach = Reach(self.rules.lists[tree], self.rules.schema)
         # For each open list: whether a row gets into it, and the indices of its reached rules so far.
         lists: list[tuple[bool, list[int]]] = [(True, [])]
         for index, visit in enumerate(reach.visits()):
+            if self.rules.terms and visit.rule.id == NO_RULE:
+                break
             del lists[visit.depth + 1 :]
             entered, earlier = lists[-1]
             faults = [*self._name_faults(visit.rule), *self._support_faults(visit.rule)]
-            if visit.reached:
+            if visit.reached and visit.rule.id in self.term_faults:
+                faults.insert(0, self.term_faults[visit.rule.id])
+            elif visit.reached:
                 faults[:0] = self._redundancies(reach, visit)
                 earlier.append(index)
             elif entered:
@@ -92,7 +123,7 @@ class _Checker:
             if isinstance(visit.rule.outcome, Block):
                 lists.append((visit.reached, []))
             for kind, message in faults:
-                number = tree + 1 if len(self.rules.lists) > 1 else None
+                number = tree + 1 if len(self.rules.lists) > 1 and not self.rules.terms else None
                 yield Finding(self._line(index), visit.rule.id, kind, message, number)
         if not reach.certain:
             start = self._line(0)
@@ -202,9 +233,11 @@ class _Checker:
 
     def _support_faults(self, rule: Rule) -> Iterator[tuple[str, str]]:
         support, rules = rule.support, self.rules
-        if support is None or support.rows == 0:
+        if support is None or (support.rows == 0 and not rules.terms):
             return
-        if support.counts and rules.has_labels:
+        if rules.threshold is not None and rules.combine is Combine.FIRST:
+            yield from _cutoff_faults(rules, rule)
+        elif support.counts and rules.has_labels:
             tally: dict[Any, float] = dict(zip(rules.classes, support.counts, strict=True))
             commonest = max(tally, key=tally.__getitem__)
             # Sums of fractional weights that are meant to tie can differ in their last digits.
@@ -221,9 +254,37 @@ class _Checker:
             )
 
 
+def _cutoff_faults(rules: RuleSet, rule: Rule) -> Iterator[tuple[str, str]]:
+    shares: Any = rule.support and rule.support.probabilities
+    if shares and label_for(rules, shares) != rule.outcome:
+        assert isinstance(rule.outcome, Label) and rules.positive is not None and rules.threshold
+        part = shares[rules.classes.index(rules.positive)]
+        if not math.isclose(part, rules.threshold, rel_tol=1e-9) or part == rules.threshold:
+            own, cutoff = against_cutoff(part, rules.threshold)
+            side = "below" if part < rules.threshold else "at or above"
+            counts = f"its counts give {write_value(rules.positive)} {own}, {side} the cut-off of {cutoff}"
+            yield "label", f"{_subject(rule)} says {write_value(rule.outcome)}, but {counts}."
+
+
+def _term_faults(rules: RuleSet) -> Iterator[tuple[int | None, tuple[str, str]]]:
+    """The rules of a scorecard that could go, or move into another rule or the base."""
+    space, first = BoxSpace(rules.conditions(), rules.schema), {}  # type: ignore[var-annotated]
+    for term in rules.terms:
+        box, subject = space.box(term.conditions), _subject(term)
+        if not term.outcome:
+            yield term.id, ("zero-weight", f"{subject} adds 0, so it changes nothing.")
+        elif not box:
+            yield term.id, ("always", f"{subject} holds for every row. Move its points into the base.")
+        elif (twin := first.setdefault(frozenset(box.items()), term.id)) != term.id:
+            yield (
+                term.id,
+                ("duplicate", f"{subject} holds for the same rows as rule {twin}, and both add up."),
+            )
+
+
 def _thin_below(rules: RuleSet) -> float:
     """The default `min_rows`. It spares ensembles, whose leaves are meant to be small, and tiny tables."""
-    if len(rules.lists) > 1:
+    if len(rules.lists) > 1 and not rules.terms:
         return 0
     rows = sum(support.rows or 0 for support in rules.lists[0].answers.supports if support)
     just_over_one = math.nextafter(1, 2)

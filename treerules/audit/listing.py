@@ -11,6 +11,7 @@ from treerules.model.conditions import Condition
 from treerules.model.links import Link
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
+from treerules.model.scorecard import NO_RULE
 
 NO_CONDITIONS = "no earlier rule holds"
 
@@ -47,6 +48,9 @@ class Listing:
             for (tree, rule), line in zip(walk, lines, strict=False)
             if not isinstance(rule.outcome, Block)
         ]
+        self.written = [i for i, e in enumerate(self.entries) if not rules.terms or e.rule.id != NO_RULE]
+        """The indices of the entries that a reader sees: a scorecard's rule has no `else` in the file."""
+        self.trees = 1 if rules.terms else len(rules.lists)
         self._is_flat = [block.is_flat for block in rules.lists]
         self._written = cache(lambda test, alone: write_condition(test, rules.schema, alone))
 

@@ -28,6 +28,8 @@ def convert(
     missing: Annotated[
         float | None, option("For XGBoost: what stood for a missing value in training.", "NUMBER")
     ] = None,
+    threshold: shared.Threshold = None,
+    positive: shared.Positive = None,
     allow_pickle: shared.AllowPickle = False,
     flat: shared.Flat = None,
     dialect: shared.Dialect = None,
@@ -43,6 +45,8 @@ def convert(
         dummies=dummies or (),
         data=data,
         missing=missing,
+        threshold=threshold,
+        positive=positive,
         allow_pickle=allow_pickle,
     )
     export(rules)

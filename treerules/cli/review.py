@@ -26,6 +26,10 @@ def check(
     min_rows: Annotated[
         float | None, option("A rule of fewer training rows is thin. 0 turns this off.", min=0)
     ] = None,
+    monotone: Annotated[
+        Names, option("Prove that the prediction only rises (1) or falls (-1) with it.", "COLUMN=1|-1,...")
+    ] = None,
+    positive: Annotated[Text, option("The class that --monotone speaks of.", "CLASS")] = None,
     limit: Annotated[int, option("Show this many findings of each kind.", min=0)] = _SHOWN,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -33,7 +37,13 @@ def check(
     from treerules.language.display import counted
 
     model = treerules.load(rules)
-    findings = treerules.check(model, forbidden=among(forbidden, model.schema) or (), min_rows=min_rows)
+    findings = treerules.check(
+        model,
+        forbidden=among(forbidden, model.schema) or (),
+        min_rows=min_rows,
+        monotone=shared.directions(monotone),
+        positive=positive,
+    )
     lines, seen = [], Counter[str]()
     for finding in findings:
         seen[finding.kind] += 1

@@ -130,7 +130,8 @@ def probability_names(rules: RuleSet) -> list[str]:
 
 
 def rule_names(rules: RuleSet) -> list[str]:
-    return ["rule"] if len(rules.lists) == 1 else [f"rule_{index + 1}" for index in range(len(rules.lists))]
+    numbers = [term.id for term in rules.terms] or range(1, len(rules.lists) + 1)
+    return ["rule"] if len(rules.lists) == 1 else [f"rule_{number}" for number in numbers]
 
 
 def output_names(rules: RuleSet, probabilities: bool, rule: bool) -> list[str]:

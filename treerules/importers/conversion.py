@@ -1,11 +1,15 @@
 """`convert`: trace a model, write its rules, and check them against it."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from treerules.importers import files, pipelines
 from treerules.importers.assemble import assemble
 from treerules.importers.tracing import trace
+from treerules.model.cutoff import event_index, with_threshold
+from treerules.model.links import Link
+from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
 from treerules.model.validation import InvalidRules
@@ -22,13 +26,15 @@ def convert(
     dummies: Sequence[str] = (),
     data: Any = None,
     missing: float | None = None,
+    threshold: float | None = None,
+    positive: Label | None = None,
     allow_pickle: bool = False,
 ) -> RuleSet:
     """Rules that answer as a fitted model does. What cannot be converted exactly is refused.
 
     Args:
         model: A scikit-learn, XGBoost or LightGBM model, a pipeline or search that ends in one,
-            or the path of a saved model.
+            or the path of a saved model. Rules, or a .rules file, can be given a `threshold`.
         features: Names for the columns that the model is given, in their order.
         classes: Names for the model's classes, in its order.
         target: The name of what it predicts.
@@ -36,24 +42,46 @@ def convert(
         data: Some rows as the rules will read them. They supply the names and types that a model does
             not store, such as which columns are booleans, and the conversion is checked on them too.
         missing: For XGBoost boosters and files, the number that stood for a missing value in training.
+        threshold: For two classes, the probability from which the rules predict `positive`.
+        positive: The event. By default it is 1 or true, or else the rarer class if the model has counts.
         allow_pickle: Whether the file may be a pickle, which runs code when it is opened.
     """
     originals = [dummies] if isinstance(dummies, str) else list(dummies)
+    if isinstance(model, str | os.PathLike) and os.fspath(model).endswith(".rules"):
+        from treerules.language.parser import load
+
+        model = load(model)
     with bulk_allocation(), files.opened(model, allow_pickle, missing) as fitted:
         if (own_rules := pipelines.rules_of(fitted)) is not None:
             if originals or any(option is not None for option in (features, classes, target)):
                 raise OptionError(
-                    "This model is rules already, so it takes no options. Edit its text instead."
+                    "This model is rules already, so it takes no options but a threshold. "
+                    "Edit its text instead."
                 )
-            return own_rules
+            return _with_cutoff(own_rules, threshold, positive)
         traced = trace(fitted, data, target, features, classes, originals, missing)
         try:
             rules, trees = assemble(traced, target)
         except InvalidRules as error:
             raise ConversionError(f"The model is damaged, so it gives no valid rules. {error}") from None
+        rules = _with_cutoff(rules, threshold, positive)
         # A library's own file converts without its library, so only `data` makes it load one.
         if traced.model is not traced.foreign or data is not None:
             from treerules.importers.selfcheck import check_conversion
 
             check_conversion(traced, trees, rules, data)
         return rules
+
+
+def _with_cutoff(rules: RuleSet, threshold: float | None, positive: Label | None) -> RuleSet:
+    if threshold is None:
+        if positive is not None:
+            raise OptionError("positive names the class that a threshold is for. Give a threshold too.")
+        return rules
+    if not 0 < threshold < 1:
+        raise OptionError(f"threshold must be between 0 and 1, as 0.02 is for 2%, and not {threshold!r}.")
+    if len(rules.classes) != 2:
+        raise OptionError("threshold needs a model of two classes.")
+    if rules.link is Link.STEP or (rules.link is Link.IDENTITY and rules.combine is Combine.SUM):
+        raise OptionError("This model gives scores and no probabilities, so it can take no threshold.")
+    return with_threshold(rules, threshold, rules.classes[event_index(rules, positive)])

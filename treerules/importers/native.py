@@ -50,7 +50,8 @@ class NativeAnswers(NamedTuple):
         wrong = np.zeros(len(slack), bool)
         theirs, ours = self.predictions[:, None], expected.predictions[:, None]
         if rules.is_classifier:
-            wrong = (self.predictions != expected.predictions) & decided
+            # A model knows no cut-off, so under one its probabilities give its labels, below.
+            wrong = (self.predictions != expected.predictions) & decided & (rules.threshold is None)
             if self.probabilities is None or expected.probabilities is None:
                 return wrong & self.answered
             theirs, ours = self.probabilities, expected.probabilities
@@ -59,6 +60,11 @@ class NativeAnswers(NamedTuple):
             allowed = (2 * rules.scale * allowed + self.tolerance) * np.maximum(1, np.abs(ours))
         with np.errstate(all="ignore"):
             far = ~((np.abs(theirs - ours) <= allowed) | (theirs == ours.astype(np.float32))).all(axis=1)
+        if rules.threshold is not None:
+            event = rules.target.index_of(rules.positive)
+            gap = theirs[:, event] - rules.threshold
+            clear = np.abs(gap) > allowed[:, -1] + self.tolerance
+            wrong = ((gap >= 0) != (expected.predictions == rules.positive)) & clear
         return (wrong | (far & decided if rules.link is Link.STEP else far)) & self.answered
 
 

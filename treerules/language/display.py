@@ -54,6 +54,17 @@ def share(part: float) -> str:
     return "<0.1%" if part < 0.0005 else ">99.9%" if part >= 0.9995 else f"{part:.1%}"
 
 
+def against_cutoff(probability: float, threshold: float) -> tuple[str, str]:
+    """Both as percentages, with enough digits to show which is the larger."""
+    cutoff = f"{100 * threshold:.12g}%"
+    for digits in range(3, 13):
+        own = f"{100 * probability:.{digits}g}"
+        shown, limit = float(own), float(cutoff[:-1])
+        if (shown >= limit) == (probability >= threshold) and (shown == 100) == (probability == 1):
+            break
+    return "<0.01%" if 0 < probability < 1e-4 <= threshold else f"{own}%", cutoff
+
+
 def answer(outcome: Label | float | tuple[float, ...], quoted: bool = False) -> str:
     """A prediction, or what a rule adds to the scores."""
     if isinstance(outcome, tuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from treerules.model.cutoff import with_threshold
+from treerules.model.cutoff import usual_event, with_threshold
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label, shortest_between
 from treerules.model.table import Floats
@@ -36,8 +36,7 @@ class Requirements:
 
 
 def usual_positive(classes: Sequence[Label], outcomes: Floats) -> int:
-    """The event, where the user names none: 1 or true, and of other labels the rarer."""
-    return 1 if tuple(classes) == (0, 1) else int(outcomes.mean() <= 0.5)
+    return usual_event(classes, outcomes.mean())
 
 
 def with_cutoff(

@@ -1,11 +1,14 @@
 """Giving a two-class model a cut-off: the probability from which it predicts the positive class."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from treerules.model.rules import Block, Combine, Rule
+from treerules.model.rules import Block, Combine, Rule, pooled
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
+from treerules.util.errors import OptionError
+from treerules.util.progress import log
 
 
 def with_threshold(rules: RuleSet, threshold: float, positive: Label | None) -> RuleSet:
@@ -31,3 +34,28 @@ def label_for(rules: RuleSet, shares: tuple[float, ...]) -> Any:
         return rules.classes[max(rules.tie_order, key=shares.__getitem__)]
     positive = rules.classes.index(rules.positive)  # type: ignore[arg-type]
     return rules.classes[positive if shares[positive] >= rules.threshold else 1 - positive]
+
+
+def named_event(rules: RuleSet) -> Label | None:
+    """The class that the file singles out, by its threshold or as the owner of its score."""
+    names_score = rules.is_classifier and (rules.terms or rules.score_class != 1)
+    return rules.classes[rules.score_class] if names_score and rules.threshold is None else rules.positive
+
+
+def usual_event(classes: Sequence[Label], share_of_second: float) -> int:
+    """The event, where the user names none: 1 or true, and of other labels the rarer."""
+    return 1 if tuple(classes) == (0, 1) else int(share_of_second <= 0.5)
+
+
+def event_index(rules: RuleSet, positive: Label | None) -> int:
+    """The positive class: the user's, or else the file's, or else the one that `fit` would take."""
+    positive = named_event(rules) if positive is None else positive
+    if positive is not None:
+        return rules.target.index_of(positive)
+    support = pooled(rules.lists[0].answers.supports)
+    shares = support.probabilities if support else None
+    if len(rules.classes) != 2 or not (shares or rules.classes == [0, 1]):
+        raise OptionError("The model does not say which class is the event. Name it with --positive.")
+    event = usual_event(rules.classes, shares[1] if shares else 0.0)
+    log.info(f"The positive class is {rules.classes[event]} (inferred; --positive overrides).")
+    return event

@@ -4,15 +4,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from treerules.audit.diff.regions import differing_regions, has_shares
-from treerules.audit.diff.result import Diff
+from treerules.audit.diff.result import Diff, Setting
 from treerules.audit.diff.schemas import on_one_schema
 from treerules.audit.models import Model
 from treerules.language.display import counted
+from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
 from treerules.util.allocation import bulk_allocation
 
 if TYPE_CHECKING:
     from treerules.audit.diff.trials import Trial
+    from treerules.model.table import Table
 
 
 def diff(old: Model, new: Model, data: Any = None) -> Diff:
@@ -21,13 +23,16 @@ def diff(old: Model, new: Model, data: Any = None) -> Diff:
     Two single lists are proved alike, or every region in which they differ is given with an example row.
     Ensembles and blended trees are compared tree by tree: they are proved alike, or the rules whose scores
     differ are given, and rows that flip are searched for. The rest is tried on boundary rows, which is no
-    proof. With `data`, the rows that flip are counted, and a fitted model answers for itself on them.
+    proof. Two scorecards are compared rule by rule. Another threshold, or another class for it or for the
+    score, is always a difference.
+    With `data`, the rows that flip are counted, and a fitted model answers for itself on them.
     """
     names = list(old.rules.schema | new.rules.schema)
     before, after = on_one_schema(old.rules, new.rules)
     notes = tuple(dict.fromkeys(old.notes + new.notes))
+    settings = _settings(before, after)
     if data is None:
-        return replace(_compared(before, after, None), notes=notes)
+        return replace(_compared(before, after, None), notes=notes, settings=settings)
     from treerules.audit.diff.trials import Trial
     from treerules.tables.frames import with_absent_cells
     from treerules.tables.reading import read
@@ -45,10 +50,12 @@ def diff(old: Model, new: Model, data: Any = None) -> Diff:
         )
     else:
         found = _compared(before, after, trial)
-    return replace(found, rows=trial.table.rows, flipped=len(trial.flipped), notes=notes)
+    return replace(found, rows=trial.table.rows, flipped=len(trial.flipped), notes=notes, settings=settings)
 
 
 def _compared(old: RuleSet, new: RuleSet, trial: "Trial | None") -> Diff:
+    if old.terms and new.terms and repr(old.classes) == repr(new.classes):
+        return _rule_by_rule(old, new, trial)
     if reason := _obstacle(old) or _obstacle(new):
         return _tree_by_tree(old, new, trial, reason)
     with bulk_allocation():
@@ -62,22 +69,64 @@ def _compared(old: RuleSet, new: RuleSet, trial: "Trial | None") -> Diff:
 
 
 def _tree_by_tree(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Diff:
-    from treerules.audit.diff.flips import flipping_rows
     from treerules.audit.diff.trees import are_comparable, compare_trees
-    from treerules.audit.diff.trials import Trial
 
     if not are_comparable(old, new):
         return _tried(old, new, trial, reason)
     with bulk_allocation():
         proved, edits, rows = compare_trees(old, new)
-    if proved:
+    if proved and not _settings(old, new):
         return Diff((), True)
-    found = replace(_tried(old, new, trial, reason), edits=tuple(edits))
+    reason = "the trees match, but their scores become labels in another way" if proved else reason
+    return _searched(old, new, replace(_tried(old, new, trial, reason), edits=tuple(edits)), rows)
+
+
+def _rule_by_rule(old: RuleSet, new: RuleSet, trial: "Trial | None") -> Diff:
+    from treerules.audit.diff.scorecards import rule_edits
+
+    edits, in_order = rule_edits(old, new)
+    reason = "scorecards are only proved alike where their rules and settings match"
+    if not edits and not _settings(old, new):
+        if in_order:
+            return Diff((), True)
+        reason = "they hold the same rules, but a sum in another order may round another way"
+    return _searched(old, new, replace(_tried(old, new, trial, reason), rules=tuple(edits)), None)
+
+
+def _searched(old: RuleSet, new: RuleSet, found: Diff, rows: "Table | None") -> Diff:
+    """With a flip, if there is none yet and a search finds one from `rows`, or else from boundary rows."""
+    from treerules.audit.diff.flips import flipping_rows
+    from treerules.audit.diff.trials import Trial, boundary_rows
+
+    if not found.changes and old.is_classifier and (found.rules or _settings(old, new)):
+        rows = rows if rows and rows.rows else boundary_rows(old, new)
     if found.changes or not rows or not rows.rows:
         return found
     searched = Trial(old, new, flipping_rows(old, new, rows) if old.is_classifier else rows)
     changes, probes = tuple(searched.changes(counted=False)), found.probes + searched.table.rows
     return replace(found, changes=changes, probes=probes, probes_flipped=len(searched.flipped))
+
+
+def _settings(old: RuleSet, new: RuleSet) -> tuple[Setting, ...]:
+    """Those that bear on the answers, and that both models have."""
+    cut = old.threshold is not None or new.threshold is not None
+    scorecards = bool(old.terms and new.terms)
+
+    def stated(rules: RuleSet) -> dict[str, Any]:
+        found: dict[str, Any] = {"threshold": rules.threshold}
+        if rules.threshold is not None:
+            found["positive class"] = rules.positive
+        if rules.is_classifier and rules.score_count == 1:
+            found["score class"] = rules.classes[rules.score_class]
+        # Without a threshold, labels are decided before the link.
+        if (cut and rules.combine is not Combine.FIRST) or (scorecards and not rules.is_classifier):
+            found["link"] = rules.link + f" scale {rules.scale!r}" * (rules.scale != 1)
+        return found | ({"base": sum(rules.base, 0.0)} if scorecards else {})
+
+    before, after = stated(old), stated(new)
+    return tuple(
+        Setting(name, was, after[name]) for name, was in before.items() if after.get(name, was) != was
+    )
 
 
 def _tried(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Diff:
@@ -95,6 +144,8 @@ def _tried(old: RuleSet, new: RuleSet, trial: "Trial | None", reason: str) -> Di
 
 def _obstacle(rules: RuleSet) -> str | None:
     """Why a row's answer is not that of one rule, if it is not."""
+    if rules.terms:
+        return "a scorecard is only proved alike with another"
     if len(rules.lists) > 1 or rules.tree_class:
         return "an ensemble is only proved alike where its trees match one by one"
     if rules.blend and has_shares(rules.lists[0]):

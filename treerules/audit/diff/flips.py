@@ -48,10 +48,19 @@ def _distance_to_a_flip(old: RuleSet, new: RuleSet, table: Table) -> tuple[Float
     ours, theirs = Outputs(old, table), Outputs(new, table)
     before, after, winners = ours.scores(), theirs.scores(), ours.classes()
     flipped = winners != theirs.classes()
-    if before.shape[1] == 1:
-        before, after = (np.hstack([np.zeros_like(scores), scores]) for scores in (before, after))
+    if old.threshold or new.threshold:
+        before, after = _past_cutoff(ours), _past_cutoff(theirs)
+    elif before.shape[1] == 1:
+        before, after = before * np.eye(2)[old.score_class], after * np.eye(2)[new.score_class]
     leads = [np.take_along_axis(scores, winners[:, None], axis=1) - scores for scores in (before, after)]
     return np.where(leads[0] != leads[1], np.minimum(*leads), np.inf).min(axis=1), flipped
+
+
+def _past_cutoff(outputs: Outputs) -> Floats:
+    """For two classes: how far each one's probability is above what it needs to win."""
+    rules, threshold = outputs.rules, outputs.rules.threshold or 0.5
+    needed = [threshold if label == rules.positive else 1 - threshold for label in rules.classes]
+    return outputs.probabilities() - needed
 
 
 def _with_choices(table: Table, space: Space) -> tuple[Table, dict[str, Floats]]:

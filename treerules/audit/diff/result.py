@@ -72,6 +72,46 @@ class Edit(NamedTuple):
         return f"{line}\n  for example {values}" if values else line
 
 
+class Setting(NamedTuple):
+    """A line of the file, other than a rule, that has changed."""
+
+    name: str
+    """threshold, positive class, score class, link or base."""
+    old: Any
+    new: Any
+    """None where a file has no threshold."""
+
+    def __str__(self) -> str:
+        old, new = ("none" if value is None else write_value(value) for value in self[1:])
+        return f"the {self.name}: {old} becomes {new}"
+
+
+class RuleEdit(NamedTuple):
+    """A rule of a scorecard that has changed. The side that lacks it has None."""
+
+    kind: str
+    """added, removed, weight, conditions, or conditions and weight."""
+    old_rule: int | None
+    old_conditions: str | None
+    old_weight: float | None
+    new_rule: int | None
+    new_conditions: str | None
+    new_weight: float | None
+
+    def __str__(self) -> str:
+        old, new = (
+            "" if weight is None else f"if {conditions} then add {write_value(weight)}"
+            for conditions, weight in (
+                (self.old_conditions, self.old_weight),
+                (self.new_conditions, self.new_weight),
+            )
+        )
+        if not (old and new):
+            return f"rule {self.old_rule if old else self.new_rule} is {self.kind}: {old or new}"
+        moved = "" if self.old_rule == self.new_rule else f", now rule {self.new_rule},"
+        return f"rule {self.old_rule}{moved} changes its {self.kind}:\n  old: {old}\n  new: {new}"
+
+
 @dataclass(frozen=True)
 class Diff:
     changes: tuple[Change, ...]
@@ -89,18 +129,21 @@ class Diff:
     edits: tuple[Edit, ...] = ()
     """Where two ensembles give other scores, whether or not an answer flips. Of many trees, the first few."""
     notes: tuple[str, ...] = ()
+    settings: tuple[Setting, ...] = ()
+    rules: tuple[RuleEdit, ...] = ()
+    """For two scorecards, in place of `edits`."""
 
     @property
     def same(self) -> bool:
         """Whether no difference was found. That shows that there is none only if `proved`."""
-        return not self.changes and not self.edits
+        return not (self.changes or self.edits or self.settings or self.rules)
 
     def to_dict(self) -> dict[str, Any]:
-        listed = {"changes": list(self.changes), "edits": list(self.edits)}
+        listed = {name: list(getattr(self, name)) for name in ("changes", "edits", "settings", "rules")}
         return as_data({"same": self.same, **vars(self), **listed}, omit=["shown"])
 
     def text(self, limit: int = REGIONS_SHOWN) -> str:
-        found = [*self.changes, *self.edits]
+        found = [*self.settings, *self.rules, *self.changes, *self.edits]
         parts = [" ".join([*self._summary(), *self.notes]), *map(str, found[:limit])]
         if len(found) > limit:
             parts.append(f"And {len(found) - limit:,} more. Raise --limit, or use --json, to see them.")
@@ -110,14 +153,18 @@ class Diff:
         regions = counted(sum(change.when is not None for change in self.changes), "region")
         if self.proved:
             differ = f"They differ in {regions}, and decide alike on every other possible row."
-            lines = ["Proved: the two decide alike on every possible row." if self.same else differ]
+            lines = [differ if self.changes else "Proved: the two decide alike on every possible row."]
         elif self.probes:
             lines = [f"{self.probes_flipped:,} of {counted(self.probes, 'boundary row')} get another answer."]
         else:
             lines = [f"They differ in at least {regions}."]
         if self.edits:
             lines.append(f"Their scores differ in at least {counted(len(self.edits), 'place')}.")
-        if self.rows and self.flipped is not None and not (self.proved and self.same):
+        if changed := [f"the {setting.name}" for setting in self.settings]:
+            lines.append(f"Changed: {', '.join(changed)}.")
+        if self.rules:
+            lines.append(f"The scorecards differ in {counted(len(self.rules), 'rule')}.")
+        if self.rows and self.flipped is not None and not (self.proved and not self.changes):
             part = share(self.flipped / self.rows)
             lines.append(f"In the data, {self.flipped:,} of {counted(self.rows, 'row')} flip ({part}).")
         if not self.proved:

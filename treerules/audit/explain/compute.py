@@ -8,7 +8,7 @@ import numpy as np
 
 from treerules.audit.explain.contributions import break_down
 from treerules.audit.explain.counterfactual import smallest_change
-from treerules.audit.explain.result import Contributions, Explanation, Term
+from treerules.audit.explain.result import Contributions, Cutoff, Explanation, Term
 from treerules.audit.listing import listing
 from treerules.model.conditions import simple_parts
 from treerules.model.ruleset import RuleSet
@@ -78,7 +78,7 @@ class Explanations(Sequence[Explanation]):
             yield from _explanations(self.rules, table, self.top, part + self.first_row, self.leaves[part])
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row's prediction, rule, conditions and values; for an ensemble, its score by feature instead."""
+        """A row's prediction, rule, conditions and values; or its score by feature or scorecard rule."""
         import pandas as pd
 
         rules, table, answers = self.rules, self.table, self._outputs.predictions()
@@ -102,6 +102,10 @@ class Explanations(Sequence[Explanation]):
                 pd.Categorical.from_codes(codes, pd.Index(texts), validate=False),
                 *(values(table.columns[name]) for name in names),
             ]
+        elif rules.terms:
+            first, names = ["score", "base"], [f"rule_{term.id}" for term in rules.terms]
+            columns += [self._outputs.scores()[:, 0], np.full(table.rows, sum(rules.base, 0.0))]
+            columns += list(program(rules).leaf_scores[self._outputs.leaves(), 0].T)
         else:
             first, scores = ["score", "average"], np.empty((table.rows, 2 + len(names)))
             for start, part in batches(rules, table):
@@ -132,12 +136,21 @@ def _explanations(
     predictions, probabilities = outputs.predictions().tolist(), [None] * table.rows
     if rules.is_classifier and rules.has_probabilities:
         probabilities = outputs.probabilities()[np.arange(table.rows), outputs.classes()].tolist()
+    cutoffs: list[Cutoff | None] = [None] * table.rows
+    if rules.threshold is not None and rules.positive is not None and rules.has_probabilities:
+        risks = outputs.probabilities()[:, rules.classes.index(rules.positive)].tolist()
+        cutoffs = [Cutoff(rules.positive, rules.threshold, risk) for risk in risks]
+    reads = {
+        term.id: list(dict.fromkeys(t.feature for t in simple_parts(term.conditions))) for term in rules.terms
+    }
     blended = _contributions(rules, table.take(leaves == BLENDED), top)
     for row, (number, leaf) in enumerate(zip(numbers.tolist(), leaves.tolist(), strict=True)):
         entry = None if leaf == BLENDED else listed.entries[leaf]
         conditions = listed.conditions(entry) if entry else ()
         tested = [[test.feature for test in simple_parts([condition])] for condition in conditions]
         parts, names = (None, list(chain(*tested))) if entry else next(blended)
+        if parts and rules.terms:
+            tested = [reads[term.rule] for term in parts.rules]
         yield Explanation(
             row=number,
             prediction=predictions[row],
@@ -148,6 +161,8 @@ def _explanations(
             tested=tested,
             values={name: table.columns[name].value(row) for name in names},
             contributions=parts,
+            cutoff=cutoffs[row],
+            is_scorecard=bool(rules.terms),
             _change=lambda row=row: smallest_change(rules, table.row(row)),  # type: ignore[misc]
         )
 
@@ -155,13 +170,19 @@ def _explanations(
 def _contributions(
     rules: RuleSet, table: Table, top: int | None
 ) -> Iterator[tuple[Contributions, list[str]]]:
-    """Each row's, with the features that they name; in a blend, also all that its rules read."""
+    """Each row's, with the features that they name; in a blend or scorecard, all that its rules read."""
     listed, found, one_tree = listing(rules), break_down(rules, table), _by_rule(rules)
-    scored: Sequence[Any] = rules.classes[-rules.score_count :] or [None]
+    scored: Sequence[Any] = rules.classes or [None]
+    if rules.is_classifier and rules.score_count == 1:
+        scored = [rules.classes[rules.score_class]]
     rows, leaves, weights, values = map(np.concatenate, zip(*found.rules, strict=True))
-    order = np.lexsort((-weights, -abs(values), rows))
+    if rules.terms:
+        held = np.isin(leaves, listed.written)
+        rows, leaves, weights, values = rows[held], leaves[held], weights[held], values[held]
+    order = np.lexsort((leaves, rows) if rules.terms else (-weights, -abs(values), rows))
+    names_all = one_tree or bool(rules.terms)
     for row, own in enumerate(np.split(order, np.bincount(rows, minlength=table.rows).cumsum()[:-1])):
-        named, credits = own[: None if one_tree else top], found.features[row]
+        named, credits = own[: None if names_all else top], found.features[row]
         entries = [listed.entries[leaf] for leaf in leaves[named].tolist()]
         leading = np.argsort(-abs(credits), kind="stable")[: np.count_nonzero(credits)]
         features = {rules.used_features[i].name: credits[i].item() for i in leading[:top].tolist()}
@@ -171,7 +192,7 @@ def _contributions(
             base=found.base[row].item(),
             rules=[
                 Term(
-                    entry.tree + 1,
+                    min(entry.tree + 1, listed.trees),
                     entry.rule.id,
                     entry.line,
                     listed.text(entry),
@@ -186,7 +207,7 @@ def _contributions(
             other_features=credits[leading[len(features) :]].sum().item(),
             blends_one_tree=one_tree,
         )
-        read = simple_parts(chain(*map(listed.conditions, entries))) if one_tree else ()
+        read = simple_parts(chain(*map(listed.conditions, entries))) if names_all else ()
         yield parts, [*features, *(test.feature for test in read)]
 
 

@@ -187,7 +187,8 @@ class _Search:
             outcomes += outputs.predictions().tolist()
             totals = outputs.scores()
             if totals.shape[1] == 1:
-                leads.append(abs(totals[:, 0]))
+                rises = not rules.is_classifier or self.outcome == rules.classes[rules.score_class]
+                leads.append(totals[:, 0] if rises else -totals[:, 0])
             else:
                 own = rules.classes.index(self.outcome)
                 leads.append(totals[:, own] - np.delete(totals, own, axis=1).max(axis=1))

@@ -9,7 +9,7 @@ from treerules.audit.explain.counterfactual import Change
 from treerules.audit.grid import Grid, Heading
 from treerules.audit.listing import NO_CONDITIONS
 from treerules.audit.serialise import as_data
-from treerules.language.display import answer, beside, cell, figure, share
+from treerules.language.display import against_cutoff, answer, beside, cell, figure, share
 from treerules.language.literals import percent, write_name
 from treerules.model.schema import Label
 
@@ -52,6 +52,13 @@ class Contributions(NamedTuple):
     """Whether the rules are those of a single tree, which a missing value has mixed. All are named."""
 
 
+class Cutoff(NamedTuple):
+    positive: Label
+    threshold: float
+    probability: float
+    """The row's, of the positive class."""
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation:
     row: int
@@ -69,6 +76,9 @@ class Explanation:
     """The row's values of the features named here."""
     contributions: Contributions | None
     _change: Callable[[], Change] = field(compare=False)
+    cutoff: Cutoff | None = None
+    is_scorecard: bool = False
+    """If so, `contributions.rules` are all the rules that hold, and `tested` has the features of each."""
 
     @cached_property
     def change(self) -> Change:
@@ -77,7 +87,15 @@ class Explanation:
 
     def to_dict(self, change: bool = True) -> dict[str, Any]:
         decided = ["contributions"] if self.contributions else ["rule", "line", "conditions"]
-        names = ["row", "prediction", "probability", *decided, "values", *["change"] * change]
+        names = [
+            "row",
+            "prediction",
+            "probability",
+            *["cutoff"] * bool(self.cutoff),
+            *decided,
+            "values",
+            *["change"] * change,
+        ]
         return as_data({name: getattr(self, name) for name in names})
 
     def summary(self) -> str:
@@ -101,25 +119,63 @@ class Explanation:
             mix = ", ".join(f"rule {term.rule} ({percent(term.part)})" for term in parts.rules)
             gaps = ", ".join(write_name(name) for name, value in self.values.items() if value is None)
             return f": {self._verdict()} by a blend of {mix}, for lack of {gaps}"
+        if self.is_scorecard:
+            held = (
+                f"; {figure(term.value, True)} by rule {term.rule}: {term.conditions} "
+                f"[{', '.join(cell(self.values[name]) for name in names)}]"
+                for term, names in zip(parts.rules, self.tested, strict=True)
+            )
+            return (
+                f": {self._verdict()}, score {figure(parts.score)} = base {figure(parts.base)}{''.join(held)}"
+            )
         terms = [*self._feature_terms(parts, "{} [{}]"), (parts.other_features, "others")]
         *lines, (score, _) = _sum((parts.average, "average"), terms, parts.score)
         return f": {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
 
     def __str__(self) -> str:
         title = f"Row {self.row:,}: {self._verdict()}"
+        if self.contributions and self.is_scorecard:
+            return "\n\n".join(map(str, [title, self._scorecard(self.contributions), self.change]))
         if self.contributions:
             return "\n\n".join(map(str, [title, *self._sums(self.contributions), self.change]))
         title += f" by rule {self.rule}" + (f", line {self.line}" if self.line else "")
         lines = [
-            [condition, ", ".join(f"{write_name(name)} is {cell(self.values[name])}" for name in names)]
+            [condition, self._values_of(names)]
             for condition, names in zip(self.conditions, self.tested, strict=True)
         ]
         return f"{Grid(title, [_TEXT, _TEXT], lines or [[NO_CONDITIONS, '']])}\n\n{self.change}"
 
     __repr__ = __str__
 
+    def _values_of(self, names: list[str]) -> str:
+        return ", ".join(f"{write_name(name)} is {cell(self.values[name])}" for name in names)
+
+    def _scorecard(self, parts: Contributions) -> str:
+        lines = [[figure(parts.base), "the base", ""]]
+        for term, names in zip(parts.rules, self.tested, strict=True):
+            lines.append(
+                [figure(term.value, True), f"rule {term.rule}: {term.conditions}", self._values_of(names)]
+            )
+        lines.append([figure(parts.score), "in all" if parts.rules else "in all, since no rule holds", ""])
+        table, verdict = (
+            Grid(f"{_subject(parts)}:", [_NUMBER, _TEXT, _TEXT], lines),
+            answer(self.prediction, True),
+        )
+        if self.cutoff:
+            positive, threshold, probability = self.cutoff
+            own, cutoff = against_cutoff(probability, threshold)
+            side = f"{'at or above' if self.prediction == positive else 'below'} the cut-off of {cutoff}"
+            return f"{table}\nThat gives {answer(positive, True)} a probability of {own}, {side}: {verdict}."
+        if self.probability is None:
+            return f"{table}\nThe prediction is {verdict}."
+        own = _probability(self.probability if self.prediction == parts.label else 1 - self.probability)
+        return f"{table}\nThat is a probability of {own}, so the answer is {verdict}."
+
     def _verdict(self) -> str:
         chance = "" if self.probability is None else f" ({_probability(self.probability)})"
+        if self.cutoff:
+            own, cutoff = against_cutoff(self.cutoff.probability, self.cutoff.threshold)
+            chance = f" ({own} {answer(self.cutoff.positive, quoted=True)}, cut-off {cutoff})"
         return answer(self.prediction, quoted=True) + chance
 
     def _feature_terms(self, parts: Contributions, wording: str) -> list[tuple[float, str]]:
@@ -140,8 +196,13 @@ class Explanation:
             "feature": _sum((parts.average, "the training average"), features, parts.score),
             "rule": _sum((parts.base, "the base"), rules, parts.score),
         }
-        subject = "The score" + ("" if parts.label is None else f" of {answer(parts.label, quoted=True)}")
-        return [Grid(f"{subject}, by {kind}:", [_NUMBER, _TEXT], lines) for kind, lines in sums.items()]
+        return [
+            Grid(f"{_subject(parts)}, by {kind}:", [_NUMBER, _TEXT], lines) for kind, lines in sums.items()
+        ]
+
+
+def _subject(parts: Contributions) -> str:
+    return "The score" + ("" if parts.label is None else f" of {answer(parts.label, quoted=True)}")
 
 
 def _sum(start: tuple[float, str], terms: list[tuple[float, str]], total: float) -> list[list[str]]:

@@ -11,6 +11,7 @@ from treerules.audit.listing import listing
 from treerules.audit.metrics.result import Z95, ClassMetrics, ColumnMetrics, Evaluation, RuleMetrics, wilson
 from treerules.language.display import counted
 from treerules.language.literals import write_value
+from treerules.model.cutoff import named_event
 from treerules.model.ruleset import RuleSet
 from treerules.model.table import Floats, Table
 from treerules.runtime.counting import Recount
@@ -57,18 +58,19 @@ def evaluate(rules: RuleSet, data: Any, target: str | None = None, *, recount: b
             f"{', '.join(map(write_value, rules.classes[:10]))}. Correct the table, or list every class on "
             "the rule file's `target` line (`target: number` if it predicts a number)."
         )
-    entries = listing(rules).entries
+    listed = listing(rules)
     class_shares = [part.rows / labelled for part in metrics.get("classes", ())]
-    idle = (entries[index] for index in np.flatnonzero(per_rule.sums[0] == 0))
+    idle = (listed.entries[index] for index in listed.written if not per_rule.sums[0, index])
     return Evaluation(
         table="the table" if title == "The table" else title,
         target=name,
         rows=rows,
         unlabelled=rows - labelled,
-        trees=len(rules.lists),
-        rule_count=len(entries),
+        is_scorecard=bool(rules.terms),
+        trees=listed.trees,
+        rule_count=len(listed.written),
         stored_accuracy=per_rule.stored_accuracy(),
-        never_fired=[(entry.tree + 1, entry.rule.id) for entry in idle],
+        never_fired=[(min(entry.tree + 1, listed.trees), entry.rule.id) for entry in idle],
         columns=gaps.metrics(),
         recounted=with_figures(rules, count.result()) if count else None,
         first_rules=partial(per_rule.metrics, rows, class_shares),
@@ -91,7 +93,17 @@ class _ClassErrors:
         hits, rows = self.counts.diagonal().tolist(), int(self.counts.sum())
         *actual, unknown = self.counts.sum(axis=1).tolist()
         predicted = self.counts.sum(axis=0).tolist()
-        return {
+        flags = {}
+        if (positive := named_event(self.rules)) is not None:
+            event = self.rules.classes.index(positive)
+            flags = {
+                "positive": positive,
+                "threshold": self.rules.threshold,
+                "flagged": predicted[event] / rows,
+                "recall": _ratio(hits[event], actual[event]),
+                "precision": _ratio(hits[event], predicted[event]),
+            }
+        return flags | {
             "unknown_labels": unknown,
             "accuracy": sum(hits) / rows,
             "accuracy_interval": wilson(sum(hits) / rows, rows),
@@ -129,13 +141,16 @@ class _RuleSums:
     def __init__(self, rules: RuleSet) -> None:
         self.rules, self.listing = rules, listing(rules)
         self.claims = list(map(self.listing.claim, range(rules.leaf_count)))
+        if rules.terms and rules.is_classifier:
+            event = rules.target.index_of(named_event(rules))
+            self.claims = [claim._replace(label=event) for claim in self.claims]
         self.answers = np.array([claim.label if rules.classes else claim.outcome for claim in self.claims])
         self.sums = np.zeros((5, len(self.claims)))
 
     def add(self, table: Table, outcomes: Floats) -> None:
         for tree, rows, leaves, parts in visits(self.rules, table):
             measures = [parts]
-            if self.listing.predicts_alone:
+            if self.listing.predicts_alone or self.rules.terms:
                 truths, answers = outcomes[rows], self.answers[leaves]
                 known = ~np.isnan(truths)
                 if self.rules.is_classifier:
@@ -159,8 +174,10 @@ class _RuleSums:
         entries, found = self.listing.entries, []
         stored_rows = [claim.rows or 0 for claim in self.claims]
         stored_totals = np.bincount([entry.tree for entry in entries], stored_rows).tolist()
-        for entry, claim, sums in zip(entries, self.claims, self.sums.T[:limit].tolist(), strict=False):
-            rows, labelled, first, absolute, squared = sums
+        is_prediction = not self.rules.terms
+        for index in self.listing.written[:limit]:
+            entry, claim = entries[index], self.claims[index]
+            rows, labelled, first, absolute, squared = self.sums[:, index].tolist()
             share, stored_total = rows / all_rows, stored_totals[entry.tree]
             stored_share = None if claim.rows is None else _ratio(claim.rows, stored_total)
             drift = {"share": _apart(share, all_rows, stored_share, stored_total)}
@@ -174,16 +191,17 @@ class _RuleSums:
                 )
             elif labelled:
                 shift = first / labelled
-                own = {"mean": claim.outcome + shift, "mae": absolute / labelled}
+                own = {"mean": claim.outcome + shift, "mae": absolute / labelled if is_prediction else None}
                 if labelled >= _ROWS_FOR_A_MEAN:
                     spread = Z95 * math.sqrt(max(squared - first * shift, 0) / (labelled - 1))
                     half = spread / math.sqrt(labelled)
                     own["interval"] = own["mean"] - half, own["mean"] + half
-                    if claim.rows:
+                    if claim.rows and is_prediction:
                         drift["mean"] = abs(shift) > half + spread / math.sqrt(claim.rows)
+            tree = min(entry.tree + 1, self.listing.trees)
             found.append(
                 RuleMetrics(
-                    *(entry.tree + 1, entry.rule.id, entry.line, self.listing.text(entry), claim.outcome),
+                    *(tree, entry.rule.id, entry.line, self.listing.text(entry), claim.outcome),
                     *(rows, share, claim.rows, stored_share),
                     stored_precision=claim.confidence,
                     drift=tuple(name for name, drifts in drift.items() if drifts),

@@ -72,11 +72,20 @@ class Evaluation:
     classes: list[ClassMetrics] = field(default_factory=list)
     confusion: list[list[int]] = field(default_factory=list)
     """A list for each true class, of the rows predicted as each class."""
+    positive: Label | None = None
+    """The class that the rules' threshold or score speaks for. The next four are about it."""
+    threshold: float | None = None
+    flagged: float | None = None
+    """The share of the rows with a true answer that are predicted to be of that class."""
+    recall: float | None = None
+    precision: float | None = None
     mae: float | None = None
     rmse: float | None = None
     bias: float | None = None
     """The mean of prediction minus truth."""
     r2: float | None = None
+    is_scorecard: bool = False
+    """If so, a rule's precision is the share of the positive class among the rows for which it holds."""
     trees: int
     rule_count: int
     never_fired: list[tuple[int, int | None]]

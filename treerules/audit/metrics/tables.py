@@ -1,8 +1,11 @@
 """An evaluation in sentences and tables, for the terminal and for reports."""
 
+from collections.abc import Callable
+from typing import Any
+
 from treerules.audit.grid import Grid, GridColumn, Heading, grid, optional
 from treerules.audit.metrics.result import Evaluation, RuleMetrics
-from treerules.language.display import amount, answer, beside, counted, figure, plain, share
+from treerules.language.display import against_cutoff, amount, answer, beside, counted, figure, plain, share
 from treerules.language.literals import percent, write_value
 
 _LARGEST_MATRIX = 30
@@ -19,7 +22,7 @@ def evaluation_text(found: Evaluation) -> str:
     title = f"{plain(found.target)} on {found.table}: {counted(found.rows, 'row')}"
     parts = ["\n".join([title, *summary]), *error_grids(found)]
     if found.trees == 1:
-        parts.append(_rule_grid(found.rules))
+        parts.append(_rule_grid(found))
     parts += "\n".join(remarks(found)), *([gaps] if (gaps := gap_grid(found)).rows else ())
     return "\n\n".join(map(str, parts))
 
@@ -39,6 +42,15 @@ def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
         ("Stored accuracy", optional(share, found.stored_accuracy), "from the counts in the rules"),
         ("Baseline", optional(share, found.baseline), "always the commonest class"),
     ]
+    if found.positive is not None:
+        event = plain(found.positive)
+        cutoff = found.threshold and against_cutoff(0, found.threshold)[1]
+        measures[:0] = [
+            ("Cut-off", cutoff or "", f"the least probability of {event} that is flagged"),
+            ("Flagged", optional(share, found.flagged), f"of the rows are predicted {event}"),
+            ("Recall", optional(share, found.recall), f"of the {event} rows are flagged"),
+            ("Precision", optional(share, found.precision), f"of the flagged rows are {event}"),
+        ]
     return [measure for measure in measures if measure[1]]
 
 
@@ -106,17 +118,31 @@ def gap_grid(found: Evaluation) -> Grid:
     return grid("Missing and unseen values", [c for c in found.columns if c.missing or c.unseen], columns)
 
 
-def metric_columns() -> list[GridColumn]:
+def outcome_column(is_scorecard: bool, numeric: bool, outcome: Callable[[Any], Any]) -> GridColumn:
+    if is_scorecard:
+        return "add", "number", lambda rule: figure(outcome(rule), signed=True)
+    return "then", "number" if numeric else "text", lambda rule: answer(outcome(rule))
+
+
+def metric_columns(found: Evaluation) -> list[GridColumn]:
     """A rule's metrics on the table, each with the stored one beside it."""
 
     def interval(rule: RuleMetrics) -> str:
-        return " to ".join(map(figure if rule.precision is None else "{:.0%}".format, rule.interval or ()))
+        rate = share if found.is_scorecard else "{:.0%}".format
+        return " to ".join(map(figure if rule.precision is None else rate, rule.interval or ()))
 
+    precision: GridColumn = ("precision", "number", lambda rule: optional(percent, rule.precision))
+    if found.is_scorecard and found.positive is not None:
+        precision = (
+            f"rate of {plain(found.positive)}",
+            "number",
+            lambda rule: optional(share, rule.precision),
+        )
     return [
         ("rows", "number", lambda rule: amount(rule.rows)),
         ("share", "number", lambda rule: share(rule.share)),
         ("stored share", "number", lambda rule: optional(share, rule.stored_share)),
-        ("precision", "number", lambda rule: optional(percent, rule.precision)),
+        precision,
         ("mean", "number", lambda rule: optional(figure, rule.mean)),
         ("95% interval", "number", interval),
         ("stored precision", "number", lambda rule: optional(percent, rule.stored_precision)),
@@ -126,15 +152,18 @@ def metric_columns() -> list[GridColumn]:
     ]
 
 
-def _rule_grid(rules: list[RuleMetrics]) -> Grid:
+def _rule_grid(found: Evaluation) -> Grid:
     """For a terminal, where the conditions come last so that long ones do not push the metrics away."""
     columns: list[GridColumn] = [
         ("rule", "number", lambda rule: str(rule.id)),
-        ("then", "text", lambda rule: answer(rule.outcome)),
-        *(("stored" if "stored" in name else name, kind, cell) for name, kind, cell in metric_columns()),
+        outcome_column(found.is_scorecard, False, lambda rule: rule.outcome),
+        *(
+            ("stored" if name.startswith("stored") else name, kind, cell)
+            for name, kind, cell in metric_columns(found)
+        ),
         ("if", "code", lambda rule: rule.conditions),
     ]
-    return grid("Rules", rules, columns)
+    return grid("Rules", found.rules, columns)
 
 
 def _rules(names: list[str]) -> str:

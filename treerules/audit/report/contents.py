@@ -11,13 +11,13 @@ from treerules.audit.importances import has_support, importances
 from treerules.audit.listing import NO_CONDITIONS, listing
 from treerules.audit.metrics import tables
 from treerules.compile.outline import outline
-from treerules.language.display import amount, answer, counted, figure, plain, share
+from treerules.language.display import amount, counted, figure, plain, share
 from treerules.language.literals import percent
+from treerules.language.summary import cutoff_words
 from treerules.model.links import Link
 from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
-from treerules.targets.graphviz.export import drawn
-from treerules.targets.graphviz.picture import Picture
+from treerules.targets.graphviz.export import drawn, picture_of
 from treerules.targets.text.writer import rules_hash
 from treerules.util.errors import ExportError, OptionError
 from treerules.util.progress import log
@@ -75,6 +75,7 @@ class Report:
         facts = [
             ("Predicts", ", ".join(classes) or "a number"),
             ("How", how_it_decides(rules)),
+            ("Cut-off", cutoff_words(rules)),
             ("Size", str(rules.size)),
             (f"Reads {counted(len(used), 'column')}", ", ".join(plain(feature.name) for feature in used)),
             ("Forbidden", ", ".join(map(plain, self.forbidden))),
@@ -111,6 +112,7 @@ def notebook_html(rules: RuleSet) -> str:
     """The picture, and the first rules under it."""
     table = _rule_grid(rules, None, _RULES_IN_A_NOTEBOOK)
     picture, how = _inline_picture(rules), how_it_decides(rules)
+    how += f" It predicts {cutoff_words(rules)}." * (rules.threshold is not None)
     return render("notebook.html.j2", picture=picture, table=table, size=rules.size, how=how)
 
 
@@ -118,7 +120,9 @@ def how_it_decides(rules: RuleSet) -> str:
     trees = counted(len(rules.lists), "tree")
     if rules.combine is Combine.VOTE:
         return f"{trees.capitalize()} vote, each with one of its rules."
-    if rules.combine is Combine.SUM:
+    if rules.terms:
+        text = f"A scorecard: each rule that holds adds its points to a base of {figure(sum(rules.base))}."
+    elif rules.combine is Combine.SUM:
         base = f" to a base of {', '.join(map(figure, rules.base))}" if len(rules.base) == 1 else ""
         text = f"One rule from each of {trees} adds its score{base}."
     elif len(rules.lists) > 1:
@@ -127,6 +131,8 @@ def how_it_decides(rules: RuleSet) -> str:
         text = "A list: the first rule that holds decides."
     else:
         text = "A tree: every row meets one rule."
+    if rules.is_classifier and rules.score_count == 1:
+        text += f" The score is that of {plain(rules.classes[rules.score_class])}."
     if rules.link is not Link.IDENTITY:
         text += (
             f" The {rules.link} link turns scores into {'probabilities' if rules.classes else 'the answer'}."
@@ -136,20 +142,20 @@ def how_it_decides(rules: RuleSet) -> str:
 
 def _rule_grid(rules: RuleSet, evaluation: "Evaluation | None", limit: int) -> Grid:
     listed = listing(rules)
-    entries = listed.entries[:limit]
-    claims = list(map(listed.claim, range(len(entries))))
+    entries = [listed.entries[index] for index in listed.written[:limit]]
+    claims = list(map(listed.claim, listed.written[:limit]))
     numeric = isinstance(claims[0].outcome, float)
     columns: list[GridColumn] = [
-        ("tree", "number", lambda i: str(entries[i].tree + 1) if len(rules.lists) > 1 else ""),
+        ("tree", "number", lambda i: str(entries[i].tree + 1) if listed.trees > 1 else ""),
         ("rule", "number", lambda i: str(entries[i].rule.id)),
         ("if", "conditions", lambda i: "\n".join(listed.phrases(entries[i])) or NO_CONDITIONS),
-        ("then", "number" if numeric else "text", lambda i: answer(claims[i].outcome)),
+        tables.outcome_column(bool(rules.terms), numeric, lambda i: claims[i].outcome),
     ]
     if evaluation:
         measured = evaluation.first_rules(limit)
         columns += [
             (name, kind, lambda i, cell=cell: cell(measured[i]))
-            for name, kind, cell in tables.metric_columns()
+            for name, kind, cell in tables.metric_columns(evaluation)
         ]
     else:
         columns += [
@@ -161,7 +167,7 @@ def _rule_grid(rules: RuleSet, evaluation: "Evaluation | None", limit: int) -> G
 
 def _inline_picture(rules: RuleSet) -> str | None:
     try:
-        svg = drawn(Picture(rules, 0, None, None), "svg").decode()
+        svg = drawn(picture_of(rules), "svg").decode()
     except ExportError as error:
         log.warning(f"The picture is left out. {error}")
         return None

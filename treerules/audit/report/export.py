@@ -44,9 +44,10 @@ def to_frame(model: RuleSet) -> "pd.DataFrame":
 
     listed = listing(model)
     records = []
-    for index, entry in enumerate(listed.entries):
+    for index in listed.written:
+        entry = listed.entries[index]
         rule, claim = entry.rule, listed.claim(index)
-        record: dict[str, Any] = {"tree": entry.tree + 1} if len(model.lists) > 1 else {}
+        record: dict[str, Any] = {"tree": entry.tree + 1} if listed.trees > 1 else {}
         record |= {"class": model.classes[model.tree_class[entry.tree]]} if model.tree_class else {}
         record |= {
             "rule": rule.id,

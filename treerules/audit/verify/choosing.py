@@ -13,6 +13,7 @@ from treerules.audit.verify.databases import Database, database_for
 from treerules.audit.verify.exports import Export, PythonExport, RuleFile, SqlExport, fresh_sql
 from treerules.audit.verify.sql_files import SqlFile, stated_dialect
 from treerules.language.parser import load
+from treerules.language.summary import CUTOFF_HEADING
 from treerules.model.ruleset import RuleSet
 from treerules.targets.python.export import to_python
 from treerules.targets.sql.dialects import DIALECTS, dialect_name
@@ -57,6 +58,9 @@ class Chooser:
             PythonExport(self.rules, text, name) if suffix == ".py" else self._sql(name, text, expression)
         )
         export.stated_hash = next(iter(_STATED_HASH.findall(text)), None)
+        header = text.partition("Rules: sha256")[0]
+        if export.stated_hash and "Written by treerules" in header:
+            export.stated_cutoff = "".join(re.findall(rf"(?m)^(?:-- )?{CUTOFF_HEADING}(.*)\.\r?$", header))
         return export
 
     def _sql(self, name: str, text: str, expression: str) -> Export:

@@ -17,9 +17,11 @@ from treerules.audit.verify.rows import InputRows, OutputColumns, as_outputs
 from treerules.audit.verify.sql_branches import sql_lists
 from treerules.audit.verify.sql_files import SqlFile
 from treerules.compile.outputs import output_names, probability_names, rule_names
+from treerules.language.summary import cutoff_words
 from treerules.model.rules import Block
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
+from treerules.model.scorecard import NO_RULE
 from treerules.model.table import Column
 from treerules.runtime.predict import Outputs
 from treerules.runtime.reference import expected_answers
@@ -36,6 +38,8 @@ class Export(ABC):
         self.rules, self.check = rules, Check(title)
         self.stated_hash: str | None = None
         """The hash of the rules that a saved file names as its source."""
+        self.stated_cutoff: str | None = None
+        """The words after CUTOFF_HEADING in its header, empty if there are none; None without a header."""
 
     @abstractmethod
     def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
@@ -63,7 +67,7 @@ class RuleFile(Export):
 
     def __init__(self, rules: RuleSet, saved: RuleSet, title: str) -> None:
         super().__init__(rules, title)
-        self.saved = saved
+        self.saved, self.stated_cutoff = saved, cutoff_words(saved, in_code=True)
 
     def answers(self, rows: InputRows) -> Iterator[tuple[InputRows, list[OutputColumns]]]:
         rows = rows.take(~rows.as_nan)
@@ -112,6 +116,8 @@ class PythonExport(Export):
             return [found[key] if batched else [answer[key] for answer in found] for key in keys]
 
         explained, fired = call("explain", ["prediction", "rule"])
+        if rules.terms and not batched:
+            fired = [[term.id if term.id in held else NO_RULE for term in rules.terms] for held in fired]
         ids = np.array(fired, object).reshape(rows.table.rows, len(rules.lists))
         answers = {"prediction": call("predict", [])[0]}
         if rules.has_probabilities:

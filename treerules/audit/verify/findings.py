@@ -94,7 +94,7 @@ def coverage(rules: RuleSet, table: Table, rules_reached: int) -> dict[str, Cove
             unseen.append(bool(used.difference(space.levels[name], rules.schema[name].levels or ())))
     gaps = [bool(column.missing.any()) for column in table.columns.values()]
     return {
-        "rules reached": Covered(rules_reached, rules.leaf_count),
+        "rules reached": Covered(rules_reached, rules.size.rules),
         "thresholds tried from both sides": Covered(sum(thresholds), len(thresholds)),
         "columns tried with a missing value": Covered(sum(gaps), len(gaps)),
         "text columns tried with an unseen category": Covered(sum(unseen), len(unseen)),

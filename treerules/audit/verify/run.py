@@ -13,6 +13,7 @@ import numpy as np
 from treerules.audit.diff.regions import differing_rows
 from treerules.audit.models import Model
 from treerules.audit.verify.choosing import Chooser
+from treerules.audit.verify.cutoffs import check_stated_cutoff, rows_near_cutoff, with_ties_settled
 from treerules.audit.verify.exports import Evaluator, Export
 from treerules.audit.verify.findings import Verification, coverage
 from treerules.audit.verify.rows import as_outputs, with_nan_rows, with_respelt_rows
@@ -21,6 +22,7 @@ from treerules.language.display import counted
 from treerules.logic.probes import probe_rows
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
+from treerules.model.scorecard import NO_RULE
 from treerules.model.table import Table
 from treerules.runtime.predict import BLENDED
 from treerules.runtime.reference import Expected, expected_answers
@@ -78,9 +80,12 @@ def verify(
             data_rows += table.rows
         probes = with_respelt_rows(rules, _read_by(rules, probe_rows(rules, cap)))
         covered = coverage(rules, probes, runner.run([evaluator, *exports], probes))
+        if rules.threshold is not None and len(rules.lists) > 1:
+            runner.run([evaluator, *exports], rows_near_cutoff(rules, probes, cap))
         for export in exports if paths else ():
             with _reporting_errors(export):
                 runner.run([export], _rows_from_file(rules, export, cap))
+            check_stated_cutoff(export)
     notes = [*model.notes, *runner.notes(model), *chooser.notes]
     notes += filter(None, (_check_hash(model, export) for export in exports))
     if probes.rows >= cap:
@@ -131,7 +136,7 @@ class _Runner:
             part, first = table.take(slice(start, start + size)), rows_before + start
             changed = {name: part.columns[name].respelt(cells) for name, cells in (tidied or {}).items()}
             meant = replace(part, columns=part.columns | changed)
-            expected = expected_answers(rules, meant)
+            expected = with_ties_settled(rules, expected_answers(rules, meant), meant)
             if native is not None:
                 expected = self._overruled(expected, native.take(slice(first, first + part.rows)))
             for known, ids in zip(reached, expected.rule_ids.T, strict=True):
@@ -144,7 +149,7 @@ class _Runner:
                         wanted = {name: values[some.numbers - first - 1] for name, values in outputs.items()}
                         export.check.compare(rules, some, wanted, forms)
                 self.advance(1)
-        return sum(len(known - {BLENDED}) for known in reached)
+        return sum(len(known - {NO_RULE if rules.terms else BLENDED}) for known in reached)
 
     def _overruled(self, expected: Expected, native: "NativeAnswers") -> Expected:
         """The model's own answers, wherever rounding does not explain how they differ from the rules'."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from treerules.model.ruleset import RuleSet
 from treerules.targets.graphviz.picture import Highlight, Picture
+from treerules.targets.graphviz.scorecard import ScorecardPicture, scored_row
 from treerules.targets.text.writer import rules_hash
 from treerules.util.errors import ExportError, OptionError
 from treerules.util.progress import log
@@ -25,7 +26,7 @@ def to_dot(
     font: str | None = None,
     target: str | None = None,
 ) -> str:
-    """Graphviz source for one tree or rule list.
+    """Graphviz source for one tree, rule list or scorecard.
 
     `max_depth` limits the levels of a tree or the rules of a list; without it, a large model is folded to
     fit a page. `tree` picks one of an ensemble, from 1. `row` highlights a path: it is a mapping of values,
@@ -64,10 +65,12 @@ def to_png(
 
 def _picture(
     model: RuleSet, max_depth: int | None, tree: int | None, data: Any, row: Row, target: str | None
-) -> Picture:
+) -> Picture | ScorecardPicture:
     sha256 = rules_hash(model)  # before any recount, which makes other rules
     if max_depth is not None and max_depth < 0:
         raise OptionError(f"The depth cannot be {max_depth}: use 0 or more.")
+    if model.terms and tree not in (None, 1):
+        raise OptionError("A scorecard has no trees, and is drawn whole. Drop the choice of a tree.")
     if tree is not None and not 1 <= tree <= len(model.lists):
         raise OptionError(f"There is no tree {tree}: choose from 1 to {len(model.lists):,}.")
     tree_index, highlight = (tree or 1) - 1, None
@@ -77,17 +80,30 @@ def _picture(
         table = one_row(model, data, row)
         title = "the given row" if hasattr(row, "keys") else f"row {row:,}"
         highlight = Highlight(title, table.row(0), list(rules_reached(model, table, tree_index)))
+        highlight = scored_row(model, table, highlight) if model.terms else highlight
     elif data is not None:
         from treerules.runtime.counting import counted_on
 
         model = counted_on(model, data, target)
-    picture = Picture(model, tree_index, max_depth, highlight, sha256)
+    picture = picture_of(model, tree_index, max_depth, highlight, sha256)
     if picture.folded and max_depth is None:
         log.info(f"To fit a page, the picture folds {picture.folded:,} rules away. --max-depth changes that.")
     return picture
 
 
-def drawn(picture: Picture, form: str, font: str | None = None) -> bytes:
+def picture_of(
+    rules: RuleSet,
+    tree_index: int = 0,
+    max_depth: int | None = None,
+    row: Highlight | None = None,
+    sha256: str = "",
+) -> Picture | ScorecardPicture:
+    if rules.terms:
+        return ScorecardPicture(rules, max_depth, row, sha256)
+    return Picture(rules, tree_index, max_depth, row, sha256)
+
+
+def drawn(picture: Picture | ScorecardPicture, form: str, font: str | None = None) -> bytes:
     import graphviz
 
     if len(picture.boxes) > MAX_BOXES:

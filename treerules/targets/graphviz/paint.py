@@ -6,6 +6,7 @@ from typing import NamedTuple
 from treerules.compile.totals import Totals
 from treerules.language.display import amount, counted, figure, plain
 from treerules.language.literals import percent
+from treerules.model.cutoff import label_for
 from treerules.model.links import Link
 from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
@@ -57,7 +58,9 @@ class Classes:
         if leaf and not isinstance(leaf.outcome, tuple):
             named = classes.index(leaf.outcome)  # type: ignore[arg-type]
         elif shares:
-            named = max(self.rules.tie_order, key=shares.__getitem__)
+            voting = self.rules.combine is Combine.VOTE  # there a cut-off is on the votes, not in a tree
+            likeliest = max(self.rules.tie_order, key=shares.__getitem__)
+            named = likeliest if voting else classes.index(label_for(self.rules, shares))
         else:
             return Look("", _rows(size), GREY, [])
         colour = PALETTE[named] if self.few else BLUE
@@ -88,7 +91,8 @@ class Values:
             name = plain(rules.classes[rules.tree_class[self.tree_index]])
             return [(ORANGE, f"against {name}"), (BLUE, f"towards {name}")]
         if rules.is_classifier and rules.score_count == 1:
-            return [(PALETTE[i], f"towards {plain(label)}") for i, label in enumerate(rules.classes)]
+            other, own = (plain(rules.classes[i]) for i in (1 - rules.score_class, rules.score_class))
+            return [(ORANGE, f"towards {other}"), (BLUE, f"towards {own}")]
         return [(ORANGE, "lowers the score"), (BLUE, "raises the score")]
 
     def look(self, size: Totals, leaf: Rule | None) -> Look:

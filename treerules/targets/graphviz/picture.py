@@ -12,6 +12,7 @@ from treerules.compile.outline import outline
 from treerules.compile.totals import Totals, node_totals, shown_answer, together
 from treerules.language.display import cell, counted, plain
 from treerules.language.literals import percent
+from treerules.language.summary import cutoff_words
 from treerules.model.conditions import Condition, Surrogates
 from treerules.model.rules import Rule
 from treerules.model.ruleset import RuleSet
@@ -36,6 +37,8 @@ class Highlight(NamedTuple):
     title: str
     values: Mapping[str, Any]
     rule_ids: Sequence[int | None]
+    verdict: tuple[str, str] = ("", "")
+    """For a scorecard: the row's score, and what follows from it."""
 
 
 class Box(NamedTuple):
@@ -87,22 +90,18 @@ class Picture:
         self._draw()
 
     def dot(self, font: str | None = None, dpi: int | None = None) -> str:
-        # Graphviz copies a font's name into SVG as it is.
-        if font and (not font.isprintable() or set(font) & set('"<>&\\')):
-            raise OptionError(f"{font!r} is not the name of a font. Use one such as Noto Sans CJK JP.")
         legend = self.paint.legend()
         tests = (test for box in self.boxes for test in box.tests)
         conditions = [f"and {test.name} {line} {test.note}" for test in tests for line in test.lines or [""]]
         answers = [line for box in self.boxes if box.kind != "question" for line in box.heading]
-        return render(
+        return render_dot(
             "graphviz.dot.j2",
-            text=_escaped,
-            font=font or "Arial",
+            self.rules,
+            font,
             dpi=dpi,
             sha256=self.sha256,
             is_list=self.shape.is_list,
             sideways=not self.shape.is_list and fits_sideways(self.shown),
-            title=plain(self.rules.target.name or "Rules"),
             captions=self._captions(),
             legend=[legend[i : i + _LEGEND_COLUMNS] for i in range(0, len(legend), _LEGEND_COLUMNS)],
             rule_width=_width(conditions),
@@ -123,6 +122,8 @@ class Picture:
             f"the dark path is {self.row.title}" if self.row else "",
         ]
         captions = [" · ".join(filter(None, facts))]
+        if self.rules.threshold is not None:
+            captions.append(f"Cut-off{' of the whole model' * (trees > 1)}: {cutoff_words(self.rules)}.")
         if self.shape.is_list:
             captions.append("A missing value fails a condition, unless that says “or missing”.")
         if self.rules.lists[self.tree_index].blends:
@@ -227,6 +228,14 @@ class Picture:
                 has_cuts = self.rules.schema[test.feature].kind.has_cuts
                 return test.or_missing(known.missing) if has_cuts else known
         return test
+
+
+def render_dot(template: str, rules: RuleSet, font: str | None, **values: Any) -> str:
+    # Graphviz copies a font's name into SVG as it is.
+    if font and (not font.isprintable() or set(font) & set('"<>&\\')):
+        raise OptionError(f"{font!r} is not the name of a font. Use one such as Noto Sans CJK JP.")
+    title = plain(rules.target.name or "Rules")
+    return render(template, text=_escaped, font=font or "Arial", title=title, **values)
 
 
 def _width(lines: list[str]) -> int:

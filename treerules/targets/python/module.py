@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from treerules.language.literals import write_value
+from treerules.language.summary import header_lines
 from treerules.model.conditions import Levels
 from treerules.model.ruleset import RuleSet
 from treerules.targets.python.expressions import literal
@@ -32,6 +33,7 @@ def render_module(template: str, rules: RuleSet, usage: str, probabilities: str,
         listed=listed,
         cells=cells,
         answer="label" if rules.is_classifier else "value",
+        scorecard=bool(rules.terms),
         in_each_tree=" in each tree" * ensemble,
         probabilities=f"return {probabilities}" if rules.has_probabilities else refusal,
         spellings=entries(spellings),
@@ -50,7 +52,9 @@ def render_module(template: str, rules: RuleSet, usage: str, probabilities: str,
         "python/header.py.j2",
         # Escaped as a string is, since it stands in the docstring, where Python 3.13 takes no lone surrogate.
         target=write_value((rules.target.name or "a target").encode(errors="replace").decode())[1:-1],
-        size=f"{len(rules.lists):,} trees, " * ensemble + str(rules.size),
+        size=("a scorecard of " if rules.terms else f"{len(rules.lists):,} trees, " * ensemble)
+        + str(rules.size),
+        remarks=header_lines(rules),
         usage=usage,
         sha256=rules_hash(rules),
         imports=imports,

@@ -32,11 +32,19 @@ def write_plain(rules: RuleSet) -> str:
         prediction, probabilities = "_decide(row)[1]", "dict(zip(CLASSES, _PROBABILITIES[_decide(row)[0]]))"
         definitions = [*writer.first_match()]
     else:
-        masked = masks_apply(rules, writer.trees) and masks_pay(rules, writer.trees)
+        masked = not rules.terms and masks_apply(rules, writer.trees) and masks_pay(rules, writer.trees)
         sums = "*_sums(_leaves(row))"
         prediction, probabilities = f"_prediction({sums})", f"_probabilities({sums})"
         definitions = [*(writer.with_masks() if masked else writer.with_branches()), *writer.outputs()]
-    if not ensemble and rules.lists[0].is_flat:
+    if rules.terms:
+        conditions = ""
+        terms = {
+            term.id: (term.outcome, *write_conditions(term.conditions, rules.schema)) for term in rules.terms
+        }
+        definitions.append(
+            _table("# Each rule's points, then its conditions.\n_RULES = {", entries(terms), "}")
+        )
+    elif not ensemble and rules.lists[0].is_flat:
         conditions = "list(_CONDITIONS.get(rule, []))"
         definitions.append(_table("_CONDITIONS = {", writer.conditions(), "}"))
     else:
@@ -78,6 +86,7 @@ class _Writer:
         self.expressions = Expressions(rules.schema, self.variables)
         self.sparse = _is_sparse(rules)
         self.tree_names = [f"tree_{index + 1}" for index in range(len(self.trees))]
+        self.tree_names = [f"rule_{term.id}" for term in rules.terms] or self.tree_names
         self.sums = [f"sum_{index + 1}" for index in range(len(self.plan.base))]
         self.numbers = [f.name for f in rules.used_features if f.kind.is_number]
         self.others = {
@@ -96,6 +105,8 @@ class _Writer:
 
     def with_branches(self) -> Iterator[str]:
         summary = '"""For each tree, the id of the rule that fires and its scores."""'
+        if self.rules.terms:
+            summary = '"""For each rule, its id and points if it holds, and else zeros."""'
         lines, helpers = [function("_leaves(row)", summary, *self._reading())], []
         for name, tree in zip(self.tree_names, self.trees, strict=True):
             branches = Branches(tree, self.expressions, lambda leaf: f"{leaf.id}, {self._scores(leaf)}")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from treerules.compile.outputs import output_names, rule_names
+from treerules.language.summary import header_lines
 from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
 from treerules.targets.sql.dialects import Dialect
@@ -122,6 +123,7 @@ def write_select(
             f"{dialect.title}. Export a SELECT and fill a table with it, or use a smaller model."
         )
     header = {"title": dialect.title, "rules": rules.size.rules, "trees": len(rules.lists)}
+    header |= {"scorecard": bool(rules.terms), "remarks": header_lines(rules)}
     return _finished(render("sql.j2", **header, hash=rules_hash(rules), view=view, select=select), dialect)
 
 

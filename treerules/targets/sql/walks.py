@@ -29,10 +29,14 @@ class Walk:
     ) -> None:
         self.model, self.tree_index, self.step, self.opens_step = model, tree_index, step, opens_step
         self.tree, self.dialect = model.trees[tree_index], model.predicates.dialect
-        self.shared = shared and not model.steps.inline
+        self.shared = shared and not model.steps.inline and not model.rules.terms
 
     def value(self, answer: Callable[[Rule], str], find: Callable[..., str] = lookup) -> str:
         """The answer of the rule that fires."""
+        if self.model.rules.terms:
+            term, otherwise = self.model.rules.lists[self.tree_index].rules
+            holds = self.model.predicates.passing(term.conditions, frozenset()).sql
+            return f"CASE WHEN {holds} THEN {answer(term)} ELSE {answer(otherwise)} END /* rule {term.id} */"
         if self.shared:
             return find(self._number, [answer(leaf) for leaf in self._leaves.values()], self.dialect)
         return write_case(self.tree, answer, self.model.predicates, self.model.layout)

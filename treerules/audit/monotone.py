@@ -1,0 +1,112 @@
+"""`check --monotone`: what is held to a direction, and the verdict in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treerules.language.display import cell, figure
+from treerules.language.literals import write_name, write_value
+from treerules.logic.boxes import leaf_paths
+from treerules.logic.cover import OutOfWork
+from treerules.logic.monotone import Fall, FallSearch
+from treerules.model.cutoff import event_index
+from treerules.model.rules import Combine
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Kind, Label
+from treerules.model.scorecard import NO_RULE
+from treerules.runtime.predict import Outputs
+from treerules.runtime.program import program
+from treerules.tables.reading import read_for
+from treerules.util.errors import OptionError, suggestion
+from treerules.util.progress import log
+
+
+class Breach(NamedTuple):
+    kind: str
+    message: str
+    rule: int | None = None
+    """The id of a rule that takes only one of the two rows."""
+    rows: Fall | None = None
+
+
+def breaches(rules: RuleSet, monotone: Mapping[str, int], positive: Label | None) -> Iterator[Breach]:
+    """One for each column that is not proved to keep its direction."""
+    _check_request(rules, monotone)
+    if positive is not None and not rules.is_classifier:
+        raise OptionError("These rules predict a number, so they have no positive class. Drop positive.")
+    event = event_index(rules, positive) if rules.is_classifier else None
+    subject, values = _measure(rules, event)
+    flat = rules.terms or list(leaf_paths(rules.lists[0]))
+    for column, direction in monotone.items():
+        # A score for the other class moves against the event.
+        sign = -direction if rules.terms and event not in (None, rules.score_class) else direction
+        wrong_way = "falls" if sign > 0 else "rises"
+        claim = f"{subject} never {wrong_way} as {write_name(column)} rises"
+        search = FallSearch(flat, [sign * value for value in values], rules.schema, column)
+        try:
+            fall = search.in_sum() if rules.terms else search.in_list()
+        except OutOfWork:
+            yield Breach("unproved", f"The rules are too many or too tangled to prove that {claim}.")
+            continue
+        if fall is None:
+            log.info(f"Proved: {claim}.")
+        else:
+            yield _breach(rules, fall, column, f"{subject} {wrong_way}", values)
+
+
+def _check_request(rules: RuleSet, monotone: Mapping[str, int]) -> None:
+    if not rules.terms and (len(rules.lists) > 1 or rules.tree_class or rules.blend):
+        raise OptionError(
+            "monotone can be proved of a single list or a scorecard, and this is "
+            f"{'a blended tree' if len(rules.lists) == 1 else 'an ensemble of trees'}. "
+            "Make one of those with `treerules compact`, and check that."
+        )
+    for column, direction in monotone.items():
+        if column not in rules.schema:
+            raise OptionError(f"The rules have no column {column!r}.{suggestion(column, rules.schema)}")
+        if rules.schema[column].kind is Kind.TEXT:
+            raise OptionError(f"Column {column!r} holds text, which has no order to be monotone in.")
+        if direction not in (1, -1):
+            raise OptionError("In monotone, a column has 1 for rising or -1 for falling.")
+
+
+def _measure(rules: RuleSet, event: int | None) -> tuple[str, list[Any]]:
+    """What must keep the direction, and each rule's value of it."""
+    if rules.terms:
+        owner = "" if event is None else f" of {write_value(rules.classes[rules.score_class])}"
+        return f"the score{owner}", [term.outcome for term in rules.terms]
+    outcomes = list(rules.lists[0].answers.outcomes)
+    if event is not None and not rules.has_probabilities:
+        label = rules.classes[event]
+        return f"the answer {write_value(label)}", [float(outcome == label) for outcome in outcomes]
+    if event is None and rules.combine is Combine.FIRST:
+        return "the prediction", outcomes
+    leaves = Outputs(rules, program(rules).leaf_scores + program(rules).base)
+    if event is None:
+        return "the prediction", leaves.predictions().tolist()
+    return f"the probability of {write_value(rules.classes[event])}", leaves.probabilities()[
+        :, event
+    ].tolist()
+
+
+def _breach(rules: RuleSet, fall: Fall, column: str, movement: str, values: list[float]) -> Breach:
+    outputs = Outputs(rules, read_for(rules, {name: [fall.low[name], fall.high[name]] for name in fall.low}))
+    ids = outputs.rule_ids()
+    differing = np.flatnonzero(ids[0] != ids[1]).tolist()
+    named = [
+        rule for tree in differing for rule in ids[:, tree].tolist() if not rules.terms or rule != NO_RULE
+    ]
+    measured = outputs.scores()[:, 0].tolist() if rules.terms else [values[i] for i in outputs.leaves()[:, 0]]
+    before, after = map(figure if len(set(map(figure, measured))) > 1 else repr, measured)
+    if rules.is_classifier and not rules.has_probabilities:
+        movement, (before, after) = "the answer goes", map(write_value, outputs.predictions().tolist())
+    others = ", ".join(
+        f"{write_name(name)} is {cell(value)}" for name, value in fall.low.items() if name != column
+    )
+    message = (
+        f"As {write_name(column)} rises from {cell(fall.low[column])} to {cell(fall.high[column])}, "
+        f"{movement} from {before} to {after} (rule{'s' * (len(named) > 1)} {', '.join(map(str, named))})"
+        f"{f', where {others}' if others else ''}."
+    )
+    return Breach("monotone", message, named[0], fall)

@@ -1,0 +1,33 @@
+"""A model's size, score and cut-off in a few words, for headers, captions and reports."""
+
+import re
+
+from treerules.language.literals import write_value
+from treerules.model.bounds import number_text
+from treerules.model.ruleset import RuleSet
+
+CUTOFF_HEADING = "Cut-off: "
+
+
+def cutoff_words(rules: RuleSet, in_code: bool = False) -> str:
+    """Empty without a threshold."""
+    if rules.threshold is None:
+        return ""
+    positive = _class_name(rules, rules.target.index_of(rules.positive), in_code)
+    return f"{positive} from a probability of {number_text(rules.threshold)}"
+
+
+def header_lines(rules: RuleSet) -> list[str]:
+    """What an export says of how scores become labels. It is safe in any comment or docstring."""
+    lines = []
+    if rules.is_classifier and (rules.terms or rules.score_class != 1):
+        lines.append(f"The score is that of {_class_name(rules, rules.score_class, True)}.")
+    return lines + [f"{CUTOFF_HEADING}{cutoff_words(rules, True)}."] * (rules.threshold is not None)
+
+
+def _class_name(rules: RuleSet, index: int, in_code: bool) -> str:
+    label = rules.classes[index]
+    # Drivers and templating tools look for their own marks even in a comment.
+    if in_code and not re.fullmatch(r"[\w .<>=+-]{1,60}", str(label)):
+        return f"the {('first', 'second')[index]} class in sorted order"
+    return write_value(label)
