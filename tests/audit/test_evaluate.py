@@ -50,7 +50,8 @@ def test_overall_figures_match_scikit_learn(kind):
             assert found.mae == pytest.approx(metrics.mean_absolute_error(data.y, said))
             assert found.rmse == pytest.approx(metrics.root_mean_squared_error(data.y, said))
             assert found.r2 == pytest.approx(metrics.r2_score(data.y, said))
-        assert sum(rule.rows for rule in found.rules) == pytest.approx(len(data) * len(rules.lists))
+        if not rules.terms:  # a row need meet no rule of a scorecard
+            assert sum(rule.rows for rule in found.rules) == pytest.approx(len(data) * len(rules.lists))
         assert f"{len(data)} rows" in str(found)
 
 

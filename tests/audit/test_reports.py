@@ -153,7 +153,7 @@ def test_every_model_has_reports_and_a_frame(kind):
     data = generate.frame(generate.rows(rules, 30))
     data["y"] = rules.predict(data)
     frame = tr.to_frame(rules)
-    assert len(frame) == rules.leaf_count
+    assert len(frame) == rules.size.rules
     written = rules.terms or [rule for block in rules.lists for rule in block.leaves()]
     assert frame.rows.tolist() == [rule.support.rows for rule in written]
     for text in (tr.to_html(rules, data=data), tr.to_markdown(rules), rules._repr_html_()):

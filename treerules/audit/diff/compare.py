@@ -116,7 +116,7 @@ def _settings(old: RuleSet, new: RuleSet) -> tuple[Setting, ...]:
         found: dict[str, Any] = {"threshold": rules.threshold}
         if rules.threshold is not None:
             found["positive class"] = rules.positive
-        if rules.is_classifier and rules.score_count == 1:
+        if rules.score_count < len(rules.classes):
             found["score class"] = rules.classes[rules.score_class]
         # Without a threshold, labels are decided before the link.
         if (cut and rules.combine is not Combine.FIRST) or (scorecards and not rules.is_classifier):

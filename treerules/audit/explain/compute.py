@@ -173,7 +173,7 @@ def _contributions(
     """Each row's, with the features that they name; in a blend or scorecard, all that its rules read."""
     listed, found, one_tree = listing(rules), break_down(rules, table), _by_rule(rules)
     scored: Sequence[Any] = rules.classes or [None]
-    if rules.is_classifier and rules.score_count == 1:
+    if rules.score_count < len(rules.classes):
         scored = [rules.classes[rules.score_class]]
     rows, leaves, weights, values = map(np.concatenate, zip(*found.rules, strict=True))
     if rules.terms:

@@ -131,7 +131,7 @@ def how_it_decides(rules: RuleSet) -> str:
         text = "A list: the first rule that holds decides."
     else:
         text = "A tree: every row meets one rule."
-    if rules.is_classifier and rules.score_count == 1:
+    if rules.score_count < len(rules.classes):
         text += f" The score is that of {plain(rules.classes[rules.score_class])}."
     if rules.link is not Link.IDENTITY:
         text += (

@@ -90,7 +90,7 @@ class Values:
         if rules.tree_class:
             name = plain(rules.classes[rules.tree_class[self.tree_index]])
             return [(ORANGE, f"against {name}"), (BLUE, f"towards {name}")]
-        if rules.is_classifier and rules.score_count == 1:
+        if rules.score_count < len(rules.classes):
             other, own = (plain(rules.classes[i]) for i in (1 - rules.score_class, rules.score_class))
             return [(ORANGE, f"towards {other}"), (BLUE, f"towards {own}")]
         return [(ORANGE, "lowers the score"), (BLUE, "raises the score")]
