@@ -260,17 +260,13 @@ def test_a_column_of_many_meaningless_categories_does_not_take_over():
         assert [feature.name for feature in rules.used_features] == [root]
 
 
-def test_weights_count_as_repeated_rows_and_class_weights_as_sample_weights():
+def test_weights_count_as_repeated_rows():
     frame, y = mixed_table(3, 80)
     weights = np.random.default_rng(0).integers(0, 4, 80)
     options = {"prune": "none", "ties": "sorted", "max_depth": 4}
     repeated = tr.fit(frame.iloc[np.repeat(range(80), weights)], np.repeat(y, weights), **options)
     weighted = tr.fit(frame.assign(w=weights), y, sample_weight="w", **options)
     assert weighted.predict_proba(frame) == pytest.approx(repeated.predict_proba(frame))
-    assert tr.fit(frame, y, class_weight={1: 3}) == tr.fit(frame, y, sample_weight=np.where(y == 1, 3, 1))
-    assert tr.fit(frame, y, class_weight="balanced", max_depth=0).predict_proba(frame)[0] == pytest.approx(
-        [1 / 3] * 3
-    )
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "gain_ratio"])
@@ -323,7 +319,7 @@ def test_a_forest_is_the_same_on_any_workers_and_its_out_of_bag_score_is_honest(
     assert tr.fit(train, "Status", **{**options, "seed": 4}) != forest
     accuracy = (forest.predict(test) == test.Status).mean()
     assert accuracy > 0.76
-    assert math.isclose(float(forest.notes[-1].split()[-1].rstrip(".")), accuracy, abs_tol=0.03)
+    assert math.isclose(float(forest.notes[-1].split()[2]), accuracy, abs_tol=0.03)
 
 
 def test_columns_and_rows_left_out_are_named():

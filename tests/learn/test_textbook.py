@@ -8,7 +8,7 @@ import treerules as tr
 from tests.paths import DATA
 from treerules.learn.learners import make_grower
 from treerules.learn.options import Options
-from treerules.learn.pruning import alpha_sequence
+from treerules.learn.pruning import alpha_ranges
 from treerules.learn.training import prepare
 from treerules.model.conditions import simple_parts
 from treerules.runtime.predict import Outputs
@@ -277,7 +277,8 @@ def test_pruning_by_entropy_and_alpha(algorithm):
     losses = [21.3610, 21.6096, 22.7130, 23.9840, 26.3168, 29.1757, 33.9151]
     training = prepare(table("sales"), "销量")
     grown = make_grower(training, Options(algorithm, "entropy").resolved(True)).grow()
-    assert list(alpha_sequence(grown)) == close(alphas)
+    leaf_from, gone_from = alpha_ranges(grown)
+    assert sorted(set(leaf_from[(grown.nodes["branches"] > 0) & (leaf_from < gone_from)])) == close(alphas)
     for cuts, alpha in enumerate([0, *alphas]):
         rules = fit("sales", algorithm=algorithm, criterion="entropy", alpha=alpha + 1e-4)
         counts = np.array([rule.support.counts for rule in rules.lists[0].rules if rule.support.rows])

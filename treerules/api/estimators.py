@@ -1,6 +1,6 @@
 """scikit-learn estimators over `fit`."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -76,10 +76,12 @@ class _Estimator(BaseEstimator):
             class_weight=parameters.pop("class_weight", None),
             target_name=name if isinstance(name, str) else None,
         )
+        # To scikit-learn, class weights and repeats are sample weights, which the probabilities follow.
+        training = replace(training, class_factors=None, copies_are_weights=True)
         options = checked(Options)(**{"algorithm": "forest", **parameters}, ties="sorted", seed=seed)
         self.rules_, score = learn(training, options.resolved(self._task == "classification"), exact=True)
         self._columns = list(table.columns)
-        if score is not None:
+        if score is not None and options.algorithm == "forest":
             self.oob_score_ = score
         return self
 

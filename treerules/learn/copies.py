@@ -29,6 +29,10 @@ class Copies(NamedTuple):
         """One over the number of each row's copies: as weights, these count each set once."""
         return 1 / np.bincount(self.original)[self.original]
 
+    def counted_once(self, weights: Floats) -> Floats:
+        """The mean weight of each set of copies on its one row in `distinct`, and zero on the others."""
+        return np.bincount(self.original, weights * self.evidence, len(weights)).astype(np.float64)
+
 
 def find_copies(table: Table, outcomes: Floats, weights: Floats | None) -> Copies:
     """Equal rows are copies unless chance explains them, as it does in a table of a few categories.

@@ -6,7 +6,6 @@ from typing import Any
 
 from treerules.learn.first_rules import RulesOrText, learn_below, opened, validation_left
 from treerules.learn.options import Options
-from treerules.learn.requirements import with_cutoff
 from treerules.learn.training import Training, prepare
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
@@ -111,8 +110,4 @@ def _compacted(
 def _learnt(training: Training, options: Options) -> RuleSet:
     from treerules.learn.learners import learn
 
-    rules, wanted = learn(training, options)[0], training.wanted
-    if wanted.positive is None or (wanted.threshold, wanted.flag_at_most) == (None, None):
-        return rules
-    probabilities = rules.predict_proba(training.table)[:, wanted.positive]
-    return with_cutoff(rules, wanted, probabilities, training.sample_weights)
+    return learn(training, options)[0]

@@ -5,6 +5,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
+from treerules.learn.held_out import HeldOut, Ranking
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.pruning import best_first
@@ -15,10 +16,10 @@ from treerules.util.progress import progress
 _TREES_PER_WORKER_AND_ROUND = 16
 
 
-def grow_forest(grower: Grower, options: Options, exact: bool) -> tuple[list[Tree], float | None]:
-    """The trees, and their out-of-bag accuracy or R²; None if no row was left out of a tree."""
+def grow_forest(grower: Grower, options: Options, exact: bool) -> tuple[list[Tree], HeldOut | None]:
+    """The trees, and how they did out of bag; None if no row was left out of a tree."""
     data, count, jobs = grower.data, int(options.n_trees or 0), options.n_jobs or -1
-    assert len(data.entries) and data.encoded and len(data.canonical_order)  # made once, before sharing
+    assert len(data.entries) and data.encoded and data.training.copies  # made once, before sharing
     totals, voters = np.zeros((data.rows, max(grower.settings.classes, 1))), np.zeros(data.rows)
     trees = []
     # Rounds bound the out-of-bag answers held at once.
@@ -33,7 +34,7 @@ def grow_forest(grower: Grower, options: Options, exact: bool) -> tuple[list[Tre
                 totals[left_out] += answers
                 voters[left_out] += 1
             advance(len(numbers))
-    return trees, _out_of_bag_score(grower, totals, voters)
+    return trees, _out_of_bag(grower, totals, voters)
 
 
 def _grow_tree(grower: Grower, options: Options, exact: bool, number: int) -> tuple[Tree, Integers, Floats]:
@@ -55,23 +56,32 @@ def _grow_tree(grower: Grower, options: Options, exact: bool, number: int) -> tu
 
 
 def _bootstrap(data: Presorted, random: np.random.Generator) -> Floats:
-    """Rows are drawn in proportion to their weight, which would otherwise not count in pure leaves."""
-    order, draws = data.canonical_order, np.empty(data.rows)
+    """Rows are drawn in proportion to their weight, which would otherwise not count in pure leaves.
+
+    Copies of a row are drawn together, so that a row out of the bag is new to the tree.
+    """
+    copies, draws = data.training.copies, np.empty(data.rows)
+    order, count = copies.distinct, len(copies.distinct)
     if data.training.weights is None:
-        draws[order] = np.bincount(random.integers(data.rows, size=data.rows), minlength=data.rows)
+        draws[order] = np.bincount(random.integers(count, size=count), minlength=count)
     else:
-        draws[order] = random.multinomial(data.rows, data.weights[order] / data.weights.sum())
-    return draws
+        weights = (copies.counted_once(data.weights) if copies.found else data.weights)[order]
+        draws[order] = random.multinomial(count, weights / weights.sum())
+    return draws[copies.original] if copies.found else draws
 
 
-def _out_of_bag_score(grower: Grower, totals: Floats, voters: Floats) -> float | None:
+def _out_of_bag(grower: Grower, totals: Floats, voters: Floats) -> HeldOut | None:
     judged = voters > 0
     if not judged.any():
         return None
     outcomes, weights = grower.data.outcomes[judged], grower.data.weights[judged]
-    if grower.tie_order:
-        order = np.array(grower.tie_order)
-        return float(np.average(order[totals[judged][:, order].argmax(axis=1)] == outcomes, weights=weights))
-    error = np.average((totals[judged, 0] / voters[judged] - outcomes) ** 2, weights=weights)
-    spread = np.average((outcomes - np.average(outcomes, weights=weights)) ** 2, weights=weights)
-    return float(1 - error / spread) if spread else None
+    scores = totals[judged] / voters[judged, None]
+    if not grower.tie_order:
+        answers = scores[:, 0], np.average(outcomes, weights=weights)
+        error, spread = (float(np.average((each - outcomes) ** 2, weights=weights)) for each in answers)
+        return HeldOut("Out-of-bag", "R²", error, spread, [])
+    order = np.array(grower.tie_order)
+    labels = order[scores[:, order].argmax(axis=1)], np.bincount(outcomes.astype(np.intp), weights).argmax()
+    error, baseline = (float(np.average(each != outcomes, weights=weights)) for each in labels)
+    rankings = [Ranking(scores, (outcomes[:, None] == [0, 1]) * weights[:, None])] if len(order) == 2 else []
+    return HeldOut("Out-of-bag", "accuracy", error, baseline, rankings)

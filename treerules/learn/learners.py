@@ -1,15 +1,23 @@
 """The learners, each a configuration of the one grower followed by one way of pruning."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from treerules.learn import pruning
+from treerules.learn.cross_validation import cross_validated
 from treerules.learn.decisions import Decisions
+from treerules.learn.folds import holdout
 from treerules.learn.grower import Grower
+from treerules.learn.held_out import HeldOut
 from treerules.learn.kernels.routes import EncodedRows
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
+from treerules.learn.remarks import remark_on_one_label, why_one_rule
+from treerules.learn.requirements import with_cutoff
 from treerules.learn.training import Training
+from treerules.model.cutoff import WEIGHTED_LABELS, with_threshold
 from treerules.model.extract import extract
 from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
@@ -21,28 +29,49 @@ from treerules.util.errors import DataError, OptionError
 from treerules.util.progress import log, progress
 from treerules.util.table_file import TableFile
 
+_NO_ROWS_OUT_OF_BAG = (
+    "A forest sets its budget on the rows that its trees did not see, and there are none. "
+    "Use bootstrap, or give a threshold."
+)
+_WEIGHTED_SCORES = (
+    "Counts and probabilities are weighted by the class weights, since the scores choose the label."
+)
+
 
 @bulk_allocation()
 def learn(training: Training, options: Options, exact: bool = False) -> tuple[RuleSet, float | None]:
-    """The rules for resolved options, and for a forest its out-of-bag score.
+    """The rules for resolved options, and their held-out or out-of-bag score if there is one.
 
     Regression values are rounded to the digits that mean something, unless they are to be `exact`.
     """
-    grower = make_grower(training, options)
-    blend, notes, score = options.missing == "blend", training.notes, None
-    if options.algorithm == "forest":
+    is_forest, blend = options.algorithm == "forest", options.missing == "blend"
+    factors, two_classes = training.class_factors, len(training.target.classes) == 2
+    # These two estimate the risk, and do it best on the rows as they are. A threshold then does the weighing.
+    weighs_later = factors is not None and two_classes and (is_forest or options.prune == "cv")
+    grower = make_grower(training.without_class_weights() if weighs_later else training, options)
+    notes = training.notes
+    if factors is not None and not two_classes:
+        notes += (_WEIGHTED_SCORES if is_forest or blend else WEIGHTED_LABELS,)
+    if is_forest:
         from treerules.learn.forest import grow_forest
 
-        trees, score = grow_forest(grower, options, exact)
+        trees, held_out = grow_forest(grower, options, exact)
+        if held_out is None and training.wanted.flag_at_most is not None:
+            raise OptionError(_NO_ROWS_OUT_OF_BAG)
         combine = Combine(str(options.combine))
-        if score is not None:
-            notes += (f"Out-of-bag {'accuracy' if training.target.classes else 'R²'}: {score:.4f}.",)
-            log.info(notes[-1])
     else:
-        arrays, terse = grow_pruned(grower, options), options.algorithm != "id3"
+        arrays, held_out = _pruned(grower, options)
+        if factors is not None and not weighs_later and _WEIGHTED_SCORES not in notes:
+            arrays = _with_own_counts(arrays, grower)
         arrays = arrays if exact else arrays.with_short_values(grower.settings)
+        terse = options.algorithm != "id3"
         trees = [Decisions(arrays, grower.data, str(options.missing), blend, terse).tree()]
         combine = Combine.MEAN if blend else Combine.FIRST
+    if not is_forest and len(trees[0]) == 1:
+        notes += (why_one_rule(training, options),)
+        log.info(notes[-1])
+    score = None if held_out is None else held_out.score
+    weighted = grower.data.training.weights is not None
     rules = extract(
         trees,
         standalone=bool(options.standalone),
@@ -51,9 +80,42 @@ def learn(training: Training, options: Options, exact: bool = False) -> tuple[Ru
         combine=combine,
         ties=grower.tie_order,
         blend=blend,
-        notes=notes,
+        notes=notes if held_out is None or score is None else (*notes, held_out.note(weighted)),
     )
+    rules = _with_threshold(rules, training, held_out if is_forest else None)
+    if held_out is not None and score is not None:
+        if rules.threshold is not None and training.wanted.positive is not None:
+            held_out = held_out.at_threshold(training.wanted.positive, rules.threshold)
+            rules = replace(rules, notes=(*notes, held_out.note(weighted)))
+        log.info(rules.notes[-1])
+    if not is_forest:
+        remark_on_one_label(rules)
     return rules, score
+
+
+def _with_own_counts(weighted: NodeArrays, grower: Grower) -> NodeArrays:
+    """With the counts of the rows, and the labels that the class weights chose."""
+    rows = grower.data.encoded._replace(weights=grower.data.training.sample_weights)  # type: ignore[arg-type]
+    own = weighted.recounted(rows, grower.settings.criterion, grower.tie_order)
+    own.nodes["value"] = weighted.nodes["value"]
+    return own
+
+
+def _with_threshold(rules: RuleSet, training: Training, out_of_bag: HeldOut | None) -> RuleSet:
+    """With the threshold that was given, or that the budget or else the class weights call for."""
+    wanted, factors = training.wanted, training.class_factors
+    if wanted.positive is None:
+        return rules
+    if wanted.flag_at_most is not None:
+        if out_of_bag is not None:  # a forest knows its own rows by heart
+            probabilities, weights = out_of_bag.rankings[0]
+            return with_cutoff(rules, wanted, probabilities[:, wanted.positive], weights.sum(axis=1))
+        probabilities = rules.predict_proba(training.table)
+        return with_cutoff(rules, wanted, probabilities[:, wanted.positive], training.sample_weights)
+    threshold = wanted.threshold
+    if threshold is None and factors is not None and factors[0] != factors[1]:
+        threshold = float(f"{factors[1 - wanted.positive] / factors.sum():.6g}")
+    return rules if threshold is None else with_threshold(rules, threshold, rules.classes[wanted.positive])
 
 
 def make_grower(training: Training, options: Options) -> Grower:
@@ -63,12 +125,12 @@ def make_grower(training: Training, options: Options) -> Grower:
     return Grower(Presorted(training), options.settings(training), tie_order, options.algorithm == "c45")
 
 
-def grow_pruned(grower: Grower, options: Options) -> NodeArrays:
+def _pruned(grower: Grower, options: Options) -> tuple[NodeArrays, HeldOut | None]:
     def limited(tree: NodeArrays) -> NodeArrays:
         return pruning.best_first(tree, options.max_leaves) if options.max_leaves else tree
 
     if options.prune == "cv":
-        return pruning.cross_validated(
+        return cross_validated(
             grower, lambda weights: limited(grower.grow(weights, parallel=False)), options.folds, options.seed
         )
     with progress("Growing"):
@@ -76,31 +138,30 @@ def grow_pruned(grower: Grower, options: Options) -> NodeArrays:
             rows, weights = _validation(grower.data, options)
             tree = limited(grower.grow(weights))
             prune = pruning.before_splitting if options.prune == "pre" else pruning.reduced_error
-            return prune(tree, tree.evaluate(grower.settings.criterion, rows)[0])
+            return prune(tree, tree.evaluate(grower.settings.criterion, rows)[0]), None
         tree, order = grower.grow_with_order()
         tree = limited(tree)
         if options.prune == "alpha":
-            return pruning.at_alpha(tree, options.alpha or 0.0)
-        if options.prune == "pessimistic":
-            return pruning.pessimistic(tree, grower.settings.unit)
-        if options.prune == "error_based":
+            tree = pruning.at_alpha(tree, options.alpha or 0.0)
+        elif options.prune == "pessimistic":
+            tree = pruning.pessimistic(tree, grower.settings.unit)
+        elif options.prune == "error_based":
             raising = options.subtree_raising is not False and not grower.settings.monotone
-            return pruning.error_based(tree, grower, order, options.confidence or 0.25, raising)
-        return tree
+            tree = pruning.error_based(tree, grower, order, options.confidence or 0.25, raising)
+        return tree, None
 
 
 def _validation(data: Presorted, options: Options) -> tuple[EncodedRows, Floats | None]:
     """The rows to validate on, and the weights to grow with."""
     if options.holdout is not None:
-        count = round(options.holdout * data.rows)
-        if not 0 < count < data.rows:
+        held_out = holdout(data.training, options.holdout, options.seed)
+        if not 0 < len(held_out) < data.rows:
             raise DataError(
                 f"A holdout of {options.holdout} leaves no rows on one side. Change it, or use prune cv."
             )
-        held_out = data.deal(options.seed)[((np.arange(count) + 0.5) * data.rows / count).astype(np.intp)]
         weights = data.weights.copy()
         weights[held_out] = 0
-        return data.encode(np.sort(held_out)), weights
+        return data.encode(held_out), weights
     training = data.training
     if isinstance(options.validation, tuple) and not isinstance(options.validation, TableFile):
         table = read(options.validation[0], training.features, names=list(training.table.columns))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.learn.kernels.layout import SQUARED, TIE, Settings
-from treerules.learn.kernels.routes import EncodedRows, route_rows
+from treerules.learn.kernels.routes import EncodedRows, route_rows, tally_rows
 from treerules.learn.thresholds import rounded_to
 from treerules.model.table import Flags, Floats, Integers
 from treerules.util.jit import interruptible
@@ -93,3 +93,20 @@ class NodeArrays(NamedTuple):
         trail = np.empty(size, np.int64), np.empty(size)
         interruptible(route_rows, self, criterion, rows, errors, scores, sums, trail)
         return errors, sums
+
+    def tally(self, rows: EncodedRows) -> tuple[Floats, Floats]:
+        """How many of the rows reach each node, and their totals as `tally_rows` gives them."""
+        size = len(self.nodes)
+        reached, totals = np.zeros(size), np.zeros((size, self.counts.shape[1] or 2))
+        interruptible(tally_rows, self, rows, reached, totals, (np.empty(size, np.int64), np.empty(size)))
+        return reached, totals
+
+    def recounted(self, rows: EncodedRows, criterion: int, tie_order: tuple[int, ...]) -> "NodeArrays":
+        """The same splits, with the counts, labels and means of other rows. Medians stay."""
+        nodes, (reached, totals) = self.nodes.copy(), self.tally(rows)
+        nodes["rows"], nodes["weight"] = reached, totals.sum(axis=1) if tie_order else totals[:, 0]
+        if criterion == SQUARED:
+            nodes["value"] += totals[:, 1] / np.where(reached > 0, totals[:, 0], 1)
+        tree = self._replace(nodes=nodes, counts=totals if tie_order else self.counts)
+        tree.label(tie_order)
+        return tree

@@ -92,22 +92,6 @@ class Presorted:
     def matrix_of(self, table: Table) -> Floats:
         return _by_row([each.numbers(table.columns[each.feature.name]) for each in self.encodings])
 
-    @cached_property
-    def canonical_order(self) -> Integers:
-        """The rows in an order set by their content, so that random draws ignore the file's order."""
-        digest = np.zeros(self.rows, np.uint64)
-        varying = (values for values in self.values if (values != values[0]).any())
-        for values in (*varying, self.outcomes, self.weights):
-            digest ^= values.view(np.uint64)
-            digest *= np.uint64(0x9E3779B97F4A7C15)
-            digest ^= digest >> np.uint64(29)
-        return np.argsort(digest)
-
-    def deal(self, seed: int) -> Integers:
-        """The rows shuffled, then sorted by outcome: every kth of them makes a stratified sample."""
-        shuffled = np.random.default_rng(seed).permutation(self.canonical_order)
-        return shuffled[np.argsort(self.outcomes[shuffled], kind="stable")]
-
 
 def _encoding(feature: Feature, column: Column) -> Encoding:
     if column.kind is Kind.TEXT:

@@ -1,7 +1,6 @@
 """Pruning: functions from a grown tree to a smaller one. Each works with any criterion."""
 
 import heapq
-from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any
 
@@ -12,78 +11,21 @@ from treerules.learn.kernels.error_based import Confidence, RowStack, prune_by_e
 from treerules.learn.kernels.layout import TIE
 from treerules.learn.kernels.weakest_link import weakest_links
 from treerules.learn.node_arrays import NodeArrays
-from treerules.model.table import Floats, Integers
-from treerules.util.jit import in_threads, interruptible
-from treerules.util.progress import progress
+from treerules.model.table import Floats
+from treerules.util.jit import interruptible
 
 
 def alpha_ranges(tree: NodeArrays) -> tuple[Floats, Floats]:
     """For each node, the alphas at which it becomes a leaf of the optimal subtree, and is removed."""
     size = len(tree.nodes)
-    alphas, ceilings = np.empty(size), np.empty(size)
+    alphas, ceilings = np.empty(size), np.full(size, -np.inf)  # nodes below a cut are always gone
     weakest_links(tree.nodes, alphas, ceilings, np.empty((size, 2)), np.empty((size, 3), np.int64))
     return alphas, ceilings
-
-
-def alpha_sequence(tree: NodeArrays) -> Floats:
-    """The alphas at which the cheapest subtree shrinks, rising."""
-    alphas, ceilings = alpha_ranges(tree)
-    return np.unique(alphas[(tree.nodes["branches"] > 0) & (alphas < ceilings)])
 
 
 def at_alpha(tree: NodeArrays, alpha: float) -> NodeArrays:
     """The smallest subtree that minimises loss + alpha * leaves."""
     return tree.cut(alpha_ranges(tree)[0] <= alpha + TIE * (alpha + 1e-3 * tree.nodes["loss"]))
-
-
-def cross_validated(
-    grower: Grower, grow: Callable[[Floats], NodeArrays], folds: int | None, seed: int
-) -> NodeArrays:
-    """The tree of the weakest-link sequence that errs least on held-out folds; the smaller wins a tie."""
-    data = grower.data
-    # Small tables need many folds to steady the choice; large ones need few.
-    cells = data.rows * len(data.values)
-    count = min(folds or (10 if cells <= 500_000 else 5 if cells <= 2_000_000 else 3), data.rows)
-    dealt = data.deal(seed)
-    assert len(data.entries)  # sorted here, before the threads need them
-
-    with progress("Growing and cross-validating", count + 1) as advance:
-
-        def run(held_out: Integers) -> Any:
-            """The whole tree; or of a fold's tree, its share of the weight, alpha ranges and errors."""
-            weights = data.weights.copy()
-            weights[held_out] = 0
-            tree = grow(weights)
-            advance(1)
-            if not len(held_out):
-                return tree
-            errors = tree.evaluate(grower.settings.criterion, data.encode(held_out))[0]
-            return weights.sum() / data.weights.sum(), alpha_ranges(tree), errors
-
-        held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
-        whole, *trials = in_threads(run, [dealt[:0], *held])
-    steps = np.concatenate([[0.0], alpha_sequence(whole)])
-    midway = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
-    changes = np.zeros(len(midway) + 1)
-    for share, limits, errors in trials:
-        first, end = (np.searchsorted(midway * share, limit) for limit in limits)
-        changes += np.bincount(first, errors * (first < end), len(changes))
-        changes -= np.bincount(end, errors * (first < end), len(changes))
-    totals = np.cumsum(changes)[:-1]
-    chosen = at_alpha(whole, steps[np.flatnonzero(totals <= totals.min() + TIE * totals.max())[-1]])
-    return _without_redundant_splits(chosen) if grower.settings.classes else chosen
-
-
-def _without_redundant_splits(tree: NodeArrays) -> NodeArrays:
-    """Prune each subtree whose nodes all have one label, since it changes no prediction."""
-    labels, uniform = tree.nodes["value"], tree.nodes["branches"] == 0
-    parents, children = tree.edges()
-    while True:
-        differs = ~uniform[children] | (labels[children] != labels[parents])
-        mixed = np.bincount(parents, differs, len(uniform)) > 0
-        if (uniform != mixed).all():
-            return tree.cut(uniform)
-        uniform = ~mixed
 
 
 def before_splitting(tree: NodeArrays, errors: Floats) -> NodeArrays:

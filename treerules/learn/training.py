@@ -59,6 +59,8 @@ class Training:
     class_factors: Floats | None = None
     """The class weights alone, for rows from another table."""
     wanted: Requirements = field(default_factory=Requirements)
+    copies_are_weights: bool = False
+    """Whether a row was repeated to make it count for more."""
     first: FirstRules | None = None
     """Rules that the user wrote, to keep above what is learnt."""
 
@@ -68,6 +70,10 @@ class Training:
         if self.weights is None or self.class_factors is None:
             return self.weights
         return self.weights / self.class_factors[self.outcomes.astype(np.intp)]
+
+    def without_class_weights(self) -> "Training":
+        weights = self.sample_weights
+        return replace(self, weights=None if np.all(weights == 1) else weights, class_factors=None)
 
     @cached_property
     def copies(self) -> Copies:
@@ -160,6 +166,8 @@ def prepare(
         _check_magnitude(weights, "The weights times the class weights")
     for note in notes:
         warn(note)
+    if given is not None:
+        notes.append("Class counts, percentages, probabilities and means are weighted by the sample weights.")
     tidy = {name: _with_seen_levels(column) for name, column in usable.columns.items()}
     above = FirstRules.on(first, table, goal).take(kept) if first else None
     return Training(

@@ -10,6 +10,9 @@ from treerules.model.schema import Label
 from treerules.util.errors import OptionError
 from treerules.util.progress import log
 
+WEIGHTED_LABELS = "Class weights chose the labels, so a rule's label need not be its commonest class."
+"""The note that stands in for a threshold where there are more than two classes."""
+
 
 def with_threshold(rules: RuleSet, threshold: float, positive: Label | None) -> RuleSet:
     """In a single list the written labels decide, so they are written anew from each rule's counts."""

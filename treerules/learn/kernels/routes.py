@@ -74,3 +74,19 @@ def route_rows(
             errors[index] += shares[reached] * rows.weights[row] * loss
             for score in range(sums.shape[1] if node.branches == 0 else 0):
                 sums[row, score] += shares[reached] * scores[index, score]
+
+
+@kernel
+def tally_rows(tree: Any, rows: EncodedRows, reached: Any, totals: Any, trail: Any) -> None:
+    """Add up each node's rows, and its weight by class; for a number, its weight and total residual."""
+    visited, shares = trail
+    for row in range(len(rows.outcomes)):
+        outcome = rows.outcomes[row]
+        for position in range(visit(tree, np.int64(0), rows.matrix[row], 1.0, visited, shares)):
+            index, weight = visited[position], shares[position] * rows.weights[row]
+            reached[index] += shares[position]
+            if tree.counts.shape[1]:
+                totals[index, np.uint32(outcome)] += weight
+            else:
+                totals[index, 0] += weight
+                totals[index, 1] += weight * (outcome - tree.nodes[index].value)

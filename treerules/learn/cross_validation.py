@@ -1,0 +1,172 @@
+"""The default pruning: keep the splits that held-out rows show to improve the answers or the risks.
+
+Wrong labels alone cannot see a split between 2% and 30%, and log loss alone gives up some accuracy. So a
+classifier is pruned once by each, and keeps the splits of both.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.learn.folds import folds
+from treerules.learn.grower import Grower
+from treerules.learn.held_out import HeldOut, Ranking
+from treerules.learn.kernels.layout import ABSOLUTE, TIE
+from treerules.learn.kernels.risk import find_leaves, score_risks
+from treerules.learn.node_arrays import NodeArrays
+from treerules.learn.pruning import alpha_ranges
+from treerules.learn.requirements import Requirements
+from treerules.model.table import Flags, Floats, Integers
+from treerules.util.jit import in_threads
+from treerules.util.progress import progress
+
+_PRIOR_ROWS = 10.0
+_LEAST_RISK_GAIN = 4.0  # in nats for each leaf; the best of a few splits gains that much by chance
+_RISK_TOLERANCE = 0.02  # the share of the best held-out fall in log loss that is given up for a smaller tree
+_BUDGET_USED, _MOST_BUDGET_SPLITS = 0.6, 8
+
+
+class _Sequence(NamedTuple):
+    """A tree's weakest-link sequence. Each part has a value per node."""
+
+    alphas: Floats
+    ceilings: Floats
+    losses: Floats
+    """On the held-out rows."""
+
+    def splits(self, alpha: float, margin: Floats | float = 0.0) -> Flags:
+        return np.minimum(self.alphas, self.ceilings) > alpha + margin
+
+
+class _Trial(NamedTuple):
+    tree: NodeArrays
+    share: float
+    """Of the weight, that the tree was grown on."""
+    sequences: list[_Sequence]
+    """By the criterion's loss; then, for classes, by entropy."""
+    unseen: Floats | None
+    """With two classes, each node's held-out weight of both."""
+
+    def leaves(self, splits: list[Flags], wanted: Requirements) -> Flags:
+        leaves = np.zeros(len(self.tree.nodes), bool)
+        find_leaves(self.tree.nodes, splits[0], splits[1] if splits[1:] else leaves.copy(), leaves)
+        if wanted.positive is not None and wanted.flag_at_most is not None:
+            _split_for_budget(self.tree, leaves, wanted.positive, wanted.flag_at_most)
+        return leaves
+
+
+def cross_validated(
+    grower: Grower, grow: Callable[[Floats], NodeArrays], count: int | None, seed: int
+) -> tuple[NodeArrays, HeldOut | None]:
+    """The pruned tree, and how the folds' trees did when pruned alike."""
+    data, training, classes = grower.data, grower.data.training, grower.settings.classes
+    copies = training.copies
+    # Counting the copies in again could undo a monotone order.
+    once = copies.found and not training.copies_are_weights and not training.wanted.monotone
+    weights = copies.counted_once(data.weights) if once else data.weights
+    totals = np.bincount(copies.original, weights)
+    unit = float(totals @ (totals / totals.sum()))  # the weight that is one row's worth of evidence
+    # Small tables need many folds to steady the choice; large ones need few.
+    cells = data.rows * len(data.values)
+    held = folds(training, count or (10 if cells <= 500_000 else 5 if cells <= 2_000_000 else 3), seed)
+    assert len(data.entries)  # sorted here, before the threads need them
+
+    with progress("Growing and cross-validating", len(held) + 1) as advance:
+
+        def run(held_out: Integers) -> _Trial:
+            seen = weights.copy()
+            seen[held_out] = 0
+            tree, share = grow(seen), seen.sum() / weights.sum()
+            advance(1)
+            rows = data.encode(held_out)._replace(weights=weights[held_out])
+            if not classes:
+                errors = tree.evaluate(grower.settings.criterion, rows)[0]
+                return _Trial(tree, share, [_Sequence(*alpha_ranges(tree), errors)], None)
+            unseen = tree.tally(rows)[1]
+            sequences = [_by_labels(tree, unseen), _by_risks(tree, unseen, unit)]
+            if len(held_out) and classes > 2:  # with many classes, the counts are most of the memory
+                tree = tree._replace(counts=np.empty(0))
+            return _Trial(tree, share, sequences, unseen if classes == 2 else None)
+
+        whole, *trials = in_threads(run, [np.empty(0, np.intp), *held])
+    aims = [(0.0, 0.0), (_LEAST_RISK_GAIN * unit, _RISK_TOLERANCE)][: len(whole.sequences)]
+    alphas, typical = zip(
+        *(_chosen(whole, trials, index, *aim) for index, aim in enumerate(aims)), strict=True
+    )
+    noise = 1e-3 * whole.tree.nodes["loss"]
+    splits = [
+        each.splits(alpha, TIE * (alpha + noise)) for each, alpha in zip(whole.sequences, alphas, strict=True)
+    ]
+    tree = whole.tree.cut(whole.leaves(splits, training.wanted))
+    if once:
+        tree = tree.recounted(data.encoded, grower.settings.criterion, grower.tie_order)
+    metric = (
+        "accuracy" if classes else "mean absolute error" if grower.settings.criterion == ABSOLUTE else "R²"
+    )
+    return tree, _held_out(trials, typical, training.wanted, metric, weights.sum()) if trials else None
+
+
+def _by_labels(tree: NodeArrays, unseen: Floats) -> _Sequence:
+    right = unseen[np.arange(len(unseen)), tree.nodes["value"].astype(np.intp)]
+    return _Sequence(*alpha_ranges(tree), unseen @ np.ones(unseen.shape[1]) - right)
+
+
+def _by_risks(tree: NodeArrays, unseen: Floats, unit: float) -> _Sequence:
+    """Ordered by entropy, since Gini impurity thinks little of any split among low risks."""
+    entropies, log_losses = scores = np.zeros((2, len(unseen)))
+    score_risks(tree, unseen, _LEAST_RISK_GAIN * unit, _PRIOR_ROWS * unit, np.empty_like(unseen), scores)
+    top = tree.cut(entropies <= _LEAST_RISK_GAIN * unit)
+    top.nodes["loss"] = entropies
+    return _Sequence(*alpha_ranges(top), log_losses)
+
+
+def _chosen(
+    whole: _Trial, trials: list[_Trial], index: int, least: float, tolerance: float
+) -> tuple[float, float]:
+    """The lowest and a typical alpha of the smallest tree in a sequence that does about best."""
+    alphas, ceilings, _ = whole.sequences[index]
+    steps = np.unique(np.append(least, alphas[(alphas > least) & (alphas < ceilings)]))
+    typical = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.finfo(float).max)
+    changes = np.zeros(len(typical) + 1)
+    for trial in trials:
+        alphas, ceilings, losses = trial.sequences[index]
+        used = np.flatnonzero((losses > 0) & (alphas < ceilings))
+        for limits, sign in ((alphas, 1), (ceilings, -1)):
+            starts = np.searchsorted(typical * trial.share, limits[used])
+            changes += sign * np.bincount(starts, losses[used], len(changes))
+    totals = np.cumsum(changes)[:-1]
+    enough = totals.min() + tolerance * (totals[-1] - totals.min()) + TIE * totals.max()
+    step = np.flatnonzero(totals <= enough)[-1]
+    return steps[step], typical[step]
+
+
+def _split_for_budget(tree: NodeArrays, leaves: Flags, positive: int, budget: float) -> None:
+    """While much of a budget of alerts goes unused, split the riskiest leaf that is too large to flag.
+
+    A tree of one leaf stays so: it has found no risk to rank.
+    """
+    nodes, weights = tree.nodes, tree.nodes["weight"]
+    for _ in range(0 if leaves[0] else _MOST_BUDGET_SPLITS):
+        ranked = np.flatnonzero(leaves & (weights > 0))
+        ranked = ranked[np.argsort(-tree.counts[ranked, positive] / weights[ranked], kind="stable")]
+        fitting = np.count_nonzero(weights[ranked[:-1]].cumsum() <= budget * weights[0])
+        first, branches = nodes[["first_child", "branches"]][ranked[fitting]]
+        if not branches or weights[ranked[:fitting]].sum() >= _BUDGET_USED * budget * weights[0]:
+            return
+        leaves[ranked[fitting]], leaves[first : first + branches] = False, True
+
+
+def _held_out(
+    trials: list[_Trial], alphas: tuple[float, ...], wanted: Requirements, metric: str, weight: float
+) -> HeldOut:
+    loss, baseline, rankings = 0.0, 0.0, []
+    for trial in trials:
+        pairs = zip(trial.sequences, alphas, strict=True)
+        leaves = trial.leaves([sequence.splits(alpha * trial.share) for sequence, alpha in pairs], wanted)
+        errors = trial.sequences[0].losses
+        loss, baseline = loss + errors[leaves].sum(), baseline + errors[0]
+        if trial.unseen is not None:
+            counts = trial.tree.counts[leaves]
+            rankings.append(Ranking(counts / counts.sum(axis=1, keepdims=True), trial.unseen[leaves]))
+    return HeldOut("Held-out", metric, loss / weight, baseline / weight, rankings)
