@@ -14,7 +14,7 @@ from treerules.logic.reach import Reach, Visit
 from treerules.logic.space import Box, atoms
 from treerules.model.bounds import number_text
 from treerules.model.conditions import Levels, simple_parts
-from treerules.model.cutoff import label_for
+from treerules.model.cutoff import WEIGHTED_LABELS, label_for
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
@@ -237,7 +237,7 @@ class _Checker:
             return
         if rules.threshold is not None and rules.combine is Combine.FIRST:
             yield from _cutoff_faults(rules, rule)
-        elif support.counts and rules.has_labels:
+        elif support.counts and rules.has_labels and WEIGHTED_LABELS not in rules.notes:
             tally: dict[Any, float] = dict(zip(rules.classes, support.counts, strict=True))
             commonest = max(tally, key=tally.__getitem__)
             # Sums of fractional weights that are meant to tie can differ in their last digits.

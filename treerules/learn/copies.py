@@ -56,7 +56,8 @@ def find_copies(table: Table, outcomes: Floats, weights: Floats | None) -> Copie
     suspects = np.flatnonzero(alike != rows)
     expected = np.full(len(suspects), float(table.rows))  # equal rows, if the columns were independent
     for values in columns:
-        expected *= _frequencies(values, suspects)
+        if (expected >= 1).any():
+            expected *= _frequencies(values, suspects)
     suspects = suspects[expected < 1]
     # Related columns make equal inputs likelier than that, but then the outcomes differ now and then.
     conflicts = np.count_nonzero(outcomes[suspects] != outcomes[alike[suspects]])

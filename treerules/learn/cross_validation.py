@@ -57,9 +57,9 @@ class _Trial(NamedTuple):
 
 
 def cross_validated(
-    grower: Grower, grow: Callable[[Floats], NodeArrays], count: int | None, seed: int
+    grower: Grower, grow: Callable[[Floats, bool], NodeArrays], count: int | None, seed: int
 ) -> tuple[NodeArrays, HeldOut | None]:
-    """The pruned tree, and how the folds' trees did when pruned alike."""
+    """The pruned tree, and how the folds' trees did when pruned alike. `grow` takes weights and `trial`."""
     data, training, classes = grower.data, grower.data.training, grower.settings.classes
     copies = training.copies
     # Counting the copies in again could undo a monotone order.
@@ -77,7 +77,7 @@ def cross_validated(
         def run(held_out: Integers) -> _Trial:
             seen = weights.copy()
             seen[held_out] = 0
-            tree, share = grow(seen), seen.sum() / weights.sum()
+            tree, share = grow(seen, len(held_out) > 0), seen.sum() / weights.sum()
             advance(1)
             rows = data.encode(held_out)._replace(weights=weights[held_out])
             if not classes:

@@ -38,12 +38,17 @@ class Grower:
         self.data, self.settings, self.tie_order, self.seen_values = data, settings, tie_order, seen_values
         self._sorted: dict[int, SortedColumn] = {}
 
-    def grow(self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0) -> NodeArrays:
-        """A tree on the rows whose weight is above zero; by default on all rows, as they are weighted."""
-        return self.grow_with_order(weights, parallel, seed)[0]
+    def grow(
+        self, weights: Floats | None = None, *, parallel: bool = True, seed: int = 0, trial: bool = False
+    ) -> NodeArrays:
+        """A tree on the rows whose weight is above zero; by default on all rows, as they are weighted.
+
+        A `trial` is only scored, never written, so its thresholds stay plain midpoints.
+        """
+        return self.grow_with_order(weights, parallel, seed, trial)[0]
 
     def grow_with_order(
-        self, weights: Floats | None = None, parallel: bool = True, seed: int = 0
+        self, weights: Floats | None = None, parallel: bool = True, seed: int = 0, trial: bool = False
     ) -> tuple[NodeArrays, Any]:
         """Also the rows in the order of their leaves, or in the table's order if some were spread."""
         root = self.start(weights, seed)
@@ -63,7 +68,7 @@ class Grower:
             low, high = self.data.encoded.matrix[sides, tests["column"][cut]]
             tests["threshold"][cut] = np.random.default_rng(seed).uniform(low, high)
         else:
-            tests["threshold"][cut] = self.thresholds(tests["column"][cut], sides, parallel)
+            tests["threshold"][cut] = self.thresholds(tests["column"][cut], sides, parallel, trial=trial)
         return arrays, order
 
     def start(self, weights: Floats | None = None, seed: int = 0) -> "Job":
@@ -112,7 +117,12 @@ class Grower:
         return x * np.log2(np.maximum(x, 1))
 
     def thresholds(
-        self, columns: Integers, sides: NDArray[Any], parallel: bool = False, short: bool = True
+        self,
+        columns: Integers,
+        sides: NDArray[Any],
+        parallel: bool = False,
+        short: bool = True,
+        trial: bool = False,
     ) -> Floats:
         """Midpoints, or `short` numbers near them, that suit float32.
 
@@ -123,6 +133,8 @@ class Grower:
         low, high = gaps = np.empty(sides.shape)
         for column, own in groups.items():
             gaps[:, own] = self.data.values[column][sides[:, own]]
+        if trial and not self.seen_values:
+            return midpoints(low, high, rounded=False)
         if self.seen_values or not short:
             thresholds = midpoints(low, high, rounded=not self.seen_values)
         elif self.settings.multiway:  # ID3 keeps its textbook's midpoints, but not between whole numbers

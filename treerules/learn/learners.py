@@ -131,7 +131,10 @@ def _pruned(grower: Grower, options: Options) -> tuple[NodeArrays, HeldOut | Non
 
     if options.prune == "cv":
         return cross_validated(
-            grower, lambda weights: limited(grower.grow(weights, parallel=False)), options.folds, options.seed
+            grower,
+            lambda weights, trial: limited(grower.grow(weights, parallel=False, trial=trial)),
+            options.folds,
+            options.seed,
         )
     with progress("Growing"):
         if options.prune in ("pre", "reduced_error"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treerules.learn.presort import Presorted
+from treerules.learn.folds import folds
 from treerules.learn.rule_list.cost_matrix import CostMatrix, cost_matrix_for
 from treerules.learn.rule_list.finish import finished, first_matches
 from treerules.learn.rule_list.problem import Limits, Problem, answers_of, spread
@@ -25,10 +25,10 @@ class Trials:
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.seed = problem, seed
-        rows, dealt = problem.training.table.rows, Presorted(problem.training).deal(seed)
-        count = min(_FOLDS, math.ceil(_ENOUGH_ROWS * _FOLDS / rows)) if rows >= _FOLDS else 0
+        rows, dealt = problem.training.table.rows, folds(problem.training, _FOLDS, seed)
+        count = min(_FOLDS, math.ceil(_ENOUGH_ROWS * _FOLDS / rows)) if len(dealt) == _FOLDS else 0
         # The middle fold comes first: in regression, the outer ones lean to low or high values.
-        self.folds = [dealt[(fold + 2) % _FOLDS :: _FOLDS] for fold in range(count)]
+        self.folds = [dealt[(fold + 2) % _FOLDS] for fold in range(count)]
         self.efforts = [1.0] + [_FOLD_EFFORT] * count
         with progress("Studying the table", 1 + count) as advance:
 
