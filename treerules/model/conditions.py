@@ -88,7 +88,7 @@ class Surrogates(NamedTuple):
 
     def cases(self) -> list[tuple[Simple, ...]]:
         """The same set of rows, as disjoint conjunctions of simple conditions."""
-        absent = [missing_like(test) for test in self.tests]
+        absent = [both(test.or_missing(), test.negated()) for test in self.tests]  # missing alone
         last = self.tests[-1].or_missing(self.missing)
         return [(*absent[:i], test) for i, test in enumerate((*self.tests[:-1], last))]
 
@@ -118,11 +118,6 @@ def is_missing(feature: Feature) -> Simple:
     if feature.kind.has_cuts:
         return Ranges(feature.name, False, (), True)
     return Levels(feature.name, False, frozenset(), True)
-
-
-def missing_like(test: Simple) -> Simple:
-    """`is missing` on the feature of another condition."""
-    return is_missing(Feature(test.feature, Kind.NUMBER if isinstance(test, Ranges) else Kind.TEXT))
 
 
 def one_of(feature: Feature, values: Iterable[Any], missing: bool = False) -> Simple:

@@ -1,6 +1,6 @@
 """Rules, and the first-match lists they form."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain, count, zip_longest
@@ -130,13 +130,16 @@ class Block:
         """With ids 1, 2, 3 and so on; with `keep`, only rules that lack an id get one: the next free one."""
         taken = {rule.id or 0 for rule in self.leaves()} if keep else {0}
         ids = chain(range(max(taken) + 1, MAX_RULE_ID + 1), (n for n in count(1) if n not in taken))
+        return self.with_leaves(
+            lambda rule: rule if keep and rule.id is not None else rule._replace(id=next(ids))
+        )
 
-        def with_id(rule: Rule) -> Rule:
-            if isinstance(rule.outcome, Block) or (keep and rule.id is not None):
-                return rule
-            return rule._replace(id=next(ids))
-
-        return Block.from_walk((depth, with_id(rule)) for depth, rule in self.walk())
+    def with_leaves(self, change: Callable[[Rule], Rule]) -> "Block":
+        """With each rule that gives an answer changed, in file order."""
+        walk = (
+            (depth, rule if isinstance(rule.outcome, Block) else change(rule)) for depth, rule in self.walk()
+        )
+        return Block.from_walk(walk)
 
     def _shallow(self) -> Iterator[tuple[Any, ...]]:
         for depth, rule in self.walk():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treerules.model.rules import Block, Rule, Support
+from treerules.model.rules import Rule, Support
 from treerules.model.ruleset import RuleSet
 from treerules.model.table import Floats, Table
 from treerules.runtime.predict import visits
@@ -63,18 +63,11 @@ class Recount:
         tallies = iter(self.tallies.tolist())
 
         def counted(rule: Rule) -> Rule:
-            if isinstance(rule.outcome, Block):
-                return rule
             rows, *counts = next(tallies)
-            return rule._replace(
-                support=Support(rows) if rows_only else _support(self.rules, rule, rows, counts)
-            )
+            support = Support(rows) if rows_only else _support(self.rules, rule, rows, counts)
+            return rule._replace(support=support)
 
-        lists = (
-            Block.from_walk((depth, counted(rule)) for depth, rule in block.walk())
-            for block in self.rules.lists
-        )
-        return replace(self.rules, lists=tuple(lists))
+        return replace(self.rules, lists=tuple(block.with_leaves(counted) for block in self.rules.lists))
 
 
 def _support(rules: RuleSet, rule: Rule, rows: float, counts: list[float]) -> Support:

@@ -1,7 +1,8 @@
 """Pictures of a model, through Graphviz."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar
 
 from treerules.model.ruleset import RuleSet
 from treerules.targets.graphviz.picture import Highlight, Picture
@@ -12,59 +13,24 @@ from treerules.util.progress import log
 MAX_BOXES = 4_000
 _PNG_DPI = 144
 
-Row = Mapping[str, Any] | int | None
-
-
-def to_dot(
-    model: RuleSet,
-    *,
-    max_depth: int | None = None,
-    tree: int | None = None,
-    data: Any = None,
-    row: Row = None,
-    font: str | None = None,
-    target: str | None = None,
-) -> str:
-    """Graphviz source for one tree or rule list.
-
-    `max_depth` limits the levels of a tree or the rules of a list; without it, a large model is folded to
-    fit a page. `tree` picks one of an ensemble, from 1. `row` highlights a path: it is a mapping of values,
-    or the number of a row of `data`, from 1. `data` without `row` replaces the stored figures with its own.
-    """
-    return _picture(model, max_depth, tree, data, row, target).dot(font)
-
-
-def to_svg(
-    model: RuleSet,
-    *,
-    max_depth: int | None = None,
-    tree: int | None = None,
-    data: Any = None,
-    row: Row = None,
-    font: str | None = None,
-    target: str | None = None,
-) -> str:
-    """The picture of `to_dot` as SVG. Needs the `dot` program."""
-    return drawn(_picture(model, max_depth, tree, data, row, target), "svg", font).decode()
-
-
-def to_png(
-    model: RuleSet,
-    *,
-    max_depth: int | None = None,
-    tree: int | None = None,
-    data: Any = None,
-    row: Row = None,
-    font: str | None = None,
-    target: str | None = None,
-) -> bytes:
-    """The picture of `to_dot` as PNG. Needs the `dot` program."""
-    return drawn(_picture(model, max_depth, tree, data, row, target), "png", font)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _picture(
-    model: RuleSet, max_depth: int | None, tree: int | None, data: Any, row: Row, target: str | None
-) -> Picture:
+    model: RuleSet,
+    *,
+    max_depth: int | None = None,
+    tree: int | None = None,
+    data: Any = None,
+    row: Mapping[str, Any] | int | None = None,
+    font: str | None = None,
+    target: str | None = None,
+) -> tuple[Picture, str | None]:
+    """`max_depth` limits the levels of a tree or the rules of a list; without it, a large model is folded to
+    fit a page. `tree` picks one of an ensemble, from 1. `row` highlights a path: it is a mapping of values,
+    or the number of a row of `data`, from 1. `data` without `row` replaces the stored figures with its own.
+    """
     sha256 = rules_hash(model)  # before any recount, which makes other rules
     if max_depth is not None and max_depth < 0:
         raise OptionError(f"The depth cannot be {max_depth}: use 0 or more.")
@@ -84,7 +50,7 @@ def _picture(
     picture = Picture(model, tree_index, max_depth, highlight, sha256)
     if picture.folded and max_depth is None:
         log.info(f"To fit a page, the picture folds {picture.folded:,} rules away. --max-depth changes that.")
-    return picture
+    return picture, font
 
 
 def drawn(picture: Picture, form: str, font: str | None = None) -> bytes:
@@ -105,3 +71,18 @@ def drawn(picture: Picture, form: str, font: str | None = None) -> bytes:
         ) from None
     except graphviz.CalledProcessError as error:
         raise ExportError(f"Graphviz failed: {error.stderr.decode(errors='replace').strip()}") from None
+
+
+def _exporter(form: str, arrange: Callable[P, Any], write: Callable[..., T]) -> Callable[P, T]:
+    def export(*values: P.args, **named: P.kwargs) -> T:
+        return write(*arrange(*values, **named))
+
+    export.__name__ = export.__qualname__ = f"to_{form}"
+    export.__doc__ = f"A picture of the rules, as {form.upper()}.\n\n    {arrange.__doc__}"
+    export.__signature__ = signature(arrange).replace(return_annotation=Any)  # type: ignore[attr-defined]
+    return export
+
+
+to_dot = _exporter("dot", _picture, lambda picture, font: picture.dot(font))
+to_svg = _exporter("svg", _picture, lambda picture, font: drawn(picture, "svg", font).decode())
+to_png = _exporter("png", _picture, lambda picture, font: drawn(picture, "png", font))

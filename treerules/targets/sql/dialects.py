@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
+from treerules.model.bounds import number_text
 from treerules.targets.sql import literals
 from treerules.targets.sql.single_precision import mysql_comparison, postgres_comparison
 from treerules.util.cell_conventions import FALSE_WORDS, TRUE_WORDS
@@ -168,7 +169,7 @@ DIALECTS = {
     "postgres": Dialect(
         "PostgreSQL",
         literals.postgres_text,
-        literals.postgres_number,
+        lambda value: f"{number_text(value)}::float8",
         names_ignore_case=False,
         name_bytes=63,
         as_double="{0}::float8",
@@ -279,7 +280,7 @@ DIALECTS = {
     "snowflake": Dialect(
         "Snowflake",
         literals.escaped_text,
-        literals.snowflake_number,
+        lambda value: f"'{number_text(value)}'::DOUBLE",
         names_ignore_case=False,
         name_characters=255,
         upper_case_tables=True,

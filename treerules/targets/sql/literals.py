@@ -20,14 +20,6 @@ def exponent_number(value: float) -> str:
     return text if "e" in text else f"{text}e0"
 
 
-def postgres_number(value: float) -> str:
-    return f"{number_text(value)}::float8"
-
-
-def snowflake_number(value: float) -> str:
-    return f"'{number_text(value)}'::DOUBLE"
-
-
 def sqlserver_number(value: float) -> str:
     if 0 < abs(value) < sys.float_info.min:
         raise ExportError(f"SQL Server would read {value!r} as 0. Write 0 or a larger number in the rules.")
