@@ -5,7 +5,7 @@ from typing import Any
 
 from treerules.compile.lower import lower_list
 from treerules.logic.simplify.shortener import Shortener
-from treerules.model.rules import Block, Support, pooled
+from treerules.model.rules import Support, pooled
 from treerules.model.ruleset import RuleSet
 from treerules.util.allocation import bulk_allocation
 from treerules.util.errors import DataError, OptionError, choose
@@ -55,11 +55,8 @@ def simplify(
         for rule in rules.lists[0].leaves():
             by_label.setdefault(rule.outcome, []).append(rule.support)
         counts = {} if data is None else {label: pooled(own) for label, own in by_label.items()}
-        walk = (
-            (depth, rule if rule.id is None else rule._replace(support=counts.get(rule.outcome)))
-            for depth, rule in result.walk()
-        )
-        result = replace(result, lists=(Block.from_walk(walk),), notes=(*notes, LABELS_ONLY))
+        block = result.lists[0].with_leaves(lambda rule: rule._replace(support=counts.get(rule.outcome)))
+        result = replace(result, lists=(block,), notes=(*notes, LABELS_ONLY))
         if data is None:
             log.info("The rules now carry labels only. Give data to recount probabilities, or keep them.")
     return result if data is None else recount(replace(result, notes=notes), table, outcomes)

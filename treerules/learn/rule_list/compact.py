@@ -27,7 +27,7 @@ def compact(
     class_weight: str | Mapping[Any, float] | None = None,
     seed: int = 0,
 ) -> RuleSet:
-    """One short first-match list in index of any model. It may change decisions.
+    """One short first-match list in place of any model. It may change decisions.
 
     The list predicts `target`, a column of `data` or one value per row; without one, it imitates the model.
     It reads only columns that the model reads, and has no more conditions. A `penalty` above 1 gives a

@@ -74,7 +74,7 @@ class Teacher:
         for fold, seed in enumerate(self.rng.integers(1 << 62, size=_FOLDS).tolist()):
             seen, asked = (folds[:real] != fold) | (real == 1), np.flatnonzero(folds == fold)
             tree = self.grower.grow(self.data.weights * seen, parallel=False, seed=seed)
-            scores, (parents, children) = tree.scores(), tree.family()
+            scores, (parents, children) = tree.scores(), tree.edges()
             pull = _SHRINKAGE / (tree.nodes["rows"][children, None] + _SHRINKAGE)
             scores[children] += pull * (scores[parents] - scores[children])
             answers[asked] = tree.evaluate(SQUARED, rows.take(asked), scores)[1]

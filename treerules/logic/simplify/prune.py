@@ -97,13 +97,7 @@ def _mixes_exactly(inner: _Tail, tail: _Tail, share: float) -> bool:
 def _fold(inner: _Tail, tail: _Tail, share: float | None, policy: MergePolicy) -> None:
     """Give the tail the rows of a branch that is written just like it."""
     twins = inner.block().leaves()
-
-    def grown(rule: Rule) -> Rule:
-        if isinstance(rule.outcome, Block):
-            return rule
-        return rule._replace(support=policy.merged([rule, next(twins)]))
-
-    folded = Block.from_walk((depth, grown(rule)) for depth, rule in tail.block().walk())
+    folded = tail.block().with_leaves(lambda rule: rule._replace(support=policy.merged([rule, next(twins)])))
     tail.rules = list(reversed(folded.rules))
     if share:
         tail.later_shares += share
