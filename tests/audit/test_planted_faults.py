@@ -113,7 +113,8 @@ def with_other_labels(block):
 def test_extraction(plant, fault):
     model = DecisionTreeClassifier(max_depth=3, random_state=0).fit(SIZES, PENGUINS["species"])
     tr.convert(model)
-    plant("model.tree.flat_rules", lambda flat: lambda tree: fault(flat(tree)))
+    for writer in ("model.tree.flat_rules", "model.ordered_rules.ordered_rules"):
+        plant(writer, lambda flat: lambda tree: fault(flat(tree)))
     with pytest.raises(tr.TreeRulesError, match="differ from the model"):
         tr.convert(model)
     learnt = tr.fit(PENGUINS, "species", max_depth=3)

@@ -131,3 +131,12 @@ def test_the_estimators_count_real_rows_under_whole_weights():
     frame, score, weights = table(0)
     model = tr.TreeRegressor(min_leaf=10, prune="none").fit(frame, score, np.ceil(weights))
     assert np.unique(model.predict(frame), return_counts=True)[1].min() >= 10
+
+
+def test_monotone_bounds_reach_the_subtrees_that_threads_share():
+    rng = np.random.default_rng(0)
+    x = rng.random((40_000, 2))
+    y = x[:, 0] + np.sin(9 * x[:, 0] + 6 * x[:, 1]) + rng.normal(size=len(x))
+    rules = tr.fit(x, y, monotone={"x0": 1}, prune="none", max_depth=7)
+    rows = np.array(list(itertools.product(np.linspace(0, 1, 100), repeat=2)))
+    assert (np.diff(rules.predict(rows).reshape(100, 100), axis=0) >= 0).all() and rules.leaf_count > 20
