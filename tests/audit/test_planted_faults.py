@@ -117,7 +117,8 @@ def test_extraction(plant, fault):
         plant(writer, lambda flat: lambda tree: fault(flat(tree)))
     with pytest.raises(tr.TreeRulesError, match="differ from the model"):
         tr.convert(model)
-    learnt = tr.fit(PENGUINS, "species", max_depth=3)
+    # Short text without its first rule is another sound list, which the evaluator follows.
+    learnt = tr.fit(PENGUINS, "species", max_depth=3, standalone=fault is BLOCK_FAULTS["a rule is lost"])
     if fault is with_other_labels:  # every back end reads the written labels, so only their counts object
         assert {finding.kind for finding in tr.check(learnt)} >= {"label"}
     else:
