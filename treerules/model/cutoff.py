@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from treerules.model.rules import Block, Combine, Rule, pooled
+from treerules.model.rules import Combine, pooled
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
 from treerules.util.errors import OptionError
@@ -20,15 +20,10 @@ def with_threshold(rules: RuleSet, threshold: float, positive: Label | None) -> 
     cut = replace(rules, threshold=float(threshold), positive=positive)
     if rules.combine is not Combine.FIRST:
         return cut
-
-    def relabelled(rule: Rule) -> Rule:
-        return (
-            rule
-            if isinstance(rule.outcome, Block)
-            else rule._replace(outcome=label_for(cut, rules.scores_of(rule)))
-        )
-
-    return replace(cut, lists=(Block.from_walk((depth, relabelled(rule)) for depth, rule in rules.walk()),))
+    block = rules.lists[0].with_leaves(
+        lambda leaf: leaf._replace(outcome=label_for(cut, rules.scores_of(leaf)))
+    )
+    return replace(cut, lists=(block,))
 
 
 def label_for(rules: RuleSet, shares: tuple[float, ...]) -> Any:
