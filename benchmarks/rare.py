@@ -21,6 +21,7 @@ FOLDS, BUDGET = 5, 0.05
 # A learner is its options for `fit`.
 LEARNERS = {
     "default": {},
+    "compact, 5% budget": {"compact": True, "flag_at_most": BUDGET},
 }
 # A peer is its columns' prefix in peers.tsv, and its mean number of splits.
 PEERS = {"scikit-learn tree, tuned": ("tree", 10), "LightGBM": ("lightgbm", 1000)}

@@ -34,6 +34,11 @@ def compact(
     max_conditions: Annotated[Count, option("At most this many conditions.")] = None,
     penalty: Annotated[float | None, option("Above 1 for a shorter list, below 1 for a longer.")] = None,
     class_weight: shared.ClassWeights = None,
+    min_leaf: Annotated[Count, option("The fewest rows that a rule may take.")] = None,
+    positive: shared.Positive = None,
+    threshold: shared.Threshold = None,
+    flag_at_most: shared.FlagAtMost = None,
+    monotone: shared.Monotone = None,
     first: shared.First = None,
     curve: Annotated[
         bool, flag("--curve", "Write a CSV table of size against held-out scores, and no rules.")
@@ -52,6 +57,8 @@ def compact(
     export = shared.exporter("text" if curve else to, output, dialect=dialect, table=table)
     arguments, weights = (treerules.load(rules), data, target), shared.class_weights(class_weight)
     options: Any = {"max_rules": max_rules, "penalty": penalty, "class_weight": weights, "seed": seed}
+    options |= {"positive": positive, "threshold": threshold, "flag_at_most": flag_at_most}
+    options |= {"min_leaf": min_leaf, "monotone": shared.directions(monotone)}
     if curve:
         scores = treerules.compact_curve(*arguments, **options)
         write(output, scores.to_csv(index=False, float_format="%.4g", lineterminator="\n"))

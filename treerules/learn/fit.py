@@ -96,14 +96,14 @@ def _compacted(
     from treerules.learn.rule_list.compact import short_list
     from treerules.learn.rule_list.problem import Limits, Problem
 
-    if set(chosen.given()) - {"seed"}:
+    if set(chosen.given()) - {"seed", "min_leaf"}:
         # As `compact` does to any model, the list keeps to that model's columns and is no longer.
         model = _learnt(training, resolved)
         used = [feature.name for feature in model.used_features or model.features]
         columns = {name: training.table.columns[name] for name in used}
         training = replace(training, table=replace(training.table, columns=columns))
         max_conditions = min(cap for cap in (model.size.conditions, max_conditions) if cap is not None)
-    limits = Limits(max_rules, max_conditions, penalty, chosen.seed)
+    limits = Limits(max_rules, max_conditions, penalty, chosen.seed, chosen.min_leaf)
     return short_list(Problem(training, training.features), limits)
 
 

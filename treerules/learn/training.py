@@ -281,12 +281,12 @@ def _reason_to_leave_out(name: str, column: Column) -> str | None:
             and distinct > _IDENTIFIER_SHARE * len(present)
         ):
             return "it looks like an identifier"
-        if column.kind is Kind.TEXT and not column.ordered and _is_near_unique(np.bincount(present)):
+        if column.kind is Kind.TEXT and not column.ordered and is_near_unique(np.bincount(present)):
             return f"too many of its {distinct:,} values have under {_RARE_LEVEL_ROWS} rows to learn from"
     return None
 
 
-def _is_near_unique(level_rows: Integers) -> bool:
+def is_near_unique(level_rows: Integers) -> bool:
     """Some set of so many rare values fits any target, and says nothing about new rows."""
     rare = level_rows[(level_rows > 0) & (level_rows < _RARE_LEVEL_ROWS)]
     return len(rare) >= _FEWEST_RARE_LEVELS and bool(rare.sum() > _MOST_RARE_SHARE * level_rows.sum())

@@ -8,6 +8,7 @@ from treerules.learn.rule_list.bins import Binning, binnings, encoded
 from treerules.learn.rule_list.problem import Problem, answers_of
 from treerules.learn.rule_list.state import Array, BinnedRows
 from treerules.learn.rule_list.teacher import Teacher, with_synthetic_rows
+from treerules.model.schema import Kind
 from treerules.model.table import Flags, Floats
 
 _MOST_REAL_ROWS = 100_000
@@ -17,6 +18,7 @@ _MOST_SYNTHETIC_PER_ROW = 80
 _TRUTH_SHARE = 0.2  # of the weight goes to the true outcomes, and the rest to the teacher's answers
 _NOISELESS_TRUTH_SHARE = 0.8  # in regression
 _REGRESSION_ANSWERS = 48
+_HIGHEST_STAKE = 1e6  # past it, float32 costs lose the other class
 _CLEAR_SIGNAL = 3  # standard errors
 
 
@@ -36,6 +38,10 @@ class CostMatrix:
     """For each class, whether the table gives any way to tell it from the rest."""
     boosts: Floats
     """The factor on each class's weight in the costs."""
+    shares: Floats
+    """[row]: the share of the table that it stands for; 0 if it is synthetic."""
+    skew: float
+    """The relative variance that class weights or a cut-off give to the rows' weights."""
 
     def boosted(self, factors: Floats) -> "CostMatrix":
         cost = _class_cost(self.rewards * factors[:, None].astype(np.float32))
@@ -48,10 +54,14 @@ def cost_matrix_for(problem: Problem, rng: np.random.Generator, effort: float = 
     most_rows = max(_MOST_CELLS // max(len(problem.features), classes or _REGRESSION_ANSWERS), 2000)
     problem = sample = _sampled(problem, min(_MOST_REAL_ROWS, most_rows), rng)
     real, factors = problem.training.table.rows, _class_weights(problem)
-    columns = binnings(problem.training.table, problem.features, _emphasis(problem))
+    monotone = problem.wanted.monotone  # which no test for a set of category codes could be
+    features = [f for f in problem.features if f.kind is not Kind.TRUNCATED or f.name not in monotone]
+    columns = binnings(problem.training.table, features, _emphasis(problem))
+    stakes = _stakes(problem)
+    skew = _skew(problem, stakes)
     if classes:  # pure leaves would ignore class weights, so they are applied to the teacher's answers
         problem = problem.changed(weights=problem.weights / factors[problem.labels])
-    teacher = Teacher(problem, columns, rng)
+    teacher = Teacher(problem, columns, rng, skew)
 
     synthetic = min(max(_USUAL_ROWS - real, 2 * real), _MOST_SYNTHETIC_PER_ROW * real, _USUAL_ROWS)
     synthetic = max(min(synthetic, most_rows - real), 64)
@@ -67,7 +77,9 @@ def cost_matrix_for(problem: Problem, rng: np.random.Generator, effort: float = 
         distilled = teacher.answers(codes, effort)
     truth = problem.as_scores(problem.training.outcomes)
     learnable = truth.sum(axis=0) > 0 if problem.imitates else _learnable(distilled[:real], truth)
-    teacher_error = float(np.mean(distilled[:real].argmax(axis=1) != truth.argmax(axis=1)))
+    tilt = factors * stakes if skew else 1
+    wrong = (distilled[:real] * tilt).argmax(axis=1) != truth.argmax(axis=1)
+    teacher_error = float(np.average(wrong, weights=sample.weights * stakes[sample.labels] if skew else None))
 
     # A wrong label costs one row, but one wild value can pay for any rule that singles it out.
     trust = _TRUTH_SHARE if classes or problem.imitates else _NOISELESS_TRUTH_SHARE * (1 - teacher.noise) ** 2
@@ -80,13 +92,37 @@ def cost_matrix_for(problem: Problem, rng: np.random.Generator, effort: float = 
     order = rng.permutation(table.rows)  # so that any stretch of rows is a fair sample
     scores, weights = scores[order], weights[order]
     if classes:
-        rewards = np.ascontiguousarray((scores * factors / (scores.sum(axis=0) @ factors)).T, np.float32)
-        cost = _class_cost(rewards)
+        total = scores.sum(axis=0) @ (factors * stakes)
+        rewards = np.ascontiguousarray((scores * factors / total).T, np.float32)
+        cost = _class_cost(rewards * stakes[:, None].astype(np.float32))
     else:
         rewards = np.empty((0, 0), np.float32)
         cost = _value_cost(scores[:, 0] / weights, weights, teacher.noise)
-    rows = _indexed(codes.take(order, axis=1), columns, cost)
-    return CostMatrix(sample, known, columns, rows, teacher_error, rewards, learnable, np.ones(classes))
+    rows = _indexed(codes.take(order, axis=1), columns, cost, problem)
+    shares = np.r_[sample.sample_weights / sample.sample_weights.sum(), np.zeros(synthetic)][order]
+    return CostMatrix(sample, known, columns, rows, teacher_error, rewards, learnable, stakes, shares, skew)
+
+
+def _stakes(problem: Problem) -> Floats:
+    """The class weights under which a threshold is the best cut-off. For a budget, a first guess."""
+    stakes, threshold = np.ones(problem.classes), problem.wanted.threshold
+    if problem.wanted.flag_at_most is not None:
+        rate = float(np.average(problem.risks, weights=problem.weights))
+        threshold = min(2 * rate, (1 + rate) / 2)
+    if threshold is not None:
+        stakes[problem.event] = np.clip(
+            (1 - threshold) / (threshold or 1), 1 / _HIGHEST_STAKE, _HIGHEST_STAKE
+        )
+    return stakes
+
+
+def _skew(problem: Problem, stakes: Floats) -> float:
+    given = problem.training.class_factors
+    factors = stakes if given is None else stakes * given
+    if len(set(factors)) < 2:
+        return 0.0
+    shares = np.bincount(problem.labels, problem.sample_weights, len(factors)) / problem.sample_weights.sum()
+    return float(shares @ (factors / (shares @ factors) - 1) ** 2)
 
 
 def _emphasis(problem: Problem) -> Floats:
@@ -135,11 +171,16 @@ def _value_cost(goals: Floats, weights: Floats, noise: float) -> Array:
     return ((1 - noise) * errors**2 + noise / 2) * weights.astype(np.float32)
 
 
-def _indexed(codes: Array, columns: list[Binning], cost: Array) -> BinnedRows:
+def _indexed(codes: Array, columns: list[Binning], cost: Array, problem: Problem) -> BinnedRows:
     bins = np.array([binning.bins for binning in columns], np.int64)
     is_set = np.array([binning.cuts is None for binning in columns])
     from_bin = np.zeros((len(codes), bins.max() + 1, codes.shape[1] // 64), np.int64)
     for index, count in enumerate(bins):
         flags = codes[index] >= np.arange(count, dtype=np.uint8)[:, None]
         from_bin[index, :count] = np.packbits(flags, axis=1, bitorder="little").view("<i8")
-    return BinnedRows(np.ascontiguousarray(codes.T), bins, is_set, from_bin, cost, cost.argmin(axis=0))
+    direction = np.array([problem.wanted.monotone.get(one.feature.name, 0) for one in columns], np.int64)
+    rank = np.arange(len(cost)) * problem.is_falling
+    if problem.classes and problem.event == 0:
+        rank = rank[::-1].copy()
+    codes = np.ascontiguousarray(codes.T)
+    return BinnedRows(codes, bins, is_set, from_bin, cost, cost.argmin(axis=0), direction, rank)

@@ -4,15 +4,17 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from typing import NamedTuple
 
 import numpy as np
 
+from treerules.learn.requirements import budget_threshold
 from treerules.learn.rule_list.cost_matrix import CostMatrix
+from treerules.learn.rule_list.falling import fitted_to_budget, in_falling_order
 from treerules.learn.rule_list.problem import Problem, spread
-from treerules.learn.rule_list.state import Draft
+from treerules.learn.rule_list.state import Draft, DraftRule
 from treerules.learn.thresholds import SortedColumn, is_safe
 from treerules.model.conditions import Levels, Ranges, Simple, conjunction
+from treerules.model.cutoff import with_threshold
 from treerules.model.rules import Block, Rule, Support
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
@@ -24,14 +26,7 @@ _EVIDENCE = 1.4  # standard errors by which a new cut must beat the search's; tw
 _DRIFT = 0.01  # the share of a column's values that a cut may move over
 
 
-class DraftRule(NamedTuple):
-    conditions: list[Simple]
-    """One comparison each, so a feature may come twice."""
-    answer: float
-    """A regression value, or the index of a class."""
-
-
-def finished(draft: Draft, matrix: CostMatrix, problem: Problem) -> RuleSet:
+def finished(draft: Draft, matrix: CostMatrix, problem: Problem, min_leaf: int | None = None) -> RuleSet:
     """The list as rules, with their support in the problem's table."""
     drafts, training = [], problem.training
     for slot in draft.order[: draft.size[0]]:
@@ -39,8 +34,13 @@ def finished(draft: Draft, matrix: CostMatrix, problem: Problem) -> RuleSet:
         tests = [matrix.columns[column].condition(mask) for column, mask in pairs]
         drafts.append(DraftRule(tests, draft.answer[slot]))
     drafts = _refitted(drafts, matrix.sample, matrix.boosts)
-    _refine_cuts(drafts, matrix, problem)
-    drafts = _refitted(drafts, problem, matrix.boosts)
+    if problem.wanted.flag_at_most is None:
+        _refine_cuts(drafts, matrix, problem)
+        drafts = _refitted(drafts, problem, matrix.boosts, min_leaf)
+    else:
+        # A rule that is too small leaves its part of the budget to the others.
+        for _ in range(2):
+            drafts = _refitted(fitted_to_budget(drafts, problem), problem, matrix.boosts, min_leaf)
     matches, rules = first_matches(drafts, training.table), []
     for index, rule in enumerate(drafts):
         _round_cuts(rule, matches >= index, problem)
@@ -49,18 +49,39 @@ def finished(draft: Draft, matrix: CostMatrix, problem: Problem) -> RuleSet:
         rules.append(
             Rule(conditions, outcome, _support(problem, np.flatnonzero(matches == index)), index + 1)
         )
-    return RuleSet(training.target, problem.features, (Block(rules),))
+    return _with_cutoff(RuleSet(training.target, problem.features, (Block(rules),)), problem, matrix.boosts)
+
+
+def _with_cutoff(rules: RuleSet, problem: Problem, boosts: Floats) -> RuleSet:
+    """With the threshold that was asked for, or that a budget or unequal class weights come to."""
+    if problem.classes != 2:
+        return rules
+    threshold, event, leaves = problem.wanted.threshold, problem.event, rules.lists[0].rules
+    risks = np.array([rules.scores_of(rule)[event] for rule in leaves])
+    given = problem.training.class_factors
+    factors = boosts if given is None else boosts * given
+    if (budget := problem.wanted.flag_at_most) is not None:
+        threshold = budget_threshold(
+            risks, np.array([rule.support.mass for rule in leaves if rule.support]), budget
+        )
+    elif threshold is None and factors[0] != factors[1]:
+        exact = float(factors[1 - event] / factors.sum())
+        short = (float(f"{exact:.{digits}g}") for digits in range(2, 18))
+        threshold = next(cut for cut in short if ((risks >= cut) == (risks >= exact)).all())
+    return rules if threshold is None else with_threshold(rules, threshold, rules.classes[event])
 
 
 def _support(problem: Problem, rows: Integers) -> Support:
-    count, weights = float(len(rows)), problem.weights[rows]
+    count, weights = float(len(rows)), problem.sample_weights[rows]
     if problem.classes:
         return Support(count, tuple(np.bincount(problem.labels[rows], weights, problem.classes).tolist()))
     return Support(count, None, None if weights.sum() == count else float(weights.sum()))
 
 
-def _refitted(rules: list[DraftRule], problem: Problem, boosts: Floats) -> list[DraftRule]:
-    """Each answer refitted to the real rows, without the rules that then change no row's answer."""
+def _refitted(
+    rules: list[DraftRule], problem: Problem, boosts: Floats, min_leaf: int | None = None
+) -> list[DraftRule]:
+    """Each answer refitted to the real rows, without the rules that take too few or change no answer."""
     table, outcomes, weights = problem.training.table, problem.training.outcomes, problem.weights
     decimals = _DIGITS_OF_THE_SPREAD - math.floor(math.log10(spread(outcomes)))
 
@@ -69,16 +90,27 @@ def _refitted(rules: list[DraftRule], problem: Problem, boosts: Floats) -> list[
             values = outcomes[rows]
             mean = float(np.average(values, weights=weights[rows] / weights[rows].sum()))
             return round(mean, decimals) + 0.0 if np.ptp(values) else float(values[0])
+        if problem.wanted.flag_at_most is not None:
+            return searched
         counts = np.bincount(problem.labels[rows], weights[rows], len(boosts)) * boosts
         return searched if counts[int(searched)] == counts.max() else int(counts.argmax())
 
-    fewest = 1 if problem.imitates or table.rows < _SMALL_TABLE else 2
+    def height(rows: Integers) -> float:
+        shares = _support(problem, rows).probabilities
+        return shares[problem.event] if shares else answer_for(rows, 0)
+
+    fewest = max(min_leaf or 1, 1 if problem.imitates or table.rows < _SMALL_TABLE else 2)
+    if problem.is_falling:
+        rules = in_falling_order(rules, problem, height, fewest)
     taken, left = [], np.ones(table.rows, bool)
     for rule in rules:
         rows = table.passing(rule.conditions, np.flatnonzero(left))
         if len(rows) >= (fewest if rule.conditions else 1):
             taken.append((rule, rows))
             left[rows] = False
+    if len(taken) > 1 and len(taken[-1][1]) < (min_leaf or 1):  # the rule above becomes the default
+        (rule, rows), (_, rest) = taken[-2:]
+        taken[-2:] = [(rule, np.union1d(rows, rest))]
     kept: list[DraftRule] = []
     otherwise = np.full(table.rows, np.nan)  # each row's answer from the rules below the current one
     for rule, rows in reversed(taken):
@@ -86,6 +118,8 @@ def _refitted(rules: list[DraftRule], problem: Problem, boosts: Floats) -> list[
         if (otherwise[rows] != answer).any():
             kept.append(DraftRule(rule.conditions if kept else [], answer))
             otherwise[table.passing(kept[-1].conditions, np.arange(table.rows))] = answer
+    if problem.is_falling and len(kept) < len(rules):  # the rows of a dropped rule change the others' risks
+        return _refitted(kept[::-1], problem, boosts, min_leaf)
     return kept[::-1]
 
 

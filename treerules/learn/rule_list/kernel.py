@@ -72,7 +72,7 @@ def _list_gains(chosen: Array, rows: Array, gains: Array, loss: Array, cost: Arr
 
 
 @step
-def _best_mask(sums: Array, bins: int, is_set: bool, price: float) -> tuple[float, int]:
+def _best_mask(sums: Array, bins: int, is_set: bool, direction: int, price: float) -> tuple[float, int]:
     """The condition on one column that keeps the most gain."""
     present, level_price = (1 << bins) - 2, _LEVEL_PRICE * price
     total = 0.0
@@ -95,9 +95,9 @@ def _best_mask(sums: Array, bins: int, is_set: bool, price: float) -> tuple[floa
     else:
         best, mask, below = -math.inf, 0, 0.0
         for code in range(1, bins):
-            if below > best:
+            if below > best and (direction <= 0 or code == 1):
                 best, mask = below, (1 << code) - 2
-            if total - below > best:
+            if total - below > best and (direction >= 0 or code == 1):
                 best, mask = total - below, (1 << bins) - (1 << code)
             below += sums[code]
     if sums[0] > _MISSING_PRICE * price:
@@ -134,7 +134,9 @@ def _best_condition(
     best, best_column, best_mask = total + price - heat * math.log(-math.log(_uniform(work.random))), -1, 0
     for index in range(width):
         column = _int64(columns[index])
-        score, mask = _best_mask(histogram[index], data.bins[column], data.is_set[column], price)
+        score, mask = _best_mask(
+            histogram[index], data.bins[column], data.is_set[column], data.direction[column], price
+        )
         if score > total + 0.01 * price:
             score -= heat * math.log(-math.log(_uniform(work.random)))
             if score > best:
@@ -268,14 +270,22 @@ def _insert(data: BinnedRows, draft: Draft, work: Workspace, slot: int, price: f
     work.effort[0] += 8 * count
     # At any position the rule takes the rows that rules from there on now decide.
     for index in range(size[0]):
-        work.totals[index] = 0
+        work.totals[index], work.taken[index] = 0, 0
     for entry in range(count):
-        work.totals[work.position[work.owner[work.rows[entry]]]] += work.gains[entry]
-    gain, best, best_gain, goal = 0.0, -math.inf, 0.0, 0
+        index = work.position[work.owner[work.rows[entry]]]
+        work.totals[index] += work.gains[entry]
+        work.taken[index] += 1
+    gain, taken, best, best_gain, goal = 0.0, 0, -math.inf, -math.inf, 0
+    rank = data.rank[draft.answer[slot]]
     for index in range(size[0] - 1, -1, -1):
         gain += work.totals[index]
+        taken += work.taken[index]
         score = gain + (heat + 0.002 * price) * _uniform(work.random)
-        if score > best:
+        below = data.rank[draft.answer[draft.order[index]]]
+        above = data.rank[draft.answer[draft.order[index - 1]]] if index else rank
+        # No rule could follow a default of a higher rank, so the list would never grow again.
+        fits = below <= rank <= above and (draft.length[slot] > 0 or rank == 0)
+        if score > best and fits and taken >= work.least_rows:
             best, best_gain, goal = score, gain, index
     if best_gain - price < heat * math.log(_uniform(work.random)):
         return -1
@@ -336,7 +346,9 @@ def sweep(
                 chosen[word] = work.reach[word] & work.covers[word, slot]
             if here == size[0] - 1:
                 if not draft.settled[slot]:
-                    draft.answer[slot] = _cheapest_answer(data, work, draft.answer[slot])
+                    answer = _cheapest_answer(data, work, draft.answer[slot])
+                    if data.rank[answer] <= data.rank[draft.answer[slot]]:
+                        draft.answer[slot] = answer
                 _reassign(data, draft, work, here)
                 break
             if draft.settled[slot]:

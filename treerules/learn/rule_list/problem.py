@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.first_rules import FirstRules, read_for_both
+from treerules.learn.requirements import Requirements
 from treerules.learn.rule_list.state import Array
 from treerules.learn.thresholds import SortedColumn
-from treerules.learn.training import Training, class_factors, kept_rows, shape_of
+from treerules.learn.training import Training, class_factors, is_near_unique, kept_rows, shape_of
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Floats, Integers, Table
@@ -29,9 +30,11 @@ class Limits:
     penalty: float | None = None
     """Multiplies the usual price of a condition."""
     seed: int = 0
+    min_leaf: int | None = None
+    """The fewest rows that a rule may take."""
 
     def __post_init__(self) -> None:
-        for name, least in (("max_rules", 1), ("max_conditions", 0), ("seed", 0)):
+        for name, least in (("max_rules", 1), ("max_conditions", 0), ("seed", 0), ("min_leaf", 1)):
             value = getattr(self, name)
             if value is not None and value < least:
                 raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}.")
@@ -61,6 +64,35 @@ class Problem:
     def weights(self) -> Floats:
         given = self.training.weights
         return np.ones(self.training.table.rows) if given is None else given
+
+    @cached_property
+    def sample_weights(self) -> Floats:
+        """What each row stands for, without class weights."""
+        given = self.training.sample_weights
+        return np.ones(self.training.table.rows) if given is None else given
+
+    @property
+    def wanted(self) -> Requirements:
+        return self.training.wanted
+
+    @property
+    def event(self) -> int:
+        """With two classes, the index of the positive one."""
+        return 1 if self.wanted.positive is None else self.wanted.positive
+
+    @cached_property
+    def risks(self) -> Floats:
+        """For each row, whether it is the event; in regression, its value."""
+        return (self.labels == self.event).astype(float) if self.classes else self.training.outcomes
+
+    @property
+    def has_cutoff(self) -> bool:
+        return (self.wanted.threshold, self.wanted.flag_at_most) != (None, None)
+
+    @property
+    def is_falling(self) -> bool:
+        """Whether the rules must run from the highest risk or value to the lowest."""
+        return bool(self.wanted.monotone) or self.wanted.flag_at_most is not None
 
     def sorted(self, name: str) -> SortedColumn:
         """A column's numbers in order, between the two infinities."""
@@ -129,15 +161,22 @@ def problem_for(
         table, outcomes = table.take(usable), outcomes[usable]
 
     goal = replace(rules.target, name=target) if isinstance(target, str) else rules.target
-    weights = None
-    if class_weight is not None:
-        weights = class_factors(goal, outcomes, None, class_weight)[outcomes.astype(np.intp)]
+    factors = None if class_weight is None else class_factors(goal, outcomes, None, class_weight)
+    weights = None if factors is None else factors[outcomes.astype(np.intp)]
     # New thresholds lie between the table's values, so they need no rounding to float32.
     features = tuple(
         replace(feature, kind=Kind.NUMBER) if feature.kind is Kind.FLOAT32 else feature
         for feature in rules.used_features
     )
     table = replace(table, columns={feature.name: table.columns[feature.name] for feature in features})
+    sparse = [
+        name
+        for name, column in table.columns.items()
+        if column.kind is Kind.TEXT and is_near_unique(np.bincount(column.values[~column.missing]))
+    ]
+    notes += [
+        f"Left out column {name}: too many of its values are too rare to learn from." for name in sparse
+    ]
     above = FirstRules.on(first, data, goal).take(usable) if first else None
-    training = Training(table, goal, outcomes, weights, tuple(notes), first=above)
-    return Problem(training, features, rules, target is None)
+    training = Training(table, goal, outcomes, weights, tuple(notes), factors, first=above)
+    return Problem(training, tuple(f for f in features if f.name not in sparse), rules, target is None)

@@ -17,6 +17,10 @@ _HEAD_START = 4  # conditions, so that the first few are not priced out
 _LEAST_PRICE = 0.4  # in rows of the table
 _LEAST_IMITATED = 5  # in rows of the matrix, synthetic ones included
 _CHANCE_PRICE = 3.0  # added where labels are mostly noise, which small rules would overfit
+_SKEW_PRICE = 8.0  # added where a few heavy rows, which the teacher cannot foresee, would pay for a rule
+_BUDGET_PRICE = 0.002, 0.5  # under a budget: as a share of the events, and in events
+_BUDGET_STEPS = 9
+_FEW_BINS = 3  # as a column of two values has
 _HEAT = 0.5  # the first temperature, in prices of a condition
 _NEW_RULES = 0.5  # new rules tried in a sweep, for each rule there is
 _MOST_ROUNDS = 120
@@ -46,21 +50,27 @@ class Search:
         # Among hundreds of classes no one rule gains much, yet the list must get started.
         self.head_start = max(_HEAD_START, len(matrix.rewards) / 2)
         least_rows = _LEAST_PRICE + _CHANCE_PRICE * matrix.teacher_error**3
+        least_rows += matrix.skew * (_LEAST_PRICE + _SKEW_PRICE * matrix.teacher_error)
         self.least_price = least_rows / matrix.sample.training.table.rows
         if matrix.sample.imitates:  # answers without noise would let each lone row pay for a rule
             self.least_price = max(self.least_price, _LEAST_IMITATED / len(matrix.rows.codes))
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
         self.most_conditions = int(min(cap for cap in (limits.max_conditions, _ANY_SIZE) if cap is not None))
-        self.work = workspace_for(matrix.rows, rng)
+        least_share = limits.min_leaf / matrix.sample.training.table.rows if limits.min_leaf else 0
+        self.work = workspace_for(matrix.rows, rng, int(least_share * len(matrix.shares)))
         self.surcharges = np.zeros(2)
         """Extra prices of a rule and of a condition, which keep the list near its caps."""
+        self.fixed_price = 0.0
+        """Under a budget, the price of any condition."""
 
     def run(self, effort: float, advance: Advance) -> Draft:
         """The best list found, with more weight on any class it would ignore. The progress adds up to 1."""
+        if (budget := self.matrix.sample.wanted.flag_at_most) is not None:
+            return self._within(budget, effort, advance)
         draft = self._annealed(default_only(self.matrix.rows), effort, advance)
         plain = self.matrix
         mass = plain.rewards.sum(axis=1, dtype=np.float64)
-        for _ in range(_MOST_BOOSTS if len(mass) else 0):
+        for _ in range(_MOST_BOOSTS if len(mass) and not plain.sample.has_cutoff else 0):
             self._measured(draft)
             answers = draft.answer[self.work.owner]
             recalled = np.bincount(answers, plain.rewards[answers, np.arange(len(answers))], len(mass))
@@ -71,6 +81,35 @@ class Search:
             self.matrix = plain.boosted(self.matrix.boosts * np.where(neglected, _BOOST, 1))
             draft = self._annealed(draft, effort / 8, lambda amount: advance(0))
         return draft
+
+    def _within(self, budget: float, effort: float, advance: Advance) -> Draft:
+        """Bisect on the event's weight, until the list flags about `budget`. Keep what catches most."""
+        plain, event = self.matrix, self.matrix.sample.event
+        events = plain.rewards[event] / (plain.rewards[event].sum(dtype=np.float64) or 1)
+        price = _BUDGET_PRICE[0] + _BUDGET_PRICE[1] / max(plain.sample.risks.sum(), 1)
+        best = draft = default_only(plain.rows)
+        boosts, step, most, was_over = plain.boosts.copy(), 2.0, 0.0, None
+        for _ in range(_BUDGET_STEPS):
+            self.matrix = plain.boosted(boosts.copy())
+            self.fixed_price = price * float(plain.rewards[event].sum()) * boosts[event] or 1.0
+            draft = self._annealed(draft, effort / 4, lambda amount: advance(amount / _BUDGET_STEPS))
+            self._measured(draft)
+            flagged = draft.answer[self.work.owner] == event
+            share, caught = plain.shares[flagged].sum(), events[flagged].sum()
+            over = share > budget
+            # The finish meets the budget by moving a threshold, so a list without one must fit as it is.
+            slots = draft.order[: draft.size[0]]
+            tested = np.concatenate([draft.column[slot, : draft.length[slot]] for slot in slots])
+            if over:
+                caught *= budget / share * (plain.rows.bins * ~plain.rows.is_set > _FEW_BINS)[tested].any()
+            else:
+                caught += (budget - share) * (1 - caught) * (share > 0)
+            if (worth := caught - self.penalty * price * draft.size[1]) > most:
+                best, most = draft, worth
+            step **= 0.5 if was_over is not None and was_over != over else 1
+            boosts[event] *= 1 / step if over else step
+            was_over = over
+        return best
 
     def _annealed(self, start: Draft, effort: float, advance: Advance) -> Draft:
         current = best = self._measured(start)
@@ -141,7 +180,7 @@ class Search:
     def _price(self, loss: float, conditions: float) -> float:
         """What one more condition must save."""
         for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + self.head_start)
-        return self.penalty * (for_length + self.least_price)
+        return self.penalty * (self.fixed_price or for_length + self.least_price)
 
     def _excess(self, one: Candidate, other: Candidate) -> float:
         """How much worse one list is than another, in units of loss."""
@@ -157,7 +196,10 @@ def _disturb(draft: Draft, rows: BinnedRows, rng: np.random.Generator) -> None:
     position = rng.integers(default)
     slot = order[position]
     part = rng.integers(draft.length[slot])
-    match rng.integers(4):
+    change = int(rng.integers(4))
+    if rows.rank.any():  # the other changes would break the order of the answers
+        change = 3 if change > 1 and draft.answer[slot] == draft.answer[order[0]] else 0
+    match change:
         case 0:  # drop a few rules
             for _ in range(min(default, rng.integers(1, 4))):
                 position = rng.integers(draft.size[0] - 1)

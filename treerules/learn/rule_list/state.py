@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treerules.model.conditions import Simple
+
 Array = NDArray[Any]
 
 MOST_RULES = 1000
@@ -20,6 +22,8 @@ class BinnedRows(NamedTuple):
     from_bin: Array  # [column, bin]: bitset of the rows in that bin or a later one
     cost: Array  # [answer, row]
     ideal: Array  # [row]: its cheapest answer
+    direction: Array  # [column]: 1 if a condition may only pass its high bins, -1 its low ones, else 0
+    rank: Array  # [answer]: no rule may stand above one of a higher rank; all 0 if the order is free
 
 
 class Draft(NamedTuple):
@@ -32,6 +36,13 @@ class Draft(NamedTuple):
     column: Array  # [slot, condition]
     mask: Array  # [slot, condition]
     settled: Array  # [slot]: whether this sweep leaves the rule alone
+
+
+class DraftRule(NamedTuple):
+    conditions: list[Simple]
+    """One comparison each, so a feature may come twice."""
+    answer: float
+    """A regression value, or the index of a class."""
 
 
 class Workspace(NamedTuple):
@@ -49,13 +60,17 @@ class Workspace(NamedTuple):
     columns: Array  # a permutation, of which the first few get a histogram
     histogram: Array  # [index in columns, bin]
     totals: Array  # [position]
+    taken: Array  # [position]: how many rows
+    least_rows: int  # that a rule must take
 
 
 def default_only(rows: BinnedRows) -> Draft:
+    flags_only = len(rows.rank) == 2 and rows.rank.any()
+    answer = rows.rank.argmin() if flags_only else rows.cost.sum(axis=1).argmin()
     return Draft(
         size=np.array([1, 0], np.int64),
         order=np.arange(_SLOTS, dtype=np.int64),
-        answer=np.full(_SLOTS, rows.cost.sum(axis=1).argmin(), np.int64),
+        answer=np.full(_SLOTS, answer, np.int64),
         length=np.zeros(_SLOTS, np.int64),
         column=np.zeros((_SLOTS, LONGEST_RULE), np.int64),
         mask=np.zeros((_SLOTS, LONGEST_RULE), np.int64),
@@ -63,7 +78,7 @@ def default_only(rows: BinnedRows) -> Draft:
     )
 
 
-def workspace_for(rows: BinnedRows, rng: np.random.Generator) -> Workspace:
+def workspace_for(rows: BinnedRows, rng: np.random.Generator, least_rows: int) -> Workspace:
     count, columns = rows.codes.shape
     words = count // 64
     return Workspace(
@@ -81,4 +96,6 @@ def workspace_for(rows: BinnedRows, rng: np.random.Generator) -> Workspace:
         columns=np.arange(columns, dtype=np.uint32),
         histogram=np.zeros((min(columns, _COLUMNS_AT_ONCE), 65), np.float32),
         totals=np.zeros(_SLOTS),
+        taken=np.zeros(_SLOTS, np.int64),
+        least_rows=least_rows,
     )

@@ -21,6 +21,7 @@ _ROUNDS = 6
 _NEIGHBOUR_TREES = 5
 _MAX_DEPTH = 60
 _FINEST_SPLIT = 2e-4  # the least share of the rows that a node must hold to be split
+_SKEW_ROWS, _COARSEST_SPLIT = 20, 0.01
 _COLUMNS_TRIED, _REGRESSION_COLUMNS_TRIED = 2, 5  # at a node, times the square root of their number
 _SHRINKAGE = 0.5  # the weight of a parent's answer in its leaf's, in rows
 _NOISE_ROWS = 30  # how many more rows a node needs to be split, if the target is pure noise
@@ -34,7 +35,10 @@ _OVERSHOOT = 0.6  # how far past two values their cross may lie, as a share of t
 class Teacher:
     """Extremely randomised trees on binned rows. Each tree answers for one fold, and is then discarded."""
 
-    def __init__(self, problem: Problem, columns: list[Binning], rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: Problem, columns: list[Binning], rng: np.random.Generator, skew: float
+    ) -> None:
+        """The greater the `skew` of the class weights, the more rows a leaf needs to judge a small risk."""
         self.columns, self.rng = columns, rng
         training, classes = problem.training, problem.classes
         outcomes = training.outcomes if classes else problem.as_scores(training.outcomes)[:, 0].astype(float)
@@ -45,7 +49,8 @@ class Teacher:
             GINI if classes else SQUARED,
             classes,
             max_depth=_MAX_DEPTH,
-            min_split=2 + int(_FINEST_SPLIT * binned.rows),
+            min_split=2
+            + int(_FINEST_SPLIT * binned.rows + min(_SKEW_ROWS * skew, _COARSEST_SPLIT * binned.rows)),
             columns_sampled=1 + int(tried),
             random_cuts=True,
         )
