@@ -17,7 +17,7 @@ import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
 from tests.paths import ROOT
-from treerules.learn import decisions, grower, presort
+from treerules.learn import decisions, grower, presort, pruning
 from treerules.learn.kernels.layout import CACHED_ROWS
 from treerules.learn.learners import make_grower
 from treerules.learn.options import MISSING, PRUNING, Options
@@ -488,3 +488,10 @@ def test_more_rows_than_an_entry_can_number_are_refused(monkeypatch):
     monkeypatch.setattr(presort, "MAX_TRAINING_ROWS", 300)
     with pytest.raises(tr.TreeRulesError, match="at most 300 rows"):
         tr.fit(PENGUINS, "species")
+
+
+@pytest.mark.parametrize("target", ["Status", "Amount"])
+def test_sorting_held_out_rows_by_subtree_changes_nothing(target, monkeypatch):
+    plain = tr.fit(CREDIT, target, folds=2)
+    monkeypatch.setattr(pruning, "_CACHED_NODES", 50)
+    assert tr.fit(CREDIT, target, folds=2) == plain

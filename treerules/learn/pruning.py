@@ -9,12 +9,15 @@ import numpy as np
 
 from treerules.learn.grower import Grower
 from treerules.learn.kernels.error_based import Confidence, RowStack, prune_by_error
-from treerules.learn.kernels.layout import TIE
+from treerules.learn.kernels.layout import GINI, TIE
+from treerules.learn.kernels.routes import EncodedRows
 from treerules.learn.kernels.weakest_link import weakest_links
 from treerules.learn.node_arrays import NodeArrays
 from treerules.model.table import Floats, Integers
 from treerules.util.jit import in_threads, interruptible
 from treerules.util.progress import progress
+
+_CACHED_NODES = 20_000
 
 
 def alpha_ranges(tree: NodeArrays) -> tuple[Floats, Floats]:
@@ -57,7 +60,7 @@ def cross_validated(
             advance(1)
             if not len(held_out):
                 return tree
-            errors = tree.evaluate(grower.settings.criterion, data.encode(held_out))[0]
+            errors = tree.evaluate(grower.settings.criterion, _grouped(tree, data.encode(held_out)))[0]
             return weights.sum() / data.weights.sum(), alpha_ranges(tree), errors
 
         held = [np.sort(dealt[fold::count]) for fold in range(count if count > 1 else 0)]
@@ -72,6 +75,15 @@ def cross_validated(
     totals = np.cumsum(changes)[:-1]
     chosen = at_alpha(whole, steps[np.flatnonzero(totals <= totals.min() + TIE * totals.max())[-1]])
     return _without_redundant_splits(chosen) if grower.settings.classes else chosen
+
+
+def _grouped(tree: NodeArrays, rows: EncodedRows) -> EncodedRows:
+    """The rows sorted by the subtree they enter, so that each part of a large tree stays in the cache."""
+    if len(tree.nodes) < _CACHED_NODES:
+        return rows
+    top = tree.cut(tree.nodes["rows"] < _CACHED_NODES)
+    subtrees = top.evaluate(GINI, rows, np.arange(len(top.nodes), dtype=np.float64)[:, None])[1]
+    return rows.take(subtrees[:, 0].argsort())
 
 
 def _without_redundant_splits(tree: NodeArrays) -> NodeArrays:

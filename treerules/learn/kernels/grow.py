@@ -49,8 +49,21 @@ def grow(
         index = growth.pending[task.pending - 1]
         node = nodes[index]
         cells += (node.end - node.start) * (span[1] - span[0])
-        if phases & SEARCH:
-            _search(settings, sample, growth, scratch, index, span, order_sums, best_cuts, random_cuts)
+        if phases & SEARCH:  # not a step of its own, which would compile the whole search once more
+            wanted = _start_search(settings, growth, scratch, index, span)
+            for slot in range(span[0], span[1]):
+                column = _next_column(settings, task, scratch.columns, slot)
+                entries, found = sample.entries[column, node.start : node.end], growth.candidates[column]
+                if is_constant(entries):
+                    continue
+                levels = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
+                if best_cuts is not None:
+                    search_column(settings, sample, scratch, node, entries, found, levels, order_sums)
+                if random_cuts is not None:
+                    random_cut(settings, sample, scratch, node, entries, found, levels, task)
+                wanted -= 1
+                if wanted == 0:
+                    break
         if phases & DIVIDE:
             if not _divide(settings, sample, growth, scratch, node, votes):
                 node.branches = node.tests = 0
@@ -121,41 +134,25 @@ def _summarise(settings: Settings, sample: Sample, node: Any, counts: Any) -> No
 
 
 @step
-def _search(
-    settings: Settings,
-    sample: Sample,
-    growth: Growth,
-    scratch: Scratch,
-    index: int,
-    span: tuple[int, int],
-    order_sums: Any,
-    best_cuts: Any,
-    random_cuts: Any,
-) -> None:
-    node, task, columns = growth.nodes[index], growth.task[0], scratch.columns
+def _start_search(settings: Settings, growth: Growth, scratch: Scratch, index: int, span: Any) -> int:
+    """Reset the node's tally and the candidates. Returns how many varying columns to try."""
     total = scratch.tallies[layout.TOTAL]
-    total[0], total[1] = node.weight, 0.0
+    total[0], total[1] = growth.nodes[index].weight, 0.0
     for label in range(settings.classes):
         total[1 + label] = growth.counts[index, label]
     for column in range(span[0], span[1]):
         growth.candidates[column].gain = -np.inf
-        columns[column] = column
-    wanted = settings.columns_sampled or len(columns)
-    for slot in range(span[0], span[1]):
-        if settings.columns_sampled:
-            drawn = slot + draw(task) % (span[1] - slot)
-            columns[slot], columns[drawn] = columns[drawn], columns[slot]
-        column = columns[slot]
-        entries, found = sample.entries[column, node.start : node.end], growth.candidates[column]
-        if not is_constant(entries):
-            levels = growth.level_branches[sample.level_starts[column] : sample.level_starts[column + 1]]
-            if best_cuts is not None:
-                search_column(settings, sample, scratch, node, entries, found, levels, order_sums)
-            if random_cuts is not None:
-                random_cut(settings, sample, scratch, node, entries, found, levels, task)
-            wanted -= 1
-            if wanted == 0:
-                break
+        scratch.columns[column] = column
+    return settings.columns_sampled or len(scratch.columns)
+
+
+@step
+def _next_column(settings: Settings, task: Any, columns: Any, slot: int) -> int:
+    """In order or, where columns are sampled, by one step of a Fisher-Yates shuffle."""
+    if settings.columns_sampled:
+        drawn = slot + draw(task) % (len(columns) - slot)
+        columns[slot], columns[drawn] = columns[drawn], columns[slot]
+    return columns[slot]
 
 
 @step

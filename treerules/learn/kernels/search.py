@@ -9,7 +9,7 @@ from treerules.learn.kernels import layout
 from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
 from treerules.learn.kernels.layout import ABSENT, SEARCHED, TIE, TOTAL, Sample, Scratch, Settings
 from treerules.learn.kernels.subsets import ORDER, SIDES, STARTS, best_subset, line_up_by_median, tally_levels
-from treerules.learn.kernels.thresholds import best_cut, tie_margin
+from treerules.learn.kernels.thresholds import cut_by_classes, cut_by_mean, cut_by_median, tie_margin
 from treerules.util.jit import step
 
 # The best subset of this many levels gains about as much by chance as the best threshold does.
@@ -85,7 +85,12 @@ def search_column(
             if node.depth >= DEEP and len(entries) > LARGE:
                 least = max(lightest, LEAST_SHARE * whole[0])
             while True:
-                trial = best_cut(settings, sequence, lookup, tallies, node, least, order_sums)
+                if order_sums is not None:
+                    trial = cut_by_median(settings, sequence, rows, whole[0], order_sums, node, least)
+                elif settings.classes == 0 or (settings.criterion == layout.GINI and settings.classes == 2):
+                    trial = cut_by_mean(settings, sequence, lookup, whole, node.value, least, tie)
+                else:
+                    trial = cut_by_classes(settings, sequence, lookup, whole, tallies, least, tie)
                 if trial[1] or least == lightest:
                     break
                 least = lightest

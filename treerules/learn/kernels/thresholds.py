@@ -1,4 +1,8 @@
-"""The best cut through a sequence of entries."""
+"""The best cut through a sequence of entries, for each kind of criterion.
+
+Cuts lie between different ranks and leave enough on each side. The first wins a tie. `lookup` is the
+sample's `rows`, `class_rows` and `x_log_x`.
+"""
 
 import math
 from typing import Any
@@ -23,22 +27,6 @@ def tie_margin(settings: Settings, node: Any) -> float:
 
 
 @step
-def best_cut(
-    settings: Settings, entries: Any, lookup: Any, tallies: Any, node: Any, lightest: float, order_sums: Any
-) -> Cut:
-    """Cuts lie between different ranks and leave enough on each side. The first wins a tie.
-
-    `lookup` is the sample's `rows`, `class_rows` and `x_log_x`.
-    """
-    whole, tie = tallies[layout.SEARCHED], tie_margin(settings, node)
-    if order_sums is not None:
-        return _by_median(settings, entries, lookup[0], whole[0], order_sums, node, lightest)
-    if settings.criterion == layout.SQUARED or (settings.criterion == layout.GINI and settings.classes == 2):
-        return _by_mean(settings, entries, lookup, whole, node.value, lightest, tie)
-    return _by_classes(settings, entries, lookup, whole, tallies, lightest, tie)
-
-
-@step
 def _outcome_and_weight(entry: Any, rows: Any, class_rows: Any) -> tuple[float, float]:
     if len(class_rows):
         label = (entry & BELOW_RANK) >> CLASS_SHIFT
@@ -47,7 +35,7 @@ def _outcome_and_weight(entry: Any, rows: Any, class_rows: Any) -> tuple[float, 
 
 
 @step
-def _by_mean(
+def cut_by_mean(
     settings: Settings, entries: Any, lookup: Any, whole: Any, centre: float, lightest: float, tie: float
 ) -> Cut:
     """Squared error, and so Gini on two classes, which is twice the squared error of 0 and 1."""
@@ -72,7 +60,7 @@ def _by_mean(
 
 
 @step
-def _by_classes(
+def cut_by_classes(
     settings: Settings, entries: Any, lookup: Any, whole: Any, tallies: Any, lightest: float, tie: float
 ) -> Cut:
     rows, class_rows, table = lookup
@@ -176,7 +164,7 @@ def _weight_to_catch_up(low: Any, high: Any, deficit: float) -> float:
 
 
 @step
-def _by_median(
+def cut_by_median(
     settings: Settings, entries: Any, rows: Any, total: float, order_sums: Any, node: Any, lightest: float
 ) -> Cut:
     low, high = order_sums[0, : node.end - node.start + 1], order_sums[1, : node.end - node.start + 1]
