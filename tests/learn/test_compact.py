@@ -11,6 +11,8 @@ import treerules as tr
 from tests import generate, reference
 from tests.paths import PENGUINS_CSV
 from treerules.model.conditions import Ranges
+from treerules.runtime.counting import recount
+from treerules.tables.reading import read_labelled
 from treerules.util.errors import DataError, OptionError
 
 PLANTED = tr.parse(
@@ -78,6 +80,13 @@ def test_the_result_reads_back_and_carries_true_counts(short, penguins):
     assert short.size.conditions < 10 and held_out(short, "accuracy") > 0.95
 
 
+@pytest.mark.parametrize("target", ["y", "x0"])
+def test_weighted_support_is_what_the_evaluator_counts(target):
+    frame = noisy(table(90), 0.2).assign(w=np.arange(90) % 3 + 1)
+    rules = tr.fit(frame, target=target, sample_weight="w", compact=True, max_conditions=5)
+    assert recount(rules, *read_labelled(rules, frame), frame.w.to_numpy(float)) == rules
+
+
 def test_no_shorter_threshold_splits_the_column_and_its_float32_form_alike(short, penguins):
     tests = [test for test in short.conditions() if isinstance(test, Ranges)]
     assert tests
@@ -92,7 +101,7 @@ def test_no_shorter_threshold_splits_the_column_and_its_float32_form_alike(short
 
 def test_the_held_out_score_is_no_training_score():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(300, 6))).add_prefix("x").assign(y=rng.integers(2, size=300))
+    frame = pd.DataFrame(rng.normal(size=(300, 6))).add_prefix("x").assign(y=np.arange(300) % 2)
     rules = tr.fit(frame, target="y", compact=True)
     assert held_out(rules, "accuracy") < 0.58 < agreement(rules, frame)
 

@@ -21,6 +21,7 @@ from treerules.model.table import Flags, Floats, Integers, Table
 _DIGITS_OF_THE_SPREAD = 3  # to which regression values are rounded
 _SMALL_TABLE = 100  # rows; in a larger one, a rule for a single row is dropped
 _EVIDENCE = 1.4  # standard errors by which a new cut must beat the search's; two rows that agree do
+_NOISELESS_ERROR = 0.001  # of the teacher; below it, one row is evidence enough
 _DRIFT = 0.01  # the share of a column's values that a cut may move over
 
 
@@ -108,7 +109,8 @@ def first_matches(rules: Sequence[DraftRule | Rule], table: Table) -> Integers:
 def _refine_cuts(rules: list[DraftRule], matrix: CostMatrix, problem: Problem) -> None:
     """The search knows only the edges of bins. Move each cut a little where that lowers the loss."""
     known, edges = matrix.known, {binning.feature.name: binning.cuts for binning in matrix.columns}
-    table, evidence = known.training.table, 0 if problem.imitates else _EVIDENCE
+    noiseless = problem.imitates or (problem.classes and matrix.teacher_error < _NOISELESS_ERROR)
+    table, evidence = known.training.table, 0 if noiseless else _EVIDENCE
     unit, matches = spread(problem.training.outcomes), first_matches(rules, table)
 
     def cost(rows: Integers, answers: Floats | float) -> Floats:

@@ -109,7 +109,7 @@ def problem_for(
         table = read_for(rules, data)
         if shape_of(target) != (table.rows,):
             raise DataError(
-                f"The target must name a column, or have a value for each of {table.rows:,} rows."
+                f"The target must be a column's name, or one value for each of {table.rows:,} rows."
             )
         given = read({"target": target}, [target_feature(rules.target, "target")])
         outcomes = true_outcomes(rules.target, given.columns["target"])

@@ -80,11 +80,8 @@ class Trials:
 
         if unseen.imitates:
             return {"agreement": score(truth)}
-        metrics = (
-            {"accuracy": score(truth)}
-            if unseen.classes
-            else {"rmse": rmse(truth, answers), "r2": score(truth)}
-        )
+        metrics = {} if unseen.classes else {"rmse": rmse(truth, answers)}
+        metrics["accuracy" if unseen.classes else "r2"] = score(truth)
         if unseen.original is not None:
             metrics["agreement"] = score(answers_of(unseen.original, unseen.training.table))
         return metrics
