@@ -12,8 +12,9 @@ import numpy as np
 from treerules.learn.folds import folds
 from treerules.learn.grower import Grower
 from treerules.learn.held_out import HeldOut, Ranking
-from treerules.learn.kernels.layout import ABSOLUTE, TIE
+from treerules.learn.kernels.layout import ABSOLUTE, GINI, TIE
 from treerules.learn.kernels.risk import find_leaves, score_risks
+from treerules.learn.kernels.routes import EncodedRows
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.pruning import alpha_ranges
 from treerules.learn.requirements import Requirements
@@ -22,6 +23,7 @@ from treerules.util.jit import in_threads
 from treerules.util.progress import progress
 
 _PRIOR_ROWS = 10.0
+_CACHED_NODES = 20_000
 _LEAST_RISK_GAIN = 4.0  # in nats for each leaf; the best of a few splits gains that much by chance
 _RISK_TOLERANCE = 0.02  # the share of the best held-out fall in log loss that is given up for a smaller tree
 _BUDGET_USED, _MOST_BUDGET_SPLITS = 0.6, 8
@@ -79,7 +81,7 @@ def cross_validated(
             seen[held_out] = 0
             tree, share = grow(seen, len(held_out) > 0), seen.sum() / weights.sum()
             advance(1)
-            rows = data.encode(held_out)._replace(weights=weights[held_out])
+            rows = _grouped(tree, data.encode(held_out)._replace(weights=weights[held_out]))
             if not classes:
                 errors = tree.evaluate(grower.settings.criterion, rows)[0]
                 return _Trial(tree, share, [_Sequence(*alpha_ranges(tree), errors)], None)
@@ -105,6 +107,15 @@ def cross_validated(
         "accuracy" if classes else "mean absolute error" if grower.settings.criterion == ABSOLUTE else "R²"
     )
     return tree, _held_out(trials, typical, training.wanted, metric, weights.sum()) if trials else None
+
+
+def _grouped(tree: NodeArrays, rows: EncodedRows) -> EncodedRows:
+    """The rows sorted by the subtree they enter, so that each part of a large tree stays in the cache."""
+    if len(tree.nodes) < _CACHED_NODES:
+        return rows
+    top = tree.cut(tree.nodes["rows"] < _CACHED_NODES)
+    subtrees = top.evaluate(GINI, rows, np.arange(len(top.nodes), dtype=np.float64)[:, None])[1]
+    return rows.take(subtrees[:, 0].argsort())
 
 
 def _by_labels(tree: NodeArrays, unseen: Floats) -> _Sequence:

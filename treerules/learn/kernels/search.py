@@ -17,7 +17,7 @@ from treerules.learn.kernels.subsets import (
     pool_small_levels,
     tally_levels,
 )
-from treerules.learn.kernels.thresholds import best_cut, tie_margin
+from treerules.learn.kernels.thresholds import cut_by_classes, cut_by_mean, cut_by_median, tie_margin
 from treerules.util.jit import step
 
 # The best subset of this many levels gains about as much by chance as the best threshold does.
@@ -94,13 +94,18 @@ def search_column(
                     sequence[index] = entries[present + index]
                 for index in range(present):
                     sequence[gaps + index] = entries[index]
-            least = lightest
+            least, direction = lightest, found.direction
             if node.depth >= DEEP and len(entries) > LARGE:
                 least = max(lightest, LEAST_SHARE * whole[0])
             while True:
-                trial = best_cut(
-                    settings, sequence, lookup, tallies, node, found.direction, least, order_sums
-                )
+                if order_sums is not None:
+                    trial = cut_by_median(settings, sequence, rows, whole[0], order_sums, node, least)
+                elif settings.classes == 0 or (settings.criterion == layout.GINI and settings.classes == 2):
+                    trial = cut_by_mean(settings, sequence, lookup, whole, node, direction, least, tie)
+                else:
+                    trial = cut_by_classes(
+                        settings, sequence, lookup, whole, tallies, node, direction, least, tie
+                    )
                 if trial[1] or least == lightest:
                     break
                 least = lightest
