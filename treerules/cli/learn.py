@@ -19,7 +19,7 @@ Weight = Annotated[Text, option("The column of sample weights.", "COL", "--weigh
 def fit(
     data: shared.DataPath,
     target: TargetName,
-    algorithm: Annotated[Text, option("cart (the default), id3, c45 or forest.")] = None,
+    algorithm: Annotated[Text, option("cart (the default), id3, c45, forest or scorecard.")] = None,
     compact: Annotated[bool, flag("--compact", "Learn one short first-match list and not a tree.")] = False,
     standalone: Annotated[
         bool | None, option("Write rules that each hold alone, in any order; on for id3 and c45.")
@@ -70,8 +70,8 @@ def fit(
     bootstrap: Annotated[bool | None, option("For a forest; on by default.")] = None,
     combine: Annotated[Text, option("For a forest: vote or mean.")] = None,
     n_jobs: Annotated[Count, option("For a forest: how many workers; all cores.")] = None,
-    max_rules: Annotated[Count, option("For --compact: the most rules.")] = None,
-    max_conditions: Annotated[Count, option("For --compact: the most conditions.")] = None,
+    max_rules: Annotated[Count, option("For --compact or a scorecard: the most rules.")] = None,
+    max_conditions: Annotated[Count, option("For --compact or a scorecard: the most conditions.")] = None,
     penalty: Annotated[float | None, option("For --compact: 1; higher gives a shorter list.")] = None,
     seed: Annotated[Count, option("For folds and samples; 0.")] = None,
 ) -> None:

@@ -30,6 +30,7 @@ def compact(
     rules: shared.RulesPath,
     data: shared.DataPath,
     target: Annotated[Text, option("Predict this column. By default, imitate the rules.", "COLUMN")] = None,
+    algorithm: Annotated[str, option("list, or scorecard for a short sum of rules.")] = "list",
     max_rules: Annotated[Count, option("At most this many rules, the default included.")] = None,
     max_conditions: Annotated[Count, option("At most this many conditions.")] = None,
     penalty: Annotated[float | None, option("Above 1 for a shorter list, below 1 for a longer.")] = None,
@@ -54,6 +55,8 @@ def compact(
         raise OptionError(
             "--curve tries each size and writes CSV. Drop --max-conditions, --first and the export options."
         )
+    if curve and algorithm != "list":
+        raise OptionError("--curve is for lists. Drop --algorithm.")
     export = shared.exporter("text" if curve else to, output, dialect=dialect, table=table)
     arguments, weights = (treerules.load(rules), data, target), shared.class_weights(class_weight)
     options: Any = {"max_rules": max_rules, "penalty": penalty, "class_weight": weights, "seed": seed}
@@ -64,4 +67,4 @@ def compact(
         write(output, scores.to_csv(index=False, float_format="%.4g", lineterminator="\n"))
     else:
         options |= {"max_conditions": max_conditions, "first": first and treerules.load(first)}
-        export(treerules.compact(*arguments, **options))
+        export(treerules.compact(*arguments, algorithm=algorithm, **options))

@@ -147,14 +147,21 @@ def _budget_left(training: "Training", left: Flags) -> float:
     return min((wanted.flag_at_most - flagged) / float(np.average(left, weights=weights)), 1 - 1e-9)
 
 
-def _joined(first: RuleSet, learnt: RuleSet) -> RuleSet:
-    features = dict(learnt.schema)
+def with_shared_features(first: RuleSet, schema: dict[str, Feature]) -> tuple[RuleSet, dict[str, Feature]]:
+    """The first rules on features that serve a learner's schema too, and all those features."""
+    features = dict(schema)
     for own in first.used_features:
         shared = features.get(own.name, own)
         if own.kind.is_number and shared.kind.is_number and own.kind is not shared.kind:
             shared = replace(shared, kind=Kind.NUMBER)  # the cuts hold any rounding already
         features[own.name] = shared.respelt(shared.spellings | own.spellings)
-    *kept, _ = _on_features(first, {name: features[name] for name in first.schema}).walk()
+    shared_by_name = {name: features.get(name, own) for name, own in first.schema.items()}
+    return _on_features(first, shared_by_name), features
+
+
+def _joined(first: RuleSet, learnt: RuleSet) -> RuleSet:
+    first, features = with_shared_features(first, learnt.schema)
+    *kept, _ = first.walk()
     taken = {rule.id for _, rule in kept}
     if learnt.combine is Combine.MEAN and learnt.is_classifier:  # a blended tree answers with scores
         scores = {label: tuple(float(label == other) for other in learnt.classes) for label in learnt.classes}

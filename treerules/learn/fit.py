@@ -51,7 +51,7 @@ def fit(
     """Learn rules from a table: by default a CART tree, pruned by cross-validation.
 
     `data` is a path, frame or array, and `target` a column's name or one value per row. `algorithm`
-    is "cart", "id3", "c45" or "forest". With `compact=True` the result is one short first-match list.
+    is "cart", "id3", "c45", "forest" or "scorecard". `compact=True` gives one short first-match list.
     With two classes, `positive` is predicted from the probability `threshold`, or from the lowest one that
     flags at most the share `flag_at_most` of the rows. `monotone` gives 1 or -1 for some columns.
     `first` is rules, as a RuleSet, text or a path, which stay on top; the rest is learnt from the rows left.
@@ -62,7 +62,10 @@ def fit(
         hint = f" Use {_OTHER_NAMES[name]}." if name in _OTHER_NAMES else suggestion(name, known)
         raise OptionError(f"fit has no option {name!r}.{hint}")
     chosen = checked(Options)(**{name: value for name, value in options.items() if value is not None})
-    if not compact and (max_rules, max_conditions, penalty) != (None, None, None):
+    is_scorecard = chosen.algorithm.lower() == "scorecard"
+    if is_scorecard:
+        chosen.check_for_scorecard(compact)
+    elif not compact and (max_rules, max_conditions, penalty) != (None, None, None):
         raise OptionError(
             "max_rules, max_conditions and penalty size a compact list. Add compact, or use max_leaves."
         )
@@ -79,6 +82,11 @@ def fit(
         drop_incomplete=drop_incomplete,
         first=None if first is None else opened(first),
     ).requiring(positive, threshold, flag_at_most, monotone)
+    if is_scorecard:
+        from treerules.learn.rule_list.job import Limits
+        from treerules.learn.scorecard.rules import scorecard
+
+        return scorecard(training, Limits(max_rules, max_conditions, penalty, chosen.seed), chosen.min_leaf)
     resolved = chosen.resolved(bool(training.target.classes))
     if training.first and resolved.algorithm == "forest" and not compact:
         raise OptionError("first needs one list, and a forest is many. Add compact, or use algorithm cart.")

@@ -110,13 +110,26 @@ class Options:
             if value is not None and (part.default is None or value != part.default)
         ]
 
+    def check_for_scorecard(self, compact: bool) -> None:
+        for name in self.given() + ["compact"] * compact:
+            if name not in ("algorithm", "min_leaf", "seed"):
+                raise OptionError(f"{name} plays no part in a scorecard. Drop it, or use another algorithm.")
+            self._check_range(name)
+
+    def _check_range(self, name: str) -> None:
+        if name in _RANGES and not _RANGES[name][1](getattr(self, name)):
+            raise OptionError(f"{name} must be {_RANGES[name][0]}, not {getattr(self, name)!r}.")
+
     def resolved(self, classifies: bool) -> "Options":
         """Checked, and with the defaults filled in."""
-        algorithm = choose("algorithm", str(self.algorithm).lower().replace(".", ""), DEFAULTS)
+        algorithm = choose(
+            "algorithm", str(self.algorithm).lower().replace(".", ""), [*DEFAULTS, "scorecard"]
+        )
+        if algorithm not in DEFAULTS:
+            raise OptionError("A scorecard is no tree. Learn one with fit(algorithm='scorecard').")
         given, defaults = self.given(), dict(DEFAULTS[algorithm])
         for name in given:
-            if name in _RANGES and not _RANGES[name][1](getattr(self, name)):
-                raise OptionError(f"{name} must be {_RANGES[name][0]}, not {getattr(self, name)!r}.")
+            self._check_range(name)
             if name in _FOREST_ONLY and algorithm != "forest":
                 raise OptionError(f"{name} is for forests. Use algorithm forest, or drop it.")
             if name in _PRUNING_OF:

@@ -14,7 +14,7 @@ from treerules.model.cutoff import WEIGHTED_LABELS
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
 from treerules.model.table import Floats
-from treerules.util.errors import DataError, OptionError
+from treerules.util.errors import DataError, OptionError, choose
 from treerules.util.progress import log
 
 _CURVE_PENALTY = 0.25
@@ -25,6 +25,7 @@ def compact(
     data: Any,
     target: Any = None,
     *,
+    algorithm: str = "list",
     max_rules: int | None = None,
     max_conditions: int | None = None,
     penalty: float | None = None,
@@ -43,6 +44,7 @@ def compact(
     It reads only columns that the model reads, and has no more conditions. A `penalty` above 1 gives a
     shorter list, and one below 1 a longer. Every rule takes at least `min_leaf` rows.
     `positive`, `threshold`, `flag_at_most`, `monotone` and `first` are as in `fit`.
+    With `algorithm="scorecard"` the result is a short sum of rules, and not a list.
     The result's notes hold its scores on rows that the search did not see.
     """
     limits = Limits(max_rules, max_conditions, penalty, seed, min_leaf)
@@ -50,7 +52,12 @@ def compact(
     problem = _requiring(problem, positive, threshold, flag_at_most, monotone)
     for note in problem.training.notes:
         log.info(note)
-    result = learn_below(problem.training, lambda rest: short_list(replace(problem, training=rest), limits))
+    if choose("algorithm", algorithm, ("list", "scorecard")) == "scorecard":
+        from treerules.learn.scorecard.rules import distilled
+
+        result = distilled(problem, limits)
+    else:
+        result = learn_below(problem.training, lambda rest: short_list(replace(problem, training=rest), limits))
     log.info(f"Compacted {rules.size} to {result.size}.")
     return result
 

@@ -1,0 +1,161 @@
+"""Scorecards for `fit` and `compact`: as a RuleSet, with given rules on top, counts, notes and a cut-off."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treerules.learn.first_rules import with_shared_features
+from treerules.learn.requirements import usual_positive, with_cutoff
+from treerules.learn.rule_list.job import Job, Limits
+from treerules.learn.scorecard.learner import Scorecard, learn_scorecard
+from treerules.learn.training import Training, class_factors
+from treerules.model.conditions import Ranges, Surrogates, simple_parts
+from treerules.model.links import Link
+from treerules.model.rules import Block, Combine, Rule
+from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Feature
+from treerules.model.scorecard import term_lists
+from treerules.runtime.counting import recount
+from treerules.runtime.predict import Outputs
+from treerules.util.errors import OptionError
+from treerules.util.progress import log
+
+_LINKS = {0: Link.IDENTITY, 2: Link.LOGISTIC}  # by the number of classes
+_MOST_RULES, _MOST_CONDITIONS = 100, 300
+
+
+def scorecard(
+    training: Training,
+    limits: Limits,
+    min_leaf: int | None = None,
+    features: Sequence[Feature] | None = None,
+    imitates: bool = False,
+) -> RuleSet:
+    """A short sum of rules. The limits are of the part that is learnt."""
+    _check(training, limits)
+    wanted, table, first = training.wanted, training.table, training.first and training.first.rules
+    positive = 1 if wanted.positive is None else wanted.positive
+    scored = first.score_class if first else positive
+    monotone = {name: sign if scored == positive else -sign for name, sign in wanted.monotone.items()}
+    features, offsets = training.features if features is None else features, np.zeros(table.rows)
+    schema, given = {feature.name: feature for feature in features}, ()
+    if first and training.first:
+        _check_first(first, training, monotone)
+        offsets = Outputs(first, training.first.table).scores()[:, 0] - sum(first.base)
+        first, schema = with_shared_features(first, schema)
+        given, table = first.terms, replace(table, columns=training.first.table.columns | table.columns)
+    card = learn_scorecard(
+        replace(training, weights=training.sample_weights, class_factors=None, first=None),
+        max_conditions=limits.max_conditions,
+        max_rules=limits.max_rules,
+        min_leaf=min_leaf,
+        monotone=monotone,
+        positive=scored,
+        offsets=offsets,
+        features=features,
+        seed=limits.seed,
+    )
+    terms = [*given, *(Rule(conditions, points) for conditions, points in card.terms)]
+    notes = _notes(card, training, imitates)
+    for note in notes:
+        log.info(note)
+    rules = RuleSet(
+        training.target,
+        tuple(schema.values()),
+        term_lists(terms) or (Block([Rule((), 0.0)]).numbered(),),
+        Combine.SUM,
+        base=(card.base,),
+        link=_LINKS[len(training.target.classes)],
+        notes=(*training.notes, *notes),
+        score_class=scored,
+    )
+    rules = recount(rules, table, training.outcomes)
+    if training.class_factors is not None and (wanted.threshold, wanted.flag_at_most) == (None, None):
+        # Weighing the classes is the same as moving the cut-off, which leaves the probabilities true.
+        share = training.class_factors[1 - positive] / training.class_factors.sum()
+        wanted = replace(wanted, threshold=float(share))
+    if (wanted.threshold, wanted.flag_at_most) == (None, None):
+        return rules
+    probabilities = Outputs(rules, table).probabilities()[:, positive]
+    return with_cutoff(rules, wanted, probabilities, training.sample_weights)
+
+
+def distilled(job: Job, limits: Limits, class_weight: str | Mapping[Any, float] | None) -> RuleSet:
+    """A scorecard on a model's columns. One that imitates the model fits its probabilities, if it has any."""
+    training, original = replace(job.training, weights=None), job.original
+    assert original is not None
+    if len(original.classes) == 2:
+        wanted = training.wanted
+        if wanted.positive is None:
+            wanted = replace(wanted, positive=usual_positive(original.classes, training.outcomes))
+        if class_weight is not None:
+            factors = class_factors(training.target, training.outcomes, None, class_weight)
+            training = replace(training, class_factors=factors)
+        elif original.positive is not None and (wanted.threshold, wanted.flag_at_most) == (None, None):
+            positive = original.target.index_of(original.positive)
+            wanted = replace(wanted, positive=positive, threshold=original.threshold)
+        if job.imitates and original.has_probabilities:
+            training = replace(training, outcomes=Outputs(original, training.table).probabilities()[:, 1])
+        training = replace(training, wanted=wanted)
+    return scorecard(training, limits, features=job.features, imitates=job.imitates)
+
+
+def _check(training: Training, limits: Limits) -> None:
+    if (classes := len(training.target.classes)) not in _LINKS:
+        raise OptionError(
+            f"A scorecard is for two classes or a number, and this target has {classes:,} "
+            f"class{'' if classes == 1 else 'es'}. Use a tree or a list, or task regression."
+        )
+    if limits.penalty is not None:
+        raise OptionError("penalty sizes a list. Limit a scorecard with max_conditions or max_rules.")
+    if (limits.max_rules or 0) > _MOST_RULES or (limits.max_conditions or 0) > _MOST_CONDITIONS:
+        raise OptionError(
+            f"A scorecard has at most {_MOST_RULES} rules and {_MOST_CONDITIONS} conditions. Ask for fewer."
+        )
+
+
+def _check_first(first: RuleSet, training: Training, monotone: Mapping[str, int]) -> None:
+    if not first.terms:
+        raise OptionError("For a scorecard, first takes a scorecard: rules that end in `then add 1.5`.")
+    classes = training.target.classes
+    if first.target.classes != classes or first.link is not _LINKS[len(classes)] or first.scale != 1:
+        needed = (
+            f"the classes {classes[0]!r} and {classes[1]!r} and `link logistic`" if classes else "no link"
+        )
+        raise OptionError(f"The first rules do not score this target. They need {needed}, and no scale.")
+    for term in first.terms:
+        for condition in term.conditions:
+            for test in simple_parts([condition]):
+                if not isinstance(test, Ranges) or not test.cuts or test.feature not in monotone:
+                    continue
+                rise = (-1 if test.starts else 1) * monotone[test.feature] * first.scores_of(term)[0]
+                if rise < 0 or len(test.cuts) > 1 or isinstance(condition, Surrogates):
+                    raise OptionError(
+                        f"Rule {term.id} of the first rules goes against monotone in {test.feature!r}. "
+                        "Change the rule, or leave that column free."
+                    )
+
+
+def _notes(card: Scorecard, training: Training, imitates: bool) -> list[str]:
+    found, notes = card.held_out, []
+    if training.first:
+        notes.append("The first rules were given, with their points. The base and the others were learnt.")
+    if not card.terms:
+        notes.append("No rule within the limits beat chance. Try more rows, other columns or wider limits.")
+    if not found:
+        return [*notes, "There are too few rows to hold any out, so there is no held-out score."]
+    if imitates:
+        scores = f"agreement with the original (R2) {found['r2']:.3f}"
+    elif "auc" in found:
+        scores = f"AUC {found['auc']:.3f} and log loss {_short(found['log_loss'])}"
+    else:
+        scores = f"R2 {found['r2']:.3f} and RMSE {_short(found['rmse'])}"
+    baseline = "" if imitates else f", against {_short(found['baseline'])} with no rule"
+    weighted = "" if training.sample_weights is None else "weighted "
+    return [*notes, f"Held-out {weighted}{scores}{baseline}, on {found['rows']:,} rows."]
+
+
+def _short(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"

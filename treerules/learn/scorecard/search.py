@@ -1,0 +1,197 @@
+"""Which terms: add the best, then revise each in turn, under a budget of conditions that grows."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from treerules.learn.rule_list.state import Array
+from treerules.learn.scorecard.kernel import (
+    BASIS,
+    CHARGE,
+    GRADIENT,
+    LANES,
+    Criteria,
+    Scan,
+    aligned_zeros,
+    project,
+    scan,
+)
+from treerules.learn.scorecard.points import Fit, base_fit
+from treerules.learn.scorecard.sample import Sample, Term
+from treerules.model.table import Floats
+from treerules.util.jit import checkpoint
+
+LONGEST_TERM = 3
+_USUAL_LOG_ODDS, _USUAL_SHARE_OF_SPREAD = 0.7, 0.3  # the size of points that the ridge expects
+_PAIRING = 1.0  # the gain that a term forfeits for each condition after its first
+_SEEDS = 20  # columns whose halves are tried as parents, which finds effects that show only in pairs
+_PARENTS = 6  # scanned for each new term
+_NEW_COLUMNS = 4  # tried in a revision, besides those in use
+_STRONG = 0.05  # the share of the best term's gain that a strong term has
+_QUICK_BUDGET = 16  # up to which even a search that is not thorough revises
+
+
+class Card(NamedTuple):
+    terms: list[Term]
+    points: Floats
+    """Of the base, then each term."""
+
+
+class Search:
+    def __init__(self, sample: Sample, max_terms: int) -> None:
+        self.sample, self.max_terms = sample, max_terms
+        self.terms: list[Term] = []
+        self.flags: dict[Term, Array] = {}
+        self.fit = base_fit(sample.response)
+        self.first_noise = self.fit.noise
+        self.price = 0.0  # what a further condition would gain
+        self.columns = np.arange(len(sample.columns))
+        self.ranking = self.columns  # by what a lone test last gained
+        self._best_child((), self._vectors(), self.columns)
+        self.seeds: list[Term] = [(sample.half(column),) for column in self.ranking[:_SEEDS].tolist()]
+        self.promise: dict[Term, float] = {}  # what each parent's best child gained when last scanned
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.terms))
+
+    @property
+    def noise(self) -> float:
+        return self.first_noise if self.sample.response.logistic else self.fit.noise
+
+    @property
+    def ridge(self) -> float:
+        return (
+            self.noise / (_USUAL_LOG_ODDS if self.sample.response.logistic else _USUAL_SHARE_OF_SPREAD) ** 2
+        )
+
+    def path(self, budgets: list[int], thorough: bool = True) -> Iterator[Card]:
+        """The best card found within each budget."""
+        for budget in budgets:
+            self._fill(budget)
+            if budget and (thorough or budget <= _QUICK_BUDGET):
+                self._improve(budget, thorough and budget == budgets[-1])
+            yield Card(self.terms, self.fit.points)
+
+    def strongest(self, budget: int) -> Card:
+        """A few lone tests and pairs, up to the first that gains little beside the first."""
+        card, start, best = Card([], self.fit.points), self.fit.deviance, 0.0
+        while self.size < budget:
+            self._fill(self.size + 2, most=1)
+            gain, start = start - self.fit.deviance, self.fit.deviance
+            best = max(best, gain)
+            if len(self.terms) == len(card.terms) or gain < _STRONG * best:
+                break
+            card = Card(self.terms, self.fit.points)
+        return card
+
+    def _improve(self, budget: int, every_column: bool) -> None:
+        """Go past the budget, so that a pair can displace lone tests, and come back if that is better."""
+        terms, fit, pairings = self.terms, self.fit, self.size - len(self.terms)
+        self._fill(budget + LONGEST_TERM)
+        used = [column for term in self.terms for column, _ in term]
+        self._revise(
+            self.columns if every_column else np.union1d(self.ranking[:_NEW_COLUMNS], np.array(used, int))
+        )
+        self._trim(budget)
+        self._fill(budget)
+        forfeit = _PAIRING * self.noise * (self.size - len(self.terms) - pairings)
+        if self.fit.penalised(self.ridge) + forfeit > fit.penalised(self.ridge):
+            self.terms, self.fit = terms, fit
+
+    def _fill(self, budget: int, most: int = 1000) -> None:
+        """Add the terms that gain most for each condition."""
+        for _ in range(most):
+            if (room := budget - self.size) <= 0:
+                return
+            best, self.price = None, 0.0
+            if len(self.terms) >= self.max_terms:
+                return
+            vectors = self._vectors()
+            for parent in self._parents(min(room, LONGEST_TERM) - 1):
+                gain, term = self._best_child(parent, vectors, self.columns)
+                self.promise[parent] = gain / len(term)
+                if gain / len(term) > self.price:
+                    best, self.price = term, gain / len(term)
+            if best is None:
+                return
+            self._replace(len(self.terms), best)
+
+    def _revise(self, columns: Array) -> None:
+        """Take out each term, and put back the best with a condition changed, added or dropped."""
+        for term in self.terms:
+            index = self.terms.index(term)
+            vectors, lengths = self._vectors(index), range(max(len(term) - 2, 0), LONGEST_TERM)
+            found = [
+                self._best_child(part, vectors, columns) for n in lengths for part in combinations(term, n)
+            ]
+            worthwhile = [child for child in found if child[0] > 0]
+            if not worthwhile:
+                self._replace(index)
+            elif (
+                best := max(worthwhile, key=lambda child: child[0] - self.price * len(child[1]))[1]
+            ) != term:
+                self._replace(index, best)
+
+    def _trim(self, budget: int) -> None:
+        """Drop the terms that are missed least for each condition."""
+        while self.size > budget:
+            variances = np.square(_inverse_root(self.fit.hessian)).sum(axis=0)
+            losses = (self.fit.points**2 / variances)[1:]
+            self._replace(int(np.argmin(losses / [len(term) for term in self.terms])))
+
+    def _parents(self, longest: int) -> list[Term]:
+        """Of the terms' parts, their opposites and the seeds, the few that promise most."""
+        parts = [part for term in self.terms for length in (1, 2) for part in combinations(term, length)]
+        opposites = [(self.sample.opposite(part[0]),) for part in parts if len(part) == 1]
+        fitting = [part for part in dict.fromkeys([*parts, *opposites, *self.seeds]) if len(part) <= longest]
+        return [(), *sorted(fitting, key=lambda parent: -self.promise.get(parent, math.inf))[:_PARENTS]]
+
+    def _best_child(self, parent: Term, vectors: Array, columns: Array) -> tuple[float, Term]:
+        """The best term of one more condition, and its gain over chance."""
+        sample, rows = self.sample, np.flatnonzero(self._members(parent).view(bool)).view(np.uint64)
+        criteria = Criteria(sample.min_leaf, sample.min_level, self.ridge, self.noise)
+        work = Scan.of(sample.bins, vectors.shape[1])
+        scan(sample.bins, columns, rows, vectors, sample.sign(parent), criteria, work)
+        if not parent and columns is self.columns:
+            self.ranking = np.argsort(-work.gains, kind="stable")
+        column = int(work.gains.argmax())
+        chance = _PAIRING * len(parent) + CHARGE * sum(map(sample.choices, parent))
+        return work.gains[column] - chance, tuple(sorted((*parent, (column, int(work.masks[column])))))
+
+    def _vectors(self, without: int | None = None) -> Array:
+        """Each row's vector for the scan, as if one of the terms were not there."""
+        fit, counts = self.fit, self.sample.counts
+        kept = np.arange(len(fit.points)) != (-1 if without is None else 1 + without)
+        root = _inverse_root(fit.hessian[kept][:, kept])
+        basis = np.zeros((len(kept), LANES * math.ceil((BASIS + len(root)) / LANES)), np.float32)
+        basis[kept, BASIS : BASIS + len(root)] = root.T
+        step = -fit.points
+        step[kept] += root.T @ (root @ (fit.gradient + fit.hessian @ fit.points)[kept])
+        basis[:, GRADIENT] = step
+        vectors = aligned_zeros(len(counts), basis.shape[1])
+        project(fit.members, fit.slopes, counts, basis, np.empty(len(kept) + 1, np.uint32), vectors)
+        return vectors
+
+    def _members(self, term: Term) -> Array:
+        if term not in self.flags:
+            self.flags[term] = self.sample.members(term)
+        return self.flags[term]
+
+    def _replace(self, index: int, *new: Term) -> None:
+        """Put a term, or none, at an index, and fit the points again."""
+        checkpoint()
+        points = np.concatenate(
+            [self.fit.points[: index + 1], np.zeros(len(new)), self.fit.points[index + 2 :]]
+        )
+        self.terms = [*self.terms[:index], *new, *self.terms[index + 1 :]]
+        fit = Fit(self.sample.response, np.array([self._members(term) for term in ((), *self.terms)]), points)
+        self.fit = fit.improved(self.ridge, self.sample.signs(self.terms), self.noise / 2)
+
+
+def _inverse_root(hessian: Floats) -> Floats:
+    """Its rows combine the terms into an orthonormal basis."""
+    return np.linalg.inv(np.linalg.cholesky(hessian + np.diag(1e-7 * hessian.diagonal() + 1e-12)))
