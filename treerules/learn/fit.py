@@ -83,10 +83,10 @@ def fit(
         first=None if first is None else opened(first),
     ).requiring(positive, threshold, flag_at_most, monotone)
     if is_scorecard:
-        from treerules.learn.rule_list.job import Limits
+        from treerules.learn.rule_list.problem import Limits
         from treerules.learn.scorecard.rules import scorecard
 
-        return scorecard(training, Limits(max_rules, max_conditions, penalty, chosen.seed), chosen.min_leaf)
+        return scorecard(training, Limits(max_rules, max_conditions, penalty, chosen.seed, chosen.min_leaf))
     resolved = chosen.resolved(bool(training.target.classes))
     if training.first and resolved.algorithm == "forest" and not compact:
         raise OptionError("first needs one list, and a forest is many. Add compact, or use algorithm cart.")

@@ -57,7 +57,9 @@ def compact(
 
         result = distilled(problem, limits)
     else:
-        result = learn_below(problem.training, lambda rest: short_list(replace(problem, training=rest), limits))
+        result = learn_below(
+            problem.training, lambda rest: short_list(replace(problem, training=rest), limits)
+        )
     log.info(f"Compacted {rules.size} to {result.size}.")
     return result
 

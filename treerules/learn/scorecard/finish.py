@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from treerules.learn.rule_list.cuts import roundest
+from treerules.learn.rule_list.finish import roundest
 from treerules.learn.scorecard.points import Fit, Response, refitted
 from treerules.learn.scorecard.sample import Sample, Test
 from treerules.learn.scorecard.search import Card

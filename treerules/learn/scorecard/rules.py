@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from treerules.learn.first_rules import with_shared_features
-from treerules.learn.requirements import usual_positive, with_cutoff
-from treerules.learn.rule_list.job import Job, Limits
+from treerules.learn.requirements import with_cutoff
+from treerules.learn.rule_list.problem import Limits, Problem
 from treerules.learn.scorecard.learner import Scorecard, learn_scorecard
-from treerules.learn.training import Training, class_factors
+from treerules.learn.training import Training
 from treerules.model.conditions import Ranges, Surrogates, simple_parts
+from treerules.model.cutoff import with_threshold
 from treerules.model.links import Link
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
@@ -29,7 +29,6 @@ _MOST_RULES, _MOST_CONDITIONS = 100, 300
 def scorecard(
     training: Training,
     limits: Limits,
-    min_leaf: int | None = None,
     features: Sequence[Feature] | None = None,
     imitates: bool = False,
 ) -> RuleSet:
@@ -47,10 +46,10 @@ def scorecard(
         first, schema = with_shared_features(first, schema)
         given, table = first.terms, replace(table, columns=training.first.table.columns | table.columns)
     card = learn_scorecard(
-        replace(training, weights=training.sample_weights, class_factors=None, first=None),
+        replace(training.without_class_weights(), first=None),
         max_conditions=limits.max_conditions,
         max_rules=limits.max_rules,
-        min_leaf=min_leaf,
+        min_leaf=limits.min_leaf,
         monotone=monotone,
         positive=scored,
         offsets=offsets,
@@ -82,24 +81,16 @@ def scorecard(
     return with_cutoff(rules, wanted, probabilities, training.sample_weights)
 
 
-def distilled(job: Job, limits: Limits, class_weight: str | Mapping[Any, float] | None) -> RuleSet:
+def distilled(problem: Problem, limits: Limits) -> RuleSet:
     """A scorecard on a model's columns. One that imitates the model fits its probabilities, if it has any."""
-    training, original = replace(job.training, weights=None), job.original
+    training, original = replace(problem.training, weights=None), problem.original
     assert original is not None
-    if len(original.classes) == 2:
-        wanted = training.wanted
-        if wanted.positive is None:
-            wanted = replace(wanted, positive=usual_positive(original.classes, training.outcomes))
-        if class_weight is not None:
-            factors = class_factors(training.target, training.outcomes, None, class_weight)
-            training = replace(training, class_factors=factors)
-        elif original.positive is not None and (wanted.threshold, wanted.flag_at_most) == (None, None):
-            positive = original.target.index_of(original.positive)
-            wanted = replace(wanted, positive=positive, threshold=original.threshold)
-        if job.imitates and original.has_probabilities:
-            training = replace(training, outcomes=Outputs(original, training.table).probabilities()[:, 1])
-        training = replace(training, wanted=wanted)
-    return scorecard(training, limits, features=job.features, imitates=job.imitates)
+    if problem.imitates and len(original.classes) == 2 and original.has_probabilities:
+        training = replace(training, outcomes=Outputs(original, training.table).probabilities()[:, 1])
+    rules = scorecard(training, limits, problem.features, problem.imitates)
+    if rules.threshold is None and original.threshold is not None:
+        return with_threshold(rules, original.threshold, original.positive)
+    return rules
 
 
 def _check(training: Training, limits: Limits) -> None:
