@@ -4,6 +4,7 @@ import math
 import sys
 from collections import Counter
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def finished(card: Card, sample: Sample, table: Table, response: Response) -> tu
     for row, tests in zip(flags, ([], *terms), strict=True):
         row[table.passing(tests, np.arange(table.rows))] = 1
     totals = card.points.copy()
-    scores = sum(points * row for points, row in zip(totals, flags, strict=True))
+    scores: Any = sum(points * row for points, row in zip(totals, flags, strict=True))
     noise = Fit(response, flags, totals).noise
     kept: dict[frozenset[Condition], tuple[int, Conditions]] = {frozenset(): (0, ())}
     for index, (term, tests) in enumerate(zip(card.terms, terms, strict=True), 1):
@@ -122,7 +123,7 @@ def in_reading_order(terms: list[tuple[Conditions, float]], shares: Floats) -> l
             weight[condition.feature] += abs(points) * share * (1 - share) / len(conditions)
     ranks = {name: rank for rank, (name, _) in enumerate(weight.most_common())}
 
-    def position(term: tuple[tuple[Simple, ...], float]) -> tuple[object, ...]:
+    def position(term: tuple[Any, float]) -> Any:
         conditions, points = term
         columns = [ranks[condition.feature] for condition in conditions]
         return columns[0], len(columns), columns, [getattr(part, "cuts", ()) for part in conditions], -points

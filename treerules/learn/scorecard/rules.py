@@ -39,7 +39,8 @@ def scorecard(
     scored = first.score_class if first else positive
     monotone = {name: sign if scored == positive else -sign for name, sign in wanted.monotone.items()}
     features, offsets = training.features if features is None else features, np.zeros(table.rows)
-    schema, given = {feature.name: feature for feature in features}, ()
+    schema = {feature.name: feature for feature in features}
+    given: tuple[Rule, ...] = ()
     if first and training.first:
         _check_first(first, training, monotone)
         offsets = Outputs(first, training.first.table).scores()[:, 0] - sum(first.base)
