@@ -59,8 +59,9 @@ class Trials:
             def learn(trial: int) -> tuple[RuleSet, Floats]:
                 effort, rng = self.efforts[trial], np.random.default_rng([self.seed, trial, 2])
                 sample = self.matrices[trial].sample
-                share = sample.training.table.rows / self.problem.training.table.rows
-                scaled = limits.min_leaf and math.ceil(limits.min_leaf * share)
+                rows = self.problem.training.table.rows
+                share = sample.training.table.rows / rows
+                scaled = limits.min_leaf and math.ceil(min(limits.min_leaf, rows) * share)
                 search = Search(self.matrices[trial], replace(limits, min_leaf=scaled), rng)
                 draft = search.run(effort, lambda share: advance(share * effort))
                 seen, min_leaf = (sample, scaled) if trial else (self.problem, limits.min_leaf)
