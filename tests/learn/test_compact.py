@@ -60,7 +60,7 @@ def short(penguins):
 @pytest.fixture(scope="module")
 def deep():
     frame = noisy(table(1200), 0.15)
-    return tr.fit(frame, target="y", prune="none"), frame
+    return tr.fit(frame, target="y", prune="none", standalone=True), frame
 
 
 def test_a_planted_list_is_found_through_noise():

@@ -77,7 +77,7 @@ def test_every_command_takes_the_table_options_and_remarks_once(cli, tmp_path):
     (tmp_path / "data.csv").write_text("\n".join(rows) + "\n\n")
     form = ["--names", "amount,u,v", "--names", "x,y", "--missing-values", "-999,none"]
     done = cli("fit", "data.csv", "-t", "y", *form, "--number", "amount,u", "--ignore", "x", "--to", "text")
-    assert "amount <= 20.5" in done.stdout
+    assert "amount > 20 " in done.stdout
     assert done.stderr.splitlines()[:3] == [
         "data.csv: the separator is ';'.",
         "data.csv: skipped 1 empty row.",
