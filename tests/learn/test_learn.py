@@ -17,7 +17,7 @@ import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
 from tests.paths import ROOT
-from treerules.learn import decisions, grower, presort, pruning
+from treerules.learn import decisions, grower, presort
 from treerules.learn.kernels.layout import CACHED_ROWS
 from treerules.learn.learners import make_grower
 from treerules.learn.options import MISSING, PRUNING, Options
@@ -480,7 +480,8 @@ def test_nodes_too_large_for_the_cache_match_scikit_learn(criterion, classes):
     y = (x[:, :2].sum(axis=1) + rng.integers(5000, size=len(x))) * classes // 15_000
     options = {"criterion": criterion, "max_depth": 3, "class_weight": {1: 2}}
     rules, peer = tr.fit(x, y, prune="none", **options), DecisionTreeClassifier(**options).fit(x, y)
-    assert np.allclose(rules.predict_proba(x), peer.predict_proba(x))
+    weighted = rules.predict_proba(x) * np.where(peer.classes_ == 1, 2, 1)
+    assert np.allclose(weighted / weighted.sum(axis=1, keepdims=True), peer.predict_proba(x))
 
 
 def test_more_rows_than_an_entry_can_number_are_refused(monkeypatch):
@@ -492,5 +493,5 @@ def test_more_rows_than_an_entry_can_number_are_refused(monkeypatch):
 @pytest.mark.parametrize("target", ["Status", "Amount"])
 def test_sorting_held_out_rows_by_subtree_changes_nothing(target, monkeypatch):
     plain = tr.fit(CREDIT, target, folds=2)
-    monkeypatch.setattr(pruning, "_CACHED_NODES", 50)
+    monkeypatch.setattr("treerules.learn.cross_validation._CACHED_NODES", 50)
     assert tr.fit(CREDIT, target, folds=2) == plain
