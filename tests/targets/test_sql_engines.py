@@ -16,6 +16,7 @@ import pytest
 import treerules as tr
 from tests import generate, sql_models
 from tests.engines import connection_to
+from tests.paths import PENGUINS_CSV
 from treerules.audit.verify.databases import database_for
 from treerules.model.rules import Combine
 from treerules.targets.sql.names import quoted
@@ -204,7 +205,7 @@ def test_padded_text_is_what_a_client_reads(engine):
 
 @on("postgres")
 def test_a_model_fitted_on_char_columns_scores_its_own_table(engine):
-    penguins = pd.read_csv(sql_models.PENGUINS)[["species", "island", "sex"]].fillna("unknown")
+    penguins = pd.read_csv(PENGUINS_CSV)[["species", "island", "sex"]].fillna("unknown")
     engine.query("CREATE TABLE penguins (species char(12), island char(12), sex char(12))")
     engine.query(f"INSERT INTO penguins VALUES {', '.join(map(str, penguins.itertuples(False, None)))}")
     names, rows = engine.query("SELECT * FROM penguins")
@@ -328,12 +329,12 @@ def test_a_view_over_a_qualified_table(engine):
 
 @on("spark")
 def test_the_spark_example_in_the_docs(engine, tmp_path):
-    page = (sql_models.PENGUINS.parents[1] / "docs" / "sql.md").read_text(encoding="utf-8")
+    page = (PENGUINS_CSV.parents[1] / "docs" / "sql.md").read_text(encoding="utf-8")
     example = page.split("```py\n")[1].split("```")[0]
-    example = example.replace('"examples/penguins.csv"', repr(str(sql_models.PENGUINS)))
+    example = example.replace('"examples/penguins.csv"', repr(str(PENGUINS_CSV)))
     exec(example.replace('"scored"', repr(str(tmp_path / "scored"))), {"tr": tr, "rules": model("cart")})
     scored = pd.read_parquet(tmp_path / "scored")
-    assert scored["prediction"].tolist() == model("cart").predict(sql_models.PENGUINS).tolist()
+    assert scored["prediction"].tolist() == model("cart").predict(PENGUINS_CSV).tolist()
 
 
 @on(*WITH_TABLES)
@@ -374,3 +375,10 @@ def test_each_walk_runs_once(engine, where):
         assert sum("FUNCTION lessOrEquals" in line[0] for line in plan) == 1, plan
     else:
         assert str(engine.query(f"EXPLAIN {sql}")[1]).count("4.25") == 1
+
+
+def test_other_spellings_are_read_as_their_category(engine):
+    text = """feature x: text {"a", "b"} reading "a " as "a", "?" as missing
+        if x = "a" then 1 if x is missing then 2 else 3"""
+    source = column_of("'a'", "'a '", "'?'", "NULL", "'b'", "'A '", "'a  '")
+    assert answers(engine, text, source) == [1, 1, 2, 2, 3, 3, 3]
