@@ -51,7 +51,7 @@ def parse_union(size):
 def id3_categories(size):
     codes = np.arange(3 * size) % size
     frame = pd.DataFrame({"code": [f"c{code}" for code in codes], "y": codes % 2})
-    return lambda: tr.fit(frame, "y", algorithm="id3")
+    return lambda: tr.fit(frame, "y", algorithm="id3", features=["code"])
 
 
 def first_predict(size):

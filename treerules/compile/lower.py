@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from treerules.compile.implied_tree import implied_tree
 from treerules.logic.space import Box, Space
-from treerules.model.conditions import Condition, Surrogates, conjunction, is_always, is_never
+from treerules.model.conditions import (
+    Condition,
+    Ranges,
+    Surrogates,
+    at_most,
+    conjunction,
+    is_always,
+    is_never,
+    narrowed,
+)
 from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.tree import Tree, TreeBlock
@@ -17,6 +26,7 @@ _LONGEST_CHAIN = 16
 _COPIES_PER_RULE = 2
 _LARGEST_SIDE = 0.8
 _RULES_SAMPLED = 8
+_MOST_CUTS = 2000  # of one feature in one Space, where each rule's mask has a bit for each
 
 
 _Pending = list[tuple[int, Rule]]
@@ -45,7 +55,8 @@ def lower_list(block: Block) -> Tree:
         elif inner.blends:
             _chain_blended(tree, node, inner.rules, pending)
         elif _worth_splitting(inner.rules):
-            _Splitter(tree, inner.rules).run(node)
+            if not _halved(tree, node, inner.rules, pending):
+                _Splitter(tree, inner.rules).run(node)
         else:
             _chain(tree, node, inner.rules, pending)
     return tree
@@ -56,6 +67,23 @@ def _worth_splitting(rules: tuple[Rule, ...]) -> bool:
         isinstance(rule.outcome, Block) or any(isinstance(test, Surrogates) for test in rule.conditions)
         for rule in rules
     )
+
+
+def _halved(tree: Tree, node: int, rules: tuple[Rule, ...], pending: _Pending) -> bool:
+    """Divide a list of very many thresholds at the middle one, if hardly a rule straddles it."""
+    cuts: dict[str, set[float]] = {}
+    for test in (test for rule in rules for test in rule.conditions if isinstance(test, Ranges)):
+        cuts.setdefault(test.feature, set()).update(test.cuts)
+    name = max(cuts, key=lambda name: len(cuts[name]), default="")
+    if len(cuts.get(name, ())) <= _MOST_CUTS:
+        return False
+    low = at_most(name, sorted(cuts[name])[len(cuts[name]) // 2])
+    sides = [[rule for rule in rules if narrowed(rule.conditions, side)] for side in (low, low.negated())]
+    if sum(map(len, sides)) > 1.01 * len(rules) + 2 or max(map(len, sides)) > _LARGEST_SIDE * len(rules):
+        return False
+    tree.tests[node] = (low,)
+    pending += ((tree.add(node, not index), Rule((), Block(side))) for index, side in enumerate(sides))
+    return True
 
 
 def _chain(tree: Tree, node: int, rules: tuple[Rule, ...], pending: _Pending) -> None:
