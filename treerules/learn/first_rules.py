@@ -167,9 +167,7 @@ def _joined(first: RuleSet, learnt: RuleSet) -> RuleSet:
         scores = {label: tuple(float(label == other) for other in learnt.classes) for label in learnt.classes}
         kept = [(depth, _answering(rule, scores.__getitem__)) for depth, rule in kept]
     ids = count(1 + max((id_ or 0 for id_ in taken), default=0))
-    below = Block.from_walk(
-        (depth, rule if rule.id is None else rule._replace(id=next(ids))) for depth, rule in learnt.walk()
-    )
+    below = learnt.lists[0].with_leaves(lambda rule: rule._replace(id=next(ids)))
     # The shares of a blended list belong to its one split, so it stays a block.
     rules = (Rule((), below),) if below.blends and kept else below.rules
     block = Block((*Block.from_walk(kept).rules, *rules))

@@ -1,13 +1,13 @@
 """What a user asks of any learner, beyond accuracy: a cut-off, a budget of alerts, and monotone columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from treerules.model.cutoff import usual_event, with_threshold
+from treerules.model.cutoff import with_threshold
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Label, shortest_between
+from treerules.model.schema import shortest_between
 from treerules.model.table import Floats
 from treerules.util.errors import OptionError
 from treerules.util.progress import log, warn
@@ -33,10 +33,6 @@ class Requirements:
                 raise OptionError(f"{name} needs a target of two classes.")
         if set(self.monotone.values()) - {1, -1}:
             raise OptionError("In monotone, a column has 1 for rising or -1 for falling.")
-
-
-def usual_positive(classes: Sequence[Label], outcomes: Floats) -> int:
-    return usual_event(classes, outcomes.mean())
 
 
 def with_cutoff(

@@ -11,7 +11,8 @@ import pandas as pd
 
 from treerules.learn.copies import Copies, find_copies
 from treerules.learn.first_rules import FirstRules, read_typed
-from treerules.learn.requirements import Requirements, usual_positive
+from treerules.learn.requirements import Requirements
+from treerules.model.cutoff import usual_event
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label, Target
 from treerules.model.table import Column, Flags, Floats, Integers, Table
@@ -90,7 +91,9 @@ class Training:
         classes, event = self.target.classes, None
         if len(classes) == 2:
             event = (
-                usual_positive(classes, self.outcomes) if positive is None else self.target.index_of(positive)
+                usual_event(classes, self.outcomes.mean())
+                if positive is None
+                else self.target.index_of(positive)
             )
         elif positive is not None or (classes and monotone):
             raise OptionError(
