@@ -40,7 +40,7 @@ def test_the_sweep_sums_bit_for_bit(kind, always_sweep):
     for seed in range(25):
         rules = generate.model(kind, seed)
         assert_scores_exactly(rules, generate.frame(generate.rows(rules, 700, seed)))
-        swept += bool(rules.derived("sweep", lambda: None))
+        swept += bool(rules.cached("sweep", lambda: None))
     assert swept > 10
 
 
@@ -56,7 +56,7 @@ def test_the_sweep_tells_more_thresholds_apart_than_a_byte_does(always_sweep):
     rules = extract(trees, target=Target("y"), features=NUMBERS, combine=Combine.SUM)
     values = [*cuts, *np.nextafter(cuts, np.inf), math.inf, math.nan]
     assert_scores_exactly(rules, pd.DataFrame({"a": values, "b": values[::-1]}))
-    assert rules.derived("sweep", lambda: None).ranks[:, 0].max() > 255
+    assert rules.cached("sweep", lambda: None).ranks[:, 0].max() > 255
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2, 3, 100, 129, 256, 257])

@@ -26,7 +26,7 @@ def _outputs(rules: RuleSet, data: Any, date_format: DateFormat = None) -> Outpu
             return _outputs(rules, data)
     record = data[0] if type(data) is list and len(data) == 1 else data
     if type(record) is dict:
-        inputs = rules.derived("record reader", lambda: RecordReader(rules)).read(record)
+        inputs = rules.cached("record reader", lambda: RecordReader(rules)).read(record)
         if inputs:
             return Outputs(rules, inputs)
     return Outputs(rules, read_for(rules, in_its_engine(data), as_stored=True))

@@ -9,7 +9,7 @@ from treerules.logic.simplify.scorecard import shortest_scorecard
 from treerules.logic.simplify.shortener import Shortener
 from treerules.model.conditions import AnyOf, Condition
 from treerules.model.derived import with_inputs
-from treerules.model.rules import Support, pooled
+from treerules.model.rules import Support, total_support
 from treerules.model.ruleset import RuleSet
 from treerules.model.wording import wording_of
 from treerules.util.allocation import bulk_allocation
@@ -55,7 +55,7 @@ def simplify(
         by_label: dict[Any, list[Support | None]] = {}
         for rule in rules.lists[0].leaves():
             by_label.setdefault(rule.outcome, []).append(rule.support)
-        counts = {} if data is None else {label: pooled(own) for label, own in by_label.items()}
+        counts = {} if data is None else {label: total_support(own) for label, own in by_label.items()}
         block = result.lists[0].with_leaves(lambda rule: rule._replace(support=counts.get(rule.outcome)))
         result = replace(result, lists=(block,), notes=(*notes, LABELS_ONLY))
         if data is None:

@@ -156,7 +156,7 @@ class _Checker:
         from treerules.language.parser import parse
 
         rules = self.rules
-        source = rules.source or rules.derived("source", lambda: parse(str(rules)).source)
+        source = rules.source or rules.cached("source", lambda: parse(str(rules)).source)
         assert source is not None
         return source.positions[self.rules_before + index].line
 

@@ -87,7 +87,7 @@ class Listing:
         if outcome is None or not (self.rules.is_classifier and self.predicts_alone):
             return Claim(outcome, None, rows, None)
         shares = (support and support.probabilities) or (outcome if isinstance(outcome, tuple) else None)
-        outcome = self.rules.derived("leaf predictions", lambda: leaf_predictions(self.rules))[index]
+        outcome = self.rules.cached("leaf predictions", lambda: leaf_predictions(self.rules))[index]
         label = self.rules.target.classes.index(outcome)
         confidence = shares[label] if shares and rows != 0 else None
         weighted = bool(support and rows and not isclose(support.mass or 0, rows, rel_tol=1e-4))
@@ -95,7 +95,7 @@ class Listing:
 
 
 def listing(rules: RuleSet) -> Listing:
-    return rules.derived("listing", lambda: Listing(rules))
+    return rules.cached("listing", lambda: Listing(rules))
 
 
 def leaf_predictions(rules: RuleSet) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.language.display import cell, figure
+from treerules.language.display import approximate, cell
 from treerules.language.literals import write_id, write_name, write_value
 from treerules.logic.boxes import leaf_paths
 from treerules.logic.cover import OutOfWork
@@ -115,7 +115,7 @@ def _breach(rules: RuleSet, fall: Fall, column: str, movement: str, values: list
         ids[leaf] for tree in differing for leaf in leaves[:, tree] if not rules.terms or ids[leaf] != NO_RULE
     ]
     measured = outputs.scores()[:, 0].tolist() if rules.terms else [values[i] for i in leaves[:, 0]]
-    before, after = map(figure if len(set(map(figure, measured))) > 1 else repr, measured)
+    before, after = map(approximate if len(set(map(approximate, measured))) > 1 else repr, measured)
     if rules.is_classifier and not rules.has_probabilities:
         movement, (before, after) = "the answer goes", map(write_value, outputs.predictions().tolist())
     others = ", ".join(

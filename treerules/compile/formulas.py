@@ -14,7 +14,7 @@ def uses(expressions: Sequence[Expression], operator: str) -> bool:
     return any(interpret(expressions, lambda part, below: part.operator == operator or any(below)))
 
 
-class Compound(str):
+class InfixCode(str):
     """Code that needs parentheses to be an operand."""
 
 
@@ -37,7 +37,7 @@ class FormulaPrinter:
         return repr(value)
 
     def grouped(self, code: str) -> str:
-        return f"({code})" if isinstance(code, Compound) else code
+        return f"({code})" if isinstance(code, InfixCode) else code
 
     def define(self, name: str, code: str) -> str:
         """Compute a value once, and return what refers to it."""
@@ -78,9 +78,9 @@ class FormulaPrinter:
 
     def _spelt(self, part: Expression, operands: list[str]) -> str:
         if part.operator in _INFIX:
-            return Compound(f" {_INFIX[part.operator]} ".join(map(self.grouped, operands)))
+            return InfixCode(f" {_INFIX[part.operator]} ".join(map(self.grouped, operands)))
         if part.operator == "negate":
-            return Compound(f"-{self.grouped(operands[0])}")
+            return InfixCode(f"-{self.grouped(operands[0])}")
         if part.operator == "if_above" and operands[0] == operands[1]:
             return operands[3]
         if part.operator in self.patterns:
@@ -122,4 +122,4 @@ class NumpyPrinter(FormulaPrinter):
         table = self.define(name, f"np.array({list(map(list, segments))})")
         value = self.define(f"{name}_value", f"{operands[0]}.clip({table}[0, 0], {table}[0, -1])")
         found = self.define(f"{name}_found", f'{table}[:, {table}[0].searchsorted({value}, "right") - 1]')
-        return Compound(f"{found}[1] * ({value} - {found}[0]) + {found}[2]")
+        return InfixCode(f"{found}[1] * ({value} - {found}[0]) + {found}[2]")

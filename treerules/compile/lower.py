@@ -15,7 +15,7 @@ from treerules.model.conditions import (
     is_always,
     is_never,
     narrowed,
-    pruned,
+    without_constant_parts,
 )
 from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
@@ -36,7 +36,7 @@ _Pending = list[tuple[int, Rule]]
 def lower(rules: RuleSet) -> list[Tree]:
     """One tree per list. No test in them is always true or always false on its own."""
     with bulk_allocation():
-        return rules.derived("lowered trees", lambda: [lower_list(block) for block in rules.lists])
+        return rules.cached("lowered trees", lambda: [lower_list(block) for block in rules.lists])
 
 
 def lower_list(block: Block) -> Tree:
@@ -112,7 +112,7 @@ def _chain_blended(tree: Tree, node: int, rules: tuple[Rule, ...], pending: _Pen
 
 
 def _merged(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:
-    conditions = tuple(map(pruned, conditions))
+    conditions = tuple(map(without_constant_parts, conditions))
     if len(conditions) == 1:
         return None if is_never(conditions[0]) else () if is_always(conditions[0]) else conditions
     return conjunction(conditions)

@@ -79,7 +79,7 @@ class Outline(NamedTuple):
 def outline(rules: RuleSet, tree_index: int = 0) -> Outline:
     """The outline of one of the lists."""
     with bulk_allocation():
-        return rules.derived(
+        return rules.cached(
             f"outline {tree_index}", lambda: _outline(rules.lists[tree_index], len(rules.lists) > 1)
         )
 

@@ -51,10 +51,10 @@ class Portable(NamedTuple):
         return Overflow.SATURATES.shifted(z)
 
     def total(self, vector: Expression) -> Expression:
-        return in_order([element(vector, index) for index in range(self.width)])
+        return sum_in_order([element(vector, index) for index in range(self.width)])
 
 
-def in_order(terms: Sequence[Operand]) -> Expression:
+def sum_in_order(terms: Sequence[Operand]) -> Expression:
     """A sum from left to right. A long one goes on from a running total, which keeps it shallow."""
     if len(terms) == 1 and isinstance(terms[0], Expression):
         return terms[0]

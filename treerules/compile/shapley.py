@@ -63,7 +63,7 @@ class Edge(NamedTuple):
     """At a leaf, what it adds to the score."""
 
 
-class Node(NamedTuple):
+class IndexedEdge(NamedTuple):
     """An edge for the exports, which refer to other edges by their index in a list."""
 
     parent: int
@@ -150,16 +150,16 @@ def deciding_features(rules: RuleSet, test: tuple[Condition, ...]) -> set[str]:
 def game(rules: RuleSet, score: Score) -> Game:
     """A pool must have passed `require_additive`. A rule without counts weighs as much as one row."""
     with bulk_allocation():
-        return rules.derived(f"game {score}", lambda: _Builder(rules).build(score))
+        return rules.cached(f"game {score}", lambda: _Builder(rules).build(score))
 
 
-def nodes_of(trees: list[list[Edge]]) -> list[Node]:
+def indexed_edges(trees: list[list[Edge]]) -> list[IndexedEdge]:
     """Node 0 stands for every root, and for the lack of an earlier edge."""
-    nodes, path = [Node(0, 0, -1, True, -1, 1.0, None)], [0]
+    nodes, path = [IndexedEdge(0, 0, -1, True, -1, 1.0, None)], [0]
     for tree in trees:
         for edge in tree:
             path[edge.depth :] = [len(nodes)]
-            nodes.append(Node(path[-2], path[edge.earlier_depth], *edge[2:]))
+            nodes.append(IndexedEdge(path[-2], path[edge.earlier_depth], *edge[2:]))
     return nodes
 
 

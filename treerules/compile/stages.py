@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from treerules.compile.portable import Portable, element, in_order
+from treerules.compile.portable import Portable, element, sum_in_order
 from treerules.model.expressions import Expression, Operand, call, named
 from treerules.model.links import LINKS, Exponentials, Link
 from treerules.model.ruleset import RuleSet
@@ -68,14 +68,16 @@ def transformed(rules: RuleSet, value: Expression, exponentials: Exponentials) -
 
 def weighted_sum(values: Sequence[Expression], weights: Sequence[float]) -> Expression:
     terms = [value if weight == 1 else value * weight for value, weight in zip(values, weights, strict=True)]
-    return in_order(terms)
+    return sum_in_order(terms)
 
 
 def weighted_median(values: Sequence[Expression], weights: Sequence[float]) -> Expression:
     vector = named("value", call("vector", *values))
     below = [_if_above(element(vector, index), vector, 0, weight) for index, weight in enumerate(weights)]
     highest = named("highest", call("largest", vector))
-    return _smallest(named("candidate", _if_above(total_of(weights) / 2, in_order(below), highest, vector)))
+    return _smallest(
+        named("candidate", _if_above(total_of(weights) / 2, sum_in_order(below), highest, vector))
+    )
 
 
 def ballot(winner: Expression) -> Expression:

@@ -11,7 +11,7 @@ from treerules.model.ruleset import RuleSet
 T = TypeVar("T")
 
 
-class Totals(NamedTuple):
+class NodeTotals(NamedTuple):
     rules: int
     rows: float | None
     mass: float
@@ -50,18 +50,18 @@ def shown_answer(rules: RuleSet, leaf: Rule) -> tuple[float, ...]:
 
 def node_totals(
     shape: Outline, answer: Callable[[Rule], tuple[float, ...]], unknown_mass: float = 1.0
-) -> list[Totals]:
-    def of_leaf(leaf: Rule) -> Totals:
-        return Totals(1, leaf.support and leaf.support.rows, mass_of(leaf, unknown_mass), answer(leaf))
+) -> list[NodeTotals]:
+    def of_leaf(leaf: Rule) -> NodeTotals:
+        return NodeTotals(1, leaf.support and leaf.support.rows, mass_of(leaf, unknown_mass), answer(leaf))
 
     return from_leaves(
         [node.children for node in shape.nodes], [node.leaf for node in shape.nodes], of_leaf, together
     )
 
 
-def together(parts: Sequence[Totals]) -> Totals:
+def together(parts: Sequence[NodeTotals]) -> NodeTotals:
     rules, rows, masses, answers = zip(*parts, strict=True)
     mass, answer = sum(masses), ()
     if mass and all(answers) and all(part.mass or part.rows in (0, None) for part in parts):
         answer = tuple(sum(map(mul, masses, values)) / mass for values in zip(*answers, strict=True))
-    return Totals(sum(rules), None if None in rows else sum(rows), mass, answer)
+    return NodeTotals(sum(rules), None if None in rows else sum(rows), mass, answer)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from treerules.language.definitions import define
-from treerules.model.derived import NOUNS, in_order, with_inputs
+from treerules.model.derived import NOUNS, in_file_order, with_inputs
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Column, Flags
@@ -57,7 +57,7 @@ def with_derived(rules: RuleSet, derived: Sequence[Feature], derive: Mapping[str
         elif feature.is_derived:
             own[name] = replace(feature, kind=known.kind)
     columns = [feature for name, feature in own.items() if name not in derive]
-    features = in_order([*columns, *(own[name] for name in derive)], ())
+    features = in_file_order([*columns, *(own[name] for name in derive)], ())
     return replace(rules, features=features)
 
 

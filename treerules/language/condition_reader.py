@@ -10,7 +10,7 @@ from treerules.language.expression_reader import ExpressionReader, literal, refu
 from treerules.language.header import read_word
 from treerules.language.kinds import KindInference
 from treerules.language.literals import read_value
-from treerules.language.messages import Misplaced, at
+from treerules.language.messages import TokenError, at
 from treerules.language.number_checks import check_commas, check_digits
 from treerules.language.syntax import Syntax
 from treerules.model.bounds import MIRRORED
@@ -73,7 +73,7 @@ class ConditionReader:
         because: Token | None,
     ) -> None:
         if sign != "=":
-            raise Misplaced(sign, "Write `=`, as in `let dti = debt / income`.")
+            raise TokenError(sign, "Write `=`, as in `let dti = debt / income`.")
         subject = Syntax("name", name)
         if inference := self._inferring():
             inference.add_let(subject.name, value)
@@ -102,16 +102,16 @@ class ConditionReader:
         key, value = (self._condition(part, False) for part in (shown, exact))
         feature = self.expressions.named.get(value.feature) if isinstance(value, Ranges) else None
         if not (feature and feature.whole and isinstance(key, Ranges) and isinstance(value, Ranges)):
-            raise Misplaced(keyword, "`exactly` pairs two tests on a feature that is declared `whole`.")
+            raise TokenError(keyword, "`exactly` pairs two tests on a feature that is declared `whole`.")
         if key not in whole_forms(value, feature):
-            raise Misplaced(
+            raise TokenError(
                 keyword, "These two tests differ on whole numbers. Remove the line, or correct it."
             )
         key, value = (Ranges(test.feature, True, test.cuts) for test in (key, value))
         if self.exact.setdefault(key, value) != value:
-            raise Misplaced(keyword, "This test has two `exactly` lines. Keep one.")
+            raise TokenError(keyword, "This test has two `exactly` lines. Keep one.")
         if vars(self).get("footnotes", self.exact).get(key) != value:
-            raise Misplaced(keyword, "Start each `exactly` on a line of its own, below the rules.")
+            raise TokenError(keyword, "Start each `exactly` on a line of its own, below the rules.")
 
     def _inferring(self) -> KindInference | None:
         if self._may_infer and not (self.inference or self.expressions.columns):
@@ -155,7 +155,7 @@ class ConditionReader:
             inner = self._condition(node.parts[0], negated)
             self._or_missing_depth -= 1
             if isinstance(inner, AnyOf):
-                raise Misplaced(
+                raise TokenError(
                     node.token, "`or missing` follows a test on one column. Here, write `or x is missing`."
                 )
             return inner.or_missing(not negated)
@@ -170,10 +170,10 @@ class ConditionReader:
         tests = [self._condition(part, False) for part in node.parts]
         simple = [test for test in tests if isinstance(test, Simple)]
         if len(simple) < len(tests):
-            raise Misplaced(node.token, "Each test beside `otherwise` is a plain one, on one column.")
+            raise TokenError(node.token, "Each test beside `otherwise` is a plain one, on one column.")
         takes_missing = node.parts[-1].form == "or missing"
         if any(test.missing for test in simple[: len(simple) - takes_missing]):
-            raise Misplaced(node.token, "With `otherwise`, only a final `or missing` takes missing values.")
+            raise TokenError(node.token, "With `otherwise`, only a final `or missing` takes missing values.")
         found = Surrogates(tuple(test.or_missing(False) for test in simple), takes_missing)
         return found.negated().or_missing(False) if negated else found
 
@@ -198,7 +198,7 @@ class ConditionReader:
         if node.form in ("=", "!=", *MIRRORED):
             return self._comparison(node, negated)
         if kind_of(value := read(node), self.expressions.named) is not Kind.BOOLEAN:
-            raise Misplaced(node.token, "Only a boolean is a test by itself. Compare this with something.")
+            raise TokenError(node.token, "Only a boolean is a test by itself. Compare this with something.")
         return self._is_true(value, node, negated)
 
     def _comparison(self, node: Syntax, negated: bool) -> Simple:
@@ -211,12 +211,12 @@ class ConditionReader:
         if reader.constant(left):
             left, right, subject, other, operator = right, left, other, subject, MIRRORED.get(operator, "=")
         if reader.constant(left):
-            raise Misplaced(
+            raise TokenError(
                 other.token,
                 "Neither side is a column. A column's name goes in backticks, as in `loan amount`.",
             )
         if operator != "=" and kind_of(right, reader.named) in (Kind.TEXT, Kind.BOOLEAN):
-            raise Misplaced(
+            raise TokenError(
                 other.token, f"`{node.token}` compares numbers and dates. For categories use = or in {{...}}."
             )
         if value := reader.constant(right):
@@ -232,7 +232,7 @@ class ConditionReader:
 
     def _member(self, value: Expression, subject: Syntax, listed: Sequence[Syntax], negated: bool) -> Simple:
         if len(listed) > MAX_CATEGORIES:
-            raise Misplaced(subject.token, f"The limit is {MAX_CATEGORIES:,} values in a set.")
+            raise TokenError(subject.token, f"The limit is {MAX_CATEGORIES:,} values in a set.")
         check_commas([item.token for item in listed if item.form == "NUMBER"])
         _, *values = self.expressions.alike([value, *map(literal, listed)], subject)
         for item, own in zip(listed, values, strict=True):
@@ -247,7 +247,7 @@ class ConditionReader:
         kind = kind_of(value, self.expressions.named).family
         if kind_of(constant, {}) is not kind:
             own = self.expressions.feature(value, subject).kind
-            raise Misplaced(
+            raise TokenError(
                 node.token,
                 f"{subject.text()} is a {own} feature in this file, so it takes {_EXAMPLES[kind]}.",
             )
@@ -268,7 +268,7 @@ class ConditionReader:
                 filler = self.expressions.constant(rest)
                 value = column if filler else value
         if self.expressions.constant(value):
-            raise Misplaced(node.token, "This is the same in every row. Test a column.")
+            raise TokenError(node.token, "This is the same in every row. Test a column.")
         test = make(self.expressions.feature(value, node))
         test = test.negated() if negated else test
         return test.or_missing(filler is not None and test.holds(filler.detail))

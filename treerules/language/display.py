@@ -12,7 +12,7 @@ from treerules.model.schema import Label
 _WIDE_SPACE = "\u3000"
 
 
-def figure(value: float, signed: bool = False) -> str:
+def approximate(value: float, signed: bool = False) -> str:
     """A measured number, to about four significant digits."""
     sign = "+" if signed else ""
     if math.isfinite(value) and 999.95 <= abs(value) < 1e15:
@@ -20,10 +20,10 @@ def figure(value: float, signed: bool = False) -> str:
     return f"{value + 0.0:{sign}.4g}"
 
 
-def beside(value: float, largest: float, signed: bool = False) -> str:
+def aligned(value: float, largest: float, signed: bool = False) -> str:
     """A number to the decimals that the largest among its neighbours needs, so that they line up."""
     if not 1e-6 < largest < 1e15:
-        return figure(value, signed)
+        return approximate(value, signed)
     decimals = max(0, 3 - math.floor(math.log10(largest)))
     return f"{value:{'+' if signed else ''}z,.{decimals}f}"
 
@@ -81,7 +81,7 @@ def against_cutoff(probability: float, threshold: float) -> tuple[str, str]:
 def answer(outcome: Label | float | tuple[float, ...] | None, quoted: bool = False) -> str:
     """A prediction, or what a rule adds to the scores."""
     if isinstance(outcome, tuple):
-        return f"({', '.join(map(figure, outcome))})"
+        return f"({', '.join(map(approximate, outcome))})"
     if isinstance(outcome, float):
-        return figure(outcome) if outcome == outcome else "missing"
+        return approximate(outcome) if outcome == outcome else "missing"
     return write_value(outcome) if quoted else plain(outcome)

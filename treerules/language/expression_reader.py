@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from treerules.language import literals
 from treerules.language.expression_writer import inline_feature
-from treerules.language.messages import Misplaced, at
+from treerules.language.messages import TokenError, at
 from treerules.language.syntax import ARITHMETIC, Syntax
 from treerules.model.derived import DATE_PARTS, NOUNS, kind_of
 from treerules.model.expressions import Expression, call, input_named
@@ -36,14 +36,14 @@ class ExpressionReader:
 
     def add_let(self, name: Syntax, kind: Kind | None, value: Syntax, reason: str | None) -> None:
         if name.name in self.columns or name.name in self.named:
-            raise Misplaced(
+            raise TokenError(
                 name.token,
                 "This name is taken, by a column or an earlier use. Choose another, or move it up.",
             )
         expression = self.expression(value)
         own = kind_of(expression, self.named)
         if kind and kind.family is not own.family:
-            raise Misplaced(name.token, f"The expression gives {NOUNS[own.family]}, so it is no {kind}.")
+            raise TokenError(name.token, f"The expression gives {NOUNS[own.family]}, so it is no {kind}.")
         self.named[name.name] = Feature(name.name, kind or own, expression=expression, reason=reason)
 
     def feature(self, expression: Expression, node: Syntax) -> Feature:
@@ -54,7 +54,7 @@ class ExpressionReader:
         with at(node.token):
             feature = inline_feature(expression, self.named)
         if feature.name in self.columns or feature.name in self.named:
-            raise Misplaced(node.token, "A column has this expression as its name. Name it with `let`.")
+            raise TokenError(node.token, "A column has this expression as its name. Name it with `let`.")
         return self.inline.setdefault(feature.name, feature)
 
     def expression(self, node: Syntax) -> Expression:
@@ -66,7 +66,7 @@ class ExpressionReader:
             return literal(node)
         name = self._function(node) if node.form == "call" else node.form
         if node.form != "call" and name not in ("negate", *ARITHMETIC.values()):
-            raise Misplaced(node.token, "A value belongs here, and this is a test. Write it in the rule.")
+            raise TokenError(node.token, "A value belongs here, and this is a test. Write it in the rule.")
         operands = self.alike([self.expression(part) for part in node.parts], node)
         if name == "negate" and operands[0].operator == "constant" and type(operands[0].detail) is float:
             return Expression("constant", (), -operands[0].detail + 0.0)
@@ -118,19 +118,19 @@ class ExpressionReader:
             cure = suggestion(name, [*self.columns, *self.named]) or (
                 f" To use a new column, add a line `feature {node.token}: ...`. Text needs quotes."
             )
-            raise Misplaced(node.token, f"No feature is named {name!r}.{cure}")
+            raise TokenError(node.token, f"No feature is named {name!r}.{cure}")
         return self.named[name]
 
     def _function(self, node: Syntax) -> str:
         name, known = node.token.lower(), (*_OF_ONE_VALUE, *_OF_SEVERAL)
         if name not in known:
-            raise Misplaced(
+            raise TokenError(
                 node.token,
                 f"The functions are {', '.join(known)}. "
                 "A column name with spaces or symbols goes in backticks, as in `loan amount`.",
             )
         if (len(node.parts) == 1) != (name in _OF_ONE_VALUE):
-            raise Misplaced(
+            raise TokenError(
                 node.token, f"{name} takes {'one value' if name in _OF_ONE_VALUE else 'two or more values'}."
             )
         return name
@@ -146,6 +146,6 @@ def literal(node: Syntax) -> Expression:
 
 def refuse_word_for_missing(node: Syntax) -> None:
     if node.form == "name" and node.token.lower() in _WORDS_FOR_MISSING:
-        raise Misplaced(
+        raise TokenError(
             node.token, "Test for a missing value with `is missing`. A column of this name goes in backticks."
         )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from lark import Token
 
 from treerules.language import literals
-from treerules.language.messages import Misplaced, at
+from treerules.language.messages import TokenError, at
 from treerules.language.stage_reader import (
     WrittenCalibrator,
     calibration_of,
@@ -53,7 +53,7 @@ class Header:
     def read_version(self, keyword: Token, number: Token) -> None:
         self._once(keyword)
         if number not in map(str, range(1, FORMAT_VERSION + 1)):
-            raise Misplaced(
+            raise TokenError(
                 number,
                 f"This release reads formats up to {FORMAT_VERSION}. Upgrade treerules to open the file.",
             )
@@ -61,7 +61,7 @@ class Header:
     def read_target(self, keyword: Token, name: Token | None, values: Token | list[Token]) -> None:
         self._once(keyword)
         if isinstance(values, Token) and values.lower() != "number":
-            raise Misplaced(values, 'Write `number`, or list the classes, as in "no", "yes".')
+            raise TokenError(values, 'Write `number`, or list the classes, as in "no", "yes".')
         with at(keyword):
             self.set_target(name and literals.read_name(name), [] if isinstance(values, Token) else values)
 
@@ -114,7 +114,7 @@ class Header:
         self._once(keyword)
         self.combine = read_word(word, Combine)
         if self.outer and self.combine not in (Combine.MEAN, Combine.SUM):
-            raise Misplaced(word, SCORED_MODELS)
+            raise TokenError(word, SCORED_MODELS)
 
     def read_pooling(self, keyword: Token, word: Token) -> None:
         self._once(keyword)
@@ -135,11 +135,11 @@ class Header:
     def enter_model(self, keyword: Token) -> None:
         """Set the declarations so far aside, and start on those of a model within."""
         if "COMBINE" in self.keywords and self.pooling is None:
-            raise Misplaced(
+            raise TokenError(
                 self.keywords["COMBINE"], "For models, write `combine models by mean` or `by vote`."
             )
         if len(self.outer) == MAX_MODEL_NESTING:
-            raise Misplaced(keyword, DEEP_MODELS)
+            raise TokenError(keyword, DEEP_MODELS)
         inner = Header(self.target, self.features, Combine.SUM, class_positions=self.class_positions)
         vars(self).update(vars(inner), outer=(*self.outer, replace(self)))
 
@@ -171,7 +171,7 @@ class Header:
     def read_blend(self, keyword: Token, word: Token) -> None:
         self._once(keyword)
         if word.lower() != "blend":
-            raise Misplaced(word, "The one mode is `missing blend`.")
+            raise TokenError(word, "The one mode is `missing blend`.")
 
     def read_note(self, keyword: Token, text: Token) -> None:
         with at(text):
@@ -230,7 +230,7 @@ class Header:
 
     def _once(self, keyword: Token) -> None:
         if keyword.type in self.keywords:
-            raise Misplaced(keyword, f"`{keyword}` is declared twice: keep one.")
+            raise TokenError(keyword, f"`{keyword}` is declared twice: keep one.")
         self.keywords[keyword.type] = keyword
 
 
@@ -240,7 +240,7 @@ def _spellings(pairs: list[tuple[Token, Token]], levels: tuple[str, ...]) -> dic
     for cell, category in pairs:
         text = str(literals.read_value(cell))
         if text in spellings or text in meant:
-            raise Misplaced(cell, "This text is a category itself, or is listed twice. Keep one meaning.")
+            raise TokenError(cell, "This text is a category itself, or is listed twice. Keep one meaning.")
         spellings[text] = str(literals.read_value(category)) if category.type == "STRING" else None
     return spellings
 
@@ -250,4 +250,4 @@ def read_word(token: Token, words: type[W]) -> W:
         return words(token.lower())
     except ValueError:
         known = [str(word) for word in words]
-        raise Misplaced(token, f"Expected one of {', '.join(known)}.{suggestion(token, known)}") from None
+        raise TokenError(token, f"Expected one of {', '.join(known)}.{suggestion(token, known)}") from None

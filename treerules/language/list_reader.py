@@ -11,7 +11,7 @@ from lark import Token
 from treerules.language import literals
 from treerules.language.condition_reader import ConditionReader
 from treerules.language.header import Header
-from treerules.language.messages import Misplaced, at
+from treerules.language.messages import TokenError, at
 from treerules.language.written_trees import WrittenTreeReader, written_positions
 from treerules.model.conditions import Condition
 from treerules.model.members import fields_of_pool
@@ -99,7 +99,7 @@ class ListReader:
             counted = self._support(support) if support else None
             return Rule(conditions, answer, counted, rule_id, weight, reason), keyword, 0
         except RuleError as error:
-            raise Misplaced(token or keyword, str(error)) from None
+            raise TokenError(token or keyword, str(error)) from None
 
     def read_default(self, number: Token | None, keyword: Token, *rest: Any) -> tuple[Rule, Token, int]:
         return self.read_rule(number, keyword, (), *rest)
@@ -116,11 +116,11 @@ class ListReader:
     ) -> _Term:
         header = self.header
         if "COMBINE" in header.keywords and header.combine is not Combine.SUM:
-            raise Misplaced(header.keywords["COMBINE"], "Rules that say `add` are summed: remove this line.")
+            raise TokenError(header.keywords["COMBINE"], "Rules that say `add` are summed: remove this line.")
         if header.target is None and (named := header.arguments.get("SCORE")):
-            raise Misplaced(named, 'List both classes above, as in `target status: "bad", "good"`.')
+            raise TokenError(named, 'List both classes above, as in `target status: "bad", "good"`.')
         if number and not number.strip("0:"):
-            raise Misplaced(number, "In a scorecard, the id 0 stands for no rule. Count from 1.")
+            raise TokenError(number, "In a scorecard, the id 0 stands for no rule. Count from 1.")
         header.combine, header.target = Combine.SUM, header.target or Target(None)
         rule = self.read_rule(number, keyword, conditions, None, weight, reason)[0]
         self._positions.pop()
@@ -136,12 +136,12 @@ class ListReader:
         rules, keywords, depths = zip(*parts, strict=True)
         block, depth = Block(rules), max(depths) + 1
         if depth > MAX_NESTING:
-            raise Misplaced(keywords[0], f"The limit is {MAX_NESTING:,} blocks within blocks.")
+            raise TokenError(keywords[0], f"The limit is {MAX_NESTING:,} blocks within blocks.")
         if block.blends:
             try:
                 check_shares(rules, self.header.blend)
             except InvalidRules as error:
-                raise Misplaced(keywords[int(error.subject)], str(error)) from None
+                raise TokenError(keywords[int(error.subject)], str(error)) from None
         return _List(block, depth)
 
     def read_tree(
@@ -189,7 +189,7 @@ class ListReader:
             _Tree(None, None, term) for term in terms
         ]
         if header.pooling and not inner:
-            raise Misplaced(header.keywords["COMBINE"], "There is no `model { ... }` below to combine.")
+            raise TokenError(header.keywords["COMBINE"], "There is no `model { ... }` below to combine.")
         trees = trees or (
             []
             if inner
@@ -218,7 +218,7 @@ class ListReader:
                 "FOR": tied[0] if tied else None,
             }
             token = subjects.get(str(error.subject).upper()) or (inner[0] if inner else model).start
-            raise Misplaced(token, str(error)) from None
+            raise TokenError(token, str(error)) from None
 
     def _id(self, number: Token | None) -> RuleId | None:
         if number is None:

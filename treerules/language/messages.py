@@ -98,7 +98,7 @@ _HINTS = (
 )
 
 
-class Misplaced(Exception):
+class TokenError(Exception):
     """A fault at an offset in the text, on its way to becoming a RuleError that shows the line."""
 
     def __init__(self, token: Token, problem: str) -> None:
@@ -112,7 +112,7 @@ def at(token: Token) -> Iterator[None]:
     try:
         yield
     except RuleError as error:
-        raise Misplaced(token, str(error)) from None
+        raise TokenError(token, str(error)) from None
 
 
 def located(name: str, text: str, offset: int, problem: str) -> RuleError:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from lark import Token
 
-from treerules.language.messages import Misplaced
+from treerules.language.messages import TokenError
 from treerules.model.bounds import number_text
 
 _GROUPED = re.compile(r"[-+]?([1-9][0-9]{0,2})(,[0-9]{3})+(\.[0-9]*)?")
@@ -25,7 +25,7 @@ def check_commas(numbers: list[Token]) -> None:
         grouped = _GROUPED.fullmatch(text)
         doubtful = (grouped or len(run) == 2) if len(runs) > 1 else (grouped and len(grouped[1]) < 3)
         if doubtful or _ZERO_GROUP.search(text):
-            raise Misplaced(
+            raise TokenError(
                 run[0],
                 "A comma here could be part of a number. Write numbers with a decimal point and no "
                 "thousands separator, and put a space after each comma between them, as in {1000, 2.5}.",
@@ -38,7 +38,7 @@ def check_digits(number: Token, equality: bool) -> None:
         return
     shortest = number_text(value)
     if number != shortest and (equality or Decimal(number) not in (Decimal(value), Decimal(shortest))):
-        raise Misplaced(
+        raise TokenError(
             number,
             "Numbers are float64, which cannot tell this one from its neighbours. For an identifier, "
             f"put it in quotes and make the column text. For an amount, write {shortest}.",

@@ -16,11 +16,11 @@ from treerules.language import literals
 from treerules.language.condition_reader import ConditionReader
 from treerules.language.header import Header
 from treerules.language.list_reader import ListReader
-from treerules.language.messages import Misplaced, at, located, syntax_error
+from treerules.language.messages import TokenError, at, located, syntax_error
 from treerules.language.syntax import SyntaxReader
 from treerules.language.written_trees import NotAsWritten, without_written_trees
 from treerules.model.rules import Block, Rule
-from treerules.model.ruleset import RuleSet, Source
+from treerules.model.ruleset import RuleSet, SourceText
 from treerules.model.schema import Feature, Kind, Target
 from treerules.util.allocation import bulk_allocation
 from treerules.util.errors import RuleError
@@ -45,7 +45,7 @@ def parse(text: str, *, name: str = "<rules>") -> RuleSet:
         body = " " + text[1:] if text.startswith("\ufeff") else text
         try:
             return _parse(body, text, name)
-        except (NotAsWritten, Misplaced, UnexpectedInput):
+        except (NotAsWritten, TokenError, UnexpectedInput):
             if (long_way := without_written_trees(body)) == body:
                 raise
         return _parse(long_way, text, name)
@@ -81,7 +81,7 @@ def _pointing_into(text: str, name: str) -> Iterator[None]:
         yield
     except UnexpectedInput as error:
         raise syntax_error(name, text, error) from None
-    except Misplaced as error:
+    except TokenError as error:
         raise located(name, text, error.offset, error.problem) from None
 
 
@@ -96,7 +96,7 @@ def _parse(body: str, text: str, name: str, kinds: Mapping[str, Kind] | None = N
             header.set_target(None, _inferred_labels(outcomes))
         parts, conditions, lists = _read(body, header, columns.values())
     rules = lists.ruleset(parts, conditions.expressions.features())
-    object.__setattr__(rules, "source", Source(name, text, lists.position_finder()))
+    object.__setattr__(rules, "source", SourceText(name, text, lists.position_finder()))
     return rules
 
 
@@ -154,7 +154,7 @@ def _parser(start: str) -> Lark:
 def _read_footnotes(text: str) -> None:
     """A fault in them is reported when the parser gets there, and knows its line."""
     if (start := text.find("\nexactly ")) >= 0:
-        with suppress(UnexpectedInput, Misplaced):
+        with suppress(UnexpectedInput, TokenError):
             _parser("exact_bounds").parse(text[start:])
 
 

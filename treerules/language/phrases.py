@@ -49,7 +49,7 @@ def write_definition(feature: Feature, schema: Mapping[str, Feature]) -> str:
     return f"{write_name(feature.name)}{kind} = {write_expression(feature.expression, schema)}"
 
 
-def telling_features(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> list[str]:
+def features_behind(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> list[str]:
     """Those whose values show why conditions hold: each one tested, then what it is computed from."""
     found: dict[str, None] = {}
     pending = [test.feature for test in simple_parts(conditions)][::-1]

@@ -20,5 +20,5 @@ def planned_reasons(rules: RuleSet, reasons: int | None, toward: Any) -> ReasonP
         return None
     if not 1 <= reasons <= MOST_REASONS:
         raise OptionError(f"reasons cannot be {reasons}: use 1 to {MOST_REASONS}.")
-    plan = rules.derived(f"reasons {toward!r}", lambda: reason_plan(rules, reasons, toward, describe))
+    plan = rules.cached(f"reasons {toward!r}", lambda: reason_plan(rules, reasons, toward, describe))
     return plan._replace(wanted=reasons)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from lark import Token
 
 from treerules.language import literals
-from treerules.language.messages import Misplaced, at
+from treerules.language.messages import TokenError, at
 from treerules.model.stages import Calibrator, Isotonic, Operation, Sigmoid, TransformStep
 from treerules.model.validation import check_curve, check_step
 from treerules.util.errors import suggestion
@@ -39,7 +39,7 @@ def calibration_of(
         with at(label or keyword):
             index = unnamed if label is None else literals.class_position(label, class_positions)
         if index in curves:
-            raise Misplaced(keyword, 'This class is calibrated twice. Name each once: `calibrate for "a"`.')
+            raise TokenError(keyword, 'This class is calibrated twice. Name each once: `calibrate for "a"`.')
         curves[index] = curve
     return tuple(Calibrator(index, curves[index]) for index in sorted(curves))
 
@@ -48,7 +48,7 @@ def read_steps(pairs: Sequence[Sequence[Any]]) -> Iterator[TransformStep]:
     known = list(map(str, Operation))
     for word, number in pairs:
         if word.lower() not in known:
-            raise Misplaced(word, f"Expected one of {', '.join(known)}.{suggestion(word, known)}")
+            raise TokenError(word, f"Expected one of {', '.join(known)}.{suggestion(word, known)}")
         step = TransformStep(Operation(word.lower()), number and read_number(number))
         with at(word):
             check_step(step)

@@ -2,7 +2,7 @@
 
 import re
 
-from treerules.language.display import figure
+from treerules.language.display import approximate
 from treerules.language.literals import write_value
 from treerules.model.bounds import number_text
 from treerules.model.ruleset import RuleSet
@@ -23,7 +23,7 @@ def stage_sentences(rules: RuleSet) -> list[str]:
     """What follows the link."""
     kinds = " and ".join(sorted({type(curve).__name__.lower() for _, curve in rules.calibration}))
     steps = ", ".join(
-        word if number is None else f"{word} {figure(number)}" for word, number in rules.transform
+        word if number is None else f"{word} {approximate(number)}" for word, number in rules.transform
     )
     return [
         *[f"The probabilities come from {kinds} calibration."] * bool(kinds),

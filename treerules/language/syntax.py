@@ -7,7 +7,7 @@ from typing import Any
 from lark import Token
 
 from treerules.language import literals
-from treerules.language.messages import Misplaced, at
+from treerules.language.messages import TokenError, at
 from treerules.util.limits import MAX_EXPRESSION_DEPTH
 
 ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "quotient"}
@@ -32,7 +32,7 @@ class Syntax:
         """Whether format 1 lacks this spelling."""
         self.depth: int = 1 + max([part.depth for part in parts]) if parts else 0
         if self.depth > MAX_EXPRESSION_DEPTH:
-            raise Misplaced(
+            raise TokenError(
                 token, f"The limit is {MAX_EXPRESSION_DEPTH} steps within steps. Name a part with `let`."
             )
 
@@ -104,7 +104,7 @@ class SyntaxReader:
             return test
         other = self.read_compare(right, second, last)
         if {operator[0], other.form[0]} not in ({"<"}, {">"}):
-            raise Misplaced(second, "Both comparisons of a range point the same way, as in 1 < x <= 3.")
+            raise TokenError(second, "Both comparisons of a range point the same way, as in 1 < x <= 3.")
         other.layout = f"{second} {{1}}"
         return Syntax("range", first, (test, other), "{} {}")
 

@@ -8,7 +8,7 @@ from treerules.logic.rows.finder import RowFinder, as_value
 from treerules.logic.rows.terms import Row
 from treerules.logic.rows.values import ALL_FLOATS, plain_number
 from treerules.logic.space import MISSING, Box, Space, atoms
-from treerules.model.bounds import comparisons
+from treerules.model.bounds import count_comparisons
 from treerules.model.conditions import AnyOf, Compound, Condition, Levels, Simple, Surrogates
 from treerules.model.rules import Block, Rule
 from treerules.model.schema import Feature, Kind
@@ -203,7 +203,7 @@ def measured(test: Condition, schema: Mapping[str, Feature]) -> tuple[int, int]:
     if isinstance(test, Levels):
         return 1, max(1, len(test.values) + test.missing)
     cuts = len(test.cuts)
-    return 1 if cuts < 2 else comparisons(test, schema[test.feature].kind), max(1, cuts + test.missing)
+    return 1 if cuts < 2 else count_comparisons(test, schema[test.feature].kind), max(1, cuts + test.missing)
 
 
 def left_by_others(space: BoxSpace, conditions: Sequence[Condition]) -> list[Box]:

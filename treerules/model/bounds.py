@@ -63,7 +63,7 @@ def points(condition: Ranges, kind: Kind = Kind.NUMBER) -> list[float] | None:
     return values
 
 
-def comparisons(condition: Ranges, kind: Kind) -> int:
+def count_comparisons(condition: Ranges, kind: Kind) -> int:
     """How many conditions a reader sees: one per bound, and one for a set or a test for missing."""
     if points(condition, kind) or points(condition.negated(), kind):
         return 1

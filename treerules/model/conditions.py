@@ -123,11 +123,11 @@ def all_of(conditions: Sequence[Condition]) -> Condition:
     return _as_one(conditions, and_) or AnyOf((tuple(conditions),))
 
 
-def pruned(condition: Condition) -> Condition:
+def without_constant_parts(condition: Condition) -> Condition:
     """Without the parts of an `AnyOf` that every row passes or fails."""
     if not isinstance(condition, AnyOf):
         return condition
-    options = (conjunction(map(pruned, option)) for option in condition.options)
+    options = (conjunction(map(without_constant_parts, option)) for option in condition.options)
     possible = [option for option in options if option is not None]
     if not possible or () in possible:
         first = condition.tests[0]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import mul
 from typing import Any
 
-from treerules.model.rules import Combine, pooled
+from treerules.model.rules import Combine, total_support
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
 from treerules.util.errors import OptionError
@@ -53,7 +53,7 @@ def event_index(rules: RuleSet, positive: Label | None) -> int:
     positive = named_event(rules) if positive is None else positive
     if positive is not None:
         return rules.target.index_of(positive)
-    support = pooled(rules.lists[0].answers.supports)
+    support = total_support(rules.lists[0].answers.supports)
     shares = support.probabilities if support else None
     if len(rules.classes) != 2 or not (shares or rules.classes == [0, 1]):
         raise OptionError("The model does not say which class is the event. Name it with --positive.")

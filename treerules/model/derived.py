@@ -86,7 +86,7 @@ def with_inputs(names: Iterable[str], features: Sequence[Feature]) -> tuple[Feat
     return tuple(feature for feature in features if feature.name in wanted)
 
 
-def in_order(features: Sequence[Feature], tested: Iterable[str]) -> tuple[Feature, ...]:
+def in_file_order(features: Sequence[Feature], tested: Iterable[str]) -> tuple[Feature, ...]:
     """The order in which a file reads back: columns, each `let`, then by name the inline features in use."""
     used = set(tested)
     inline = sorted((f for f in features if f.inline and f.name in used), key=lambda feature: feature.name)

@@ -185,7 +185,7 @@ class Block:
         return (Block.from_walk, (walk,)) if walk else (Block, ((),))
 
 
-def pooled(supports: Iterable[Support | None]) -> Support | None:
+def total_support(supports: Iterable[Support | None]) -> Support | None:
     """The support of several rules taken together; a part is known only if it is known for all."""
     given = list(supports)
     known = [support for support in given if support is not None]

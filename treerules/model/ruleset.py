@@ -9,9 +9,9 @@ from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
 
-from treerules.model.bounds import comparisons
+from treerules.model.bounds import count_comparisons
 from treerules.model.conditions import Compound, Condition, Ranges, Simple
-from treerules.model.derived import in_order, with_inputs
+from treerules.model.derived import in_file_order, with_inputs
 from treerules.model.links import Link
 from treerules.model.members import Member, Pooling, models_of
 from treerules.model.rules import Block, Combine, Rule, RuleId
@@ -42,7 +42,7 @@ class Position(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceText:
     name: str
     text: str
     find_positions: Callable[[], Iterable[Position]]
@@ -102,8 +102,8 @@ class RuleSet:
     members: tuple[Member, ...] = ()
     """The models that share out `lists`, if several do. The scores are then their pooled outputs, and no
     sum of leaves; `combine` is `MEAN`, and leaves may differ in how many scores they have."""
-    source: Source | None = field(default=None, init=False, compare=False)
-    _derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+    source: SourceText | None = field(default=None, init=False, compare=False)
+    _cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
     def __post_init__(self) -> None:
         # One form for each meaning, so that a file reads back equal.
@@ -116,7 +116,9 @@ class RuleSet:
         if not any(self.base):
             object.__setattr__(self, "base", ())
         if any(feature.is_derived for feature in self.features):
-            object.__setattr__(self, "features", in_order(self.features, (t.feature for t in self.tests)))
+            object.__setattr__(
+                self, "features", in_file_order(self.features, (t.feature for t in self.tests))
+            )
         validate(self)
 
     @property
@@ -285,16 +287,17 @@ class RuleSet:
         return Size(
             len(self.terms) or self.leaf_count,
             sum(
-                uses * (comparisons(test, self.schema[test.feature].kind) if isinstance(test, Ranges) else 1)
+                uses
+                * (count_comparisons(test, self.schema[test.feature].kind) if isinstance(test, Ranges) else 1)
                 for test, uses in self.tests.items()
             ),
         )
 
-    def derived(self, key: str, make: Callable[[], T]) -> T:
+    def cached(self, key: str, make: Callable[[], T]) -> T:
         """Something computed from these rules, made once."""
-        if key not in self._derived:
-            self._derived[key] = make()
-        return self._derived[key]
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
 
     @overload
     def predict(self, data: Any, *, date_format: DateFormat = None) -> "NDArray[Any]": ...

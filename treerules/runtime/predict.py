@@ -139,7 +139,7 @@ def table_inputs(rules: RuleSet, table: Table) -> Inputs:
 def _sums(model: Program, inputs: Inputs) -> Floats:
     sums, values, sweep = model.base.repeat(inputs.rows, axis=0), model.leaf_scores, None
     if inputs.rows >= _ROWS_WORTH_A_SWEEP and len(model.offsets) > 1:
-        sweep = model.rules.derived("sweep", lambda: sweep_for(model))
+        sweep = model.rules.cached("sweep", lambda: sweep_for(model))
     if inputs.rows == 1:
         _walk(model, inputs, 0, 1, values, sums)
     elif sweep:

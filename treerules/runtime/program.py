@@ -110,7 +110,7 @@ class Program:
 
 
 def program(rules: RuleSet) -> Program:
-    return rules.derived("program", lambda: Program(rules))
+    return rules.cached("program", lambda: Program(rules))
 
 
 class _Builder:

@@ -35,5 +35,5 @@ def _totals(rules: RuleSet, table: Table, plan: ReasonPlan) -> Floats:
     """Players by rows."""
     if (game := plan.game) is not None:
         # The rules keep their plans, so no other game can come to have this one's id.
-        return rules.derived(f"solver {id(game)}", lambda: Solver(game, ROUNDER)).totals(table)
+        return rules.cached(f"solver {id(game)}", lambda: Solver(game, ROUNDER)).totals(table)
     return np.array([yes_shares(own, table) for own in plan.decisions]) * np.array(plan.points)[:, None]

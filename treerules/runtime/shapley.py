@@ -19,7 +19,7 @@ def shap_matrix(rules: RuleSet, table: Table, score: Score) -> tuple[Floats, flo
     """Rows by `credited_features`, and the base from which they lead to the score."""
     own = game(rules, score)
     values = np.zeros((len(own.features), table.rows))
-    solver = rules.derived(f"solver {score}", lambda: Solver(own))
+    solver = rules.cached(f"solver {score}", lambda: Solver(own))
     for features, totals in zip(own.players, solver.totals(table), strict=True):
         values[list(features)] += totals / len(features)
     return values.T, own.base

@@ -149,7 +149,7 @@ def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
             for f in rules.needed_features
         )
 
-    return rules.derived("needed features", make)
+    return rules.cached("needed features", make)
 
 
 def columns_of(features: Sequence[Feature]) -> list[Feature]:
@@ -158,7 +158,7 @@ def columns_of(features: Sequence[Feature]) -> list[Feature]:
 
 def column_names(rules: RuleSet) -> list[str]:
     """Those of an array's columns, in order."""
-    return rules.derived("column names", lambda: [feature.name for feature in columns_of(rules.features)])
+    return rules.cached("column names", lambda: [feature.name for feature in columns_of(rules.features)])
 
 
 def _with_types_checked(table: Table, text: Sequence[str], number: Sequence[str]) -> Table:

@@ -102,7 +102,7 @@ def _form(rules: RuleSet, index: int) -> Hashable:
 
 def _tree_class(rules: RuleSet, index: int) -> int:
     """The first sum that a tree adds to, which also tells the models of a pool apart."""
-    return rules.derived("plan", lambda: output_plan(rules)).offsets[index]
+    return rules.cached("plan", lambda: output_plan(rules)).offsets[index]
 
 
 def _edits(old: RuleSet, new: RuleSet, before: int | None, after: int | None, table: Table) -> Iterator[Edit]:

@@ -14,7 +14,7 @@ from treerules.audit.explain.result import Contributions, Cutoff, Explanation, T
 from treerules.audit.listing import listing
 from treerules.compile.shapley import credited_features
 from treerules.language.expression_writer import write_feature
-from treerules.language.phrases import telling_features
+from treerules.language.phrases import features_behind
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Integers, Table
@@ -176,13 +176,13 @@ def _explanations(
     if rules.threshold is not None and rules.positive is not None and rules.has_probabilities:
         risks = outputs.probabilities()[:, rules.classes.index(rules.positive)].tolist()
         cutoffs = [Cutoff(rules.positive, rules.threshold, risk) for risk in risks]
-    reads = {term.id: telling_features(term.conditions, rules.schema) for term in rules.terms}
+    reads = {term.id: features_behind(term.conditions, rules.schema) for term in rules.terms}
     written = {feature.name: write_feature(feature) for feature in rules.needed_features}
     blended = _contributions(rules, table.take(leaves == BLENDED), top)
     for row, (number, leaf) in enumerate(zip(numbers.tolist(), leaves.tolist(), strict=True)):
         entry = None if leaf == BLENDED else listed.entries[leaf]
         conditions = listed.conditions(entry) if entry else ()
-        tested = [telling_features([condition], rules.schema) for condition in conditions]
+        tested = [features_behind([condition], rules.schema) for condition in conditions]
         parts, names = (None, list(chain(*tested))) if entry else next(blended)
         if parts and rules.terms:
             tested = [reads[term.rule] for term in parts.rules]
@@ -250,7 +250,7 @@ def _contributions(
             boundary=rules.boundary,
         )
         read = chain(*map(listed.conditions, entries)) if names_all else ()
-        yield parts, [*features, *telling_features(read, rules.schema)]
+        yield parts, [*features, *features_behind(read, rules.schema)]
 
 
 def _by_rule(rules: RuleSet) -> bool:

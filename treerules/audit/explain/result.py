@@ -10,7 +10,7 @@ from treerules.audit.explain.pools import ModelAnswer
 from treerules.audit.grid import Grid, Heading
 from treerules.audit.listing import NO_CONDITIONS
 from treerules.audit.serialise import as_data
-from treerules.language.display import against_cutoff, answer, beside, cell, figure, share
+from treerules.language.display import against_cutoff, aligned, answer, approximate, cell, share
 from treerules.language.literals import percent, write_value
 from treerules.model.rules import RuleId
 from treerules.model.schema import Label
@@ -136,13 +136,12 @@ class Explanation:
             return f": {self._verdict()} by a blend of {mix}, for lack of {gaps}"
         if self.is_scorecard:
             held = (
-                f"; {figure(term.value, True)} by rule {term.rule}: {term.conditions} "
+                f"; {approximate(term.value, True)} by rule {term.rule}: {term.conditions} "
                 f"[{', '.join(cell(self.values[name]) for name in names)}]"
                 for term, names in zip(parts.rules, self.tested, strict=True)
             )
-            return (
-                f": {self._verdict()}, score {figure(parts.score)} = base {figure(parts.base)}{''.join(held)}"
-            )
+            score, base = approximate(parts.score), approximate(parts.base)
+            return f": {self._verdict()}, score {score} = base {base}{''.join(held)}"
         terms = [*self._feature_terms(parts, "{} [{}]"), (parts.other_features, "others")]
         *lines, (score, _) = _sum((parts.average, "average"), terms, parts.score)
         return f": {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
@@ -168,16 +167,18 @@ class Explanation:
         return ", ".join(f"{self._written_names[name]} is {cell(self.values[name])}" for name in names)
 
     def _scorecard(self, parts: Contributions) -> str:
-        lines = [[figure(parts.base), "the base", ""]]
+        lines = [[approximate(parts.base), "the base", ""]]
         for term, names in zip(parts.rules, self.tested, strict=True):
             lines.append(
                 [
-                    figure(term.value, True),
+                    approximate(term.value, True),
                     f"rule {term.rule}: {term.conditions}{_because(term.reason)}",
                     self._values_of(names),
                 ]
             )
-        lines.append([figure(parts.score), "in all" if parts.rules else "in all, since no rule holds", ""])
+        lines.append(
+            [approximate(parts.score), "in all" if parts.rules else "in all, since no rule holds", ""]
+        )
         table, verdict = (
             Grid(f"{_subject(parts)}:", [_NUMBER, _TEXT, _TEXT], lines),
             answer(self.prediction, True),
@@ -222,10 +223,13 @@ class Explanation:
             del sums["rule"]
             weighted = len({model.weight for model in parts.models}) > 1
             sums["model"] = [
-                [figure(value), f"model {number}" + f", weight {figure(weight)}" * weighted]
+                [approximate(value), f"model {number}" + f", weight {approximate(weight)}" * weighted]
                 for number, weight, value in parts.models
             ] + [
-                [figure(parts.score), "of the votes" if parts.pooling == "vote" else f"their {parts.pooling}"]
+                [
+                    approximate(parts.score),
+                    "of the votes" if parts.pooling == "vote" else f"their {parts.pooling}",
+                ]
             ]
         return [
             Grid(f"{_subject(parts)}, by {kind}:", [_NUMBER, _TEXT], lines) for kind, lines in sums.items()
@@ -238,19 +242,19 @@ def _because(reason: str | None) -> str:
 
 def _subject(parts: Contributions) -> str:
     owner = "" if parts.label is None else f" of {answer(parts.label, quoted=True)}"
-    return f"The score{owner}" + f" (which wins above {figure(parts.boundary)})" * bool(parts.boundary)
+    return f"The score{owner}" + f" (which wins above {approximate(parts.boundary)})" * bool(parts.boundary)
 
 
 def _sum(start: tuple[float, str], terms: list[tuple[float, str]], total: float) -> list[list[str]]:
     """The lines of an addition, without those that round to nothing."""
     largest = max(abs(total), *(abs(value) for value, _ in [start, *terms]))
     lines = [
-        [beside(start[0], largest), start[1]],
-        *([beside(value, largest, True), words] for value, words in terms),
+        [aligned(start[0], largest), start[1]],
+        *([aligned(value, largest, True), words] for value, words in terms),
     ]
-    return [*(line for line in lines if line[0].strip("+0.")), [beside(total, largest), "in all"]]
+    return [*(line for line in lines if line[0].strip("+0.")), [aligned(total, largest), "in all"]]
 
 
 def _probability(probability: float) -> str:
     """`combine sum` without a link gives scores that need not be shares."""
-    return percent(probability) if 0 <= probability <= 1 else figure(probability)
+    return percent(probability) if 0 <= probability <= 1 else approximate(probability)

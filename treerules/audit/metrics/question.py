@@ -9,7 +9,7 @@ import numpy as np
 from treerules.audit.listing import leaf_predictions, listing
 from treerules.audit.metrics.outcomes import Outcome
 from treerules.model.cutoff import named_event, usual_event
-from treerules.model.rules import pooled
+from treerules.model.rules import total_support
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label
 from treerules.model.table import Floats, Integers
@@ -60,7 +60,7 @@ class Question:
         positive = named_event(rules) if self.positive is None else self.positive
         if positive is not None or len(rules.classes) != 2:
             return None if positive is None else rules.target.index_of(positive)
-        support = pooled(rules.lists[0].answers.supports)
+        support = total_support(rules.lists[0].answers.supports)
         return usual_event(
             rules.classes, support.probabilities[1] if support and support.probabilities else 0
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from treerules.audit.grid import Grid, GridColumn, grid, optional
 from treerules.audit.metrics.result import AnswerMetrics, Evaluation, Stability
-from treerules.language.display import amount, counted, figure, plain, share
+from treerules.language.display import amount, approximate, counted, plain, share
 from treerules.model.schema import Label
 
 _MOST_ANSWERS_BESIDE_GROUPS = 6
@@ -14,7 +14,7 @@ index = "{:.3f}".format
 
 
 def money(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else figure(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else approximate(value)
 
 
 def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
@@ -30,7 +30,7 @@ def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
     measures += [
         ("AUC", optional("{:.4f}".format, found.auc), f"of the score for {event}{bound}"),
         ("KS", optional("{:.4f}".format, found.ks), ""),
-        ("Log loss", optional(figure, found.log_loss), ""),
+        ("Log loss", optional(approximate, found.log_loss), ""),
     ]
     if found.shows_drift and (drift := found.drift):
         against = f"against {drift.against or 'the stored counts'}"
@@ -119,8 +119,8 @@ def group_grids(found: Evaluation) -> list[Grid]:
         ("rows", "number", lambda own: f"{own.rows:,}"),
         *risk_columns(found.event, with_capture=False),
         ("accuracy", "number", lambda own: optional(share, own.accuracy)),
-        ("mean error", "number", lambda own: optional(figure, own.mae)),
-        ("bias", "number", lambda own: optional(figure, own.bias)),
+        ("mean error", "number", lambda own: optional(approximate, own.mae)),
+        ("bias", "number", lambda own: optional(approximate, own.bias)),
         ("AUC", "number", lambda own: optional(index, own.auc)),
         ("KS", "number", lambda own: optional(index, own.ks)),
         ("PSI of rules", "number", psi("rules")),

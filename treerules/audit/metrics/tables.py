@@ -5,7 +5,16 @@ from collections.abc import Callable
 from treerules.audit.grid import Grid, GridColumn, Heading, Rounded, grid, optional
 from treerules.audit.metrics import risk_tables
 from treerules.audit.metrics.result import Evaluation, RuleMetrics
-from treerules.language.display import against_cutoff, amount, answer, beside, counted, figure, plain, share
+from treerules.language.display import (
+    against_cutoff,
+    aligned,
+    amount,
+    answer,
+    approximate,
+    counted,
+    plain,
+    share,
+)
 from treerules.language.literals import percent, write_value
 
 _LARGEST_MATRIX = 30
@@ -37,10 +46,10 @@ def _error_headlines(found: Evaluation) -> list[tuple[str, str, str]]:
         if found.mae is None:
             return []
         return [
-            ("Mean absolute error", optional(figure, found.mae), ""),
-            ("Root mean squared error", optional(figure, found.rmse), ""),
-            ("Bias", beside(found.bias or 0, found.rmse or 0, signed=True), "prediction minus truth"),
-            ("R²", optional(figure, found.r2) or "none", ""),
+            ("Mean absolute error", optional(approximate, found.mae), ""),
+            ("Root mean squared error", optional(approximate, found.rmse), ""),
+            ("Bias", aligned(found.bias or 0, found.rmse or 0, signed=True), "prediction minus truth"),
+            ("R²", optional(approximate, found.r2) or "none", ""),
         ]
     low, high = map(share, found.accuracy_interval)
     measures = [
@@ -145,7 +154,7 @@ def gap_grid(found: Evaluation) -> Grid:
 
 def _outcome_column(is_scorecard: bool) -> GridColumn:
     if is_scorecard:
-        return "add", "number", lambda rule: figure(rule.outcome, signed=True)
+        return "add", "number", lambda rule: approximate(rule.outcome, signed=True)
     return "then", "text", lambda rule: answer(rule.outcome)
 
 
@@ -160,7 +169,7 @@ def metric_columns(found: Evaluation) -> list[GridColumn]:
         return share if found.is_scorecard or is_extreme else percent
 
     def interval(rule: RuleMetrics) -> str:
-        spell = figure if rule.precision is None else rate(rule)
+        spell = approximate if rule.precision is None else rate(rule)
         return Rounded(" to ".join(map(spell, rule.interval)), rule.interval[0]) if rule.interval else ""
 
     precision: GridColumn = ("precision", "number", lambda rule: optional(rate(rule), rule.precision))
@@ -178,11 +187,11 @@ def metric_columns(found: Evaluation) -> list[GridColumn]:
         ("PSI", "number", lambda rule: optional(risk_tables.index, rule.psi if found.shows_drift else None)),
         *(risk_tables.risk_columns(found.event) if found.shows_risk else ()),
         *([] if found.shows_risk and found.is_scorecard else [precision]),
-        ("mean", "number", lambda rule: optional(figure, rule.mean)),
+        ("mean", "number", lambda rule: optional(approximate, rule.mean)),
         ("95% interval", "number", interval),
         ("stored precision", "number", lambda rule: optional(percent, rule.stored_precision)),
         ("lift", "number", lambda rule: optional("{:.2f}".format, rule.lift)),
-        ("mean error", "number", lambda rule: optional(figure, rule.mae)),
+        ("mean error", "number", lambda rule: optional(approximate, rule.mae)),
         ("drift", "text", lambda rule: ", ".join(rule.drift)),
     ]
 

@@ -7,9 +7,9 @@ from treerules.audit.grid import Grid, GridColumn, Rounded, grid, optional
 from treerules.audit.listing import NO_CONDITIONS, Entry, listing
 from treerules.audit.metrics import tables
 from treerules.audit.report.summary import scored_classes
-from treerules.language.display import amount, answer, figure, plain, with_wide_spaces
+from treerules.language.display import amount, answer, approximate, plain, with_wide_spaces
 from treerules.language.literals import percent
-from treerules.language.phrases import telling_features, write_condition
+from treerules.language.phrases import features_behind, write_condition
 from treerules.language.rounding import rounded_condition
 from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
@@ -40,7 +40,7 @@ class RuleTable:
 
     def features_read(self) -> list[list[str]]:
         """For each rule, the features that it tests and those that they are computed from."""
-        return [telling_features(self.listing.conditions(entry), self.rules.schema) for entry in self.entries]
+        return [features_behind(self.listing.conditions(entry), self.rules.schema) for entry in self.entries]
 
     def point_bars(self) -> list[float]:
         """For a scorecard, each rule's points as a share of the largest."""
@@ -76,8 +76,8 @@ class RuleTable:
     def _outcome(self, outcome: Any, adds: bool) -> str:
         if isinstance(outcome, tuple):
             pairs = zip(self.rules.classes, outcome, strict=True)
-            return ", ".join(f"{plain(label)} {figure(score, adds)}" for label, score in pairs)
-        return Rounded(figure(outcome, adds), outcome) if isinstance(outcome, float) else answer(outcome)
+            return ", ".join(f"{plain(label)} {approximate(score, adds)}" for label, score in pairs)
+        return Rounded(approximate(outcome, adds), outcome) if isinstance(outcome, float) else answer(outcome)
 
     def _conditions(self, entry: Entry) -> str:
         conditions = self.listing.conditions(entry)

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from treerules.compile.outline import outline
-from treerules.language.display import counted, figure, plain, share
+from treerules.language.display import approximate, counted, plain, share
 from treerules.language.phrases import write_definition
 from treerules.language.summary import cutoff_words, stage_sentences
 from treerules.model.links import Link
@@ -78,9 +78,11 @@ def how_it_decides(rules: RuleSet) -> str:
         models = counted(len(rules.members), "model")
         text = f"The {weighted}{rules.pooling} of {models}, with {trees} in all."
     elif rules.terms:
-        text = f"A scorecard: each rule that holds adds its points to a base of {figure(sum(rules.base))}."
+        text = (
+            f"A scorecard: each rule that holds adds its points to a base of {approximate(sum(rules.base))}."
+        )
     elif rules.combine is Combine.SUM:
-        base = f" to a base of {', '.join(map(figure, rules.base))}" if len(rules.base) == 1 else ""
+        base = f" to a base of {', '.join(map(approximate, rules.base))}" if len(rules.base) == 1 else ""
         text = f"One rule from each of {trees} adds its score{base}."
     elif len(rules.lists) > 1:
         text = f"The answers of {trees} are averaged."
@@ -90,7 +92,7 @@ def how_it_decides(rules: RuleSet) -> str:
         text = "A tree: every row meets one rule."
     if rules.score_count < len(rules.classes):
         text += f" The score is that of {plain(rules.classes[rules.score_class])}."
-        text += f" It wins above {figure(rules.boundary)}." * bool(rules.boundary)
+        text += f" It wins above {approximate(rules.boundary)}." * bool(rules.boundary)
     if rules.link is not Link.IDENTITY:
         text += (
             f" The {rules.link} link turns scores into {'probabilities' if rules.classes else 'the answer'}."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from treerules.logic.boxes import BoxSpace
 from treerules.logic.cover import Cover, OutOfWork
 from treerules.logic.space import Box
-from treerules.model.rules import Rule, Support, pooled
+from treerules.model.rules import Rule, Support, total_support
 
 _WORK_PER_RULE = 300
 
@@ -56,7 +56,7 @@ class MergePolicy(NamedTuple):
         """The support of one rule that takes all the rows of some rules with one key."""
         if len(leaves) == 1:
             return leaves[0].support
-        support = pooled(leaf.support for leaf in leaves)
+        support = total_support(leaf.support for leaf in leaves)
         counted = support is not None and support.rows is not None
         same = self.key(leaves[0]._replace(support=support)) == self.key(leaves[0])
         return support if counted and same else self.uncounted(leaves[0])

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from treerules.compile.totals import Totals
+from treerules.compile.totals import NodeTotals
 from treerules.language.display import plain
 from treerules.model.rules import Rule, RuleId
 from treerules.model.ruleset import RuleSet
@@ -18,9 +18,9 @@ class Events(NamedTuple):
     rows: int | None = None
     """In the table that they were measured on, if any."""
 
-    def totals(self, leaf: Rule) -> Totals:
+    def totals(self, leaf: Rule) -> NodeTotals:
         rows, rate = self.by_rule[leaf.id]
-        return Totals(1, rows, rows or 0.0, (rate or 0.0,) if rate is not None or rows == 0 else ())
+        return NodeTotals(1, rows, rows or 0.0, (rate or 0.0,) if rate is not None or rows == 0 else ())
 
 
 def stored_events(rules: RuleSet, tree_index: int, positive: Label) -> Events:

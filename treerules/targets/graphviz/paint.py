@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from treerules.compile.totals import Totals, shown_answer
-from treerules.language.display import amount, counted, figure, plain, share
+from treerules.compile.totals import NodeTotals, shown_answer
+from treerules.language.display import amount, approximate, counted, plain, share
 from treerules.language.literals import percent
 from treerules.model.cutoff import label_for
 from treerules.model.links import Link
@@ -42,7 +42,7 @@ def has_shares(rules: RuleSet) -> bool:
     return rules.has_labels or (averaged and rules.score_count > 1)
 
 
-def painter(rules: RuleSet, tree_index: int, sizes: Sequence[Totals]) -> "Classes | Values":
+def painter(rules: RuleSet, tree_index: int, sizes: Sequence[NodeTotals]) -> "Classes | Values":
     for model in rules.innermost:  # a tree is painted as one of the model that holds it
         if tree_index < len(model.lists):
             rules = model
@@ -65,7 +65,7 @@ class Classes:
             return list(zip(PALETTE, map(plain, self.rules.classes), strict=False))
         return [(BLUE, "the class named"), (TRACK, f"the other {len(self.rules.classes) - 1} classes")]
 
-    def look(self, size: Totals, leaf: Rule | None) -> Look:
+    def look(self, size: NodeTotals, leaf: Rule | None) -> Look:
         shares, classes = size.answer, self.rules.classes
         if leaf and leaf.outcome is None:
             return Look(plain(None), _rows(size), GREY, [])
@@ -85,7 +85,7 @@ class Classes:
         of = "" if size.rows is None else f" of {amount(size.rows)}"
         return Look(plain(classes[named]), percent(shares[named]) + of, colour, list(bar))
 
-    def in_passing(self, size: Totals) -> tuple[Bar, str]:
+    def in_passing(self, size: NodeTotals) -> tuple[Bar, str]:
         """The bar and the figures of a box that asks a question."""
         return self.look(size, None).bar if self.few else [], _rows(size)
 
@@ -101,7 +101,10 @@ class Values:
     def legend(self) -> list[tuple[str, str]]:
         rules = self.rules
         if not self.signed:
-            return [(self._shade(0), f"lowest, {figure(self.low)}"), (BLUE, f"highest, {figure(self.high)}")]
+            return [
+                (self._shade(0), f"lowest, {approximate(self.low)}"),
+                (BLUE, f"highest, {approximate(self.high)}"),
+            ]
         if rules.tree_class:
             name = plain(rules.classes[rules.tree_class[self.tree_index]])
             return [(ORANGE, f"against {name}"), (BLUE, f"towards {name}")]
@@ -110,11 +113,11 @@ class Values:
             return [(ORANGE, f"towards {other}"), (BLUE, f"towards {own}")]
         return [(ORANGE, "lowers the score"), (BLUE, "raises the score")]
 
-    def look(self, size: Totals, leaf: Rule | None) -> Look:
+    def look(self, size: NodeTotals, leaf: Rule | None) -> Look:
         if not size.answer:
             return Look(plain(None) if leaf else "", _rows(size), GREY, [])
         value = max(size.answer)
-        text = figure(value, self.signed)
+        text = approximate(value, self.signed)
         if len(size.answer) > 1:
             text = f"{plain(self.rules.classes[size.answer.index(value)])} {text}"
         elif self.rules.tree_class:
@@ -126,8 +129,10 @@ class Values:
             colour = self._shade(part)
         return Look(text, _rows(size), colour, _gauge(colour, max(part, 0.03)))
 
-    def in_passing(self, size: Totals) -> tuple[Bar, str]:
-        mean = f", mean {figure(size.answer[0])}" if size.rows and size.answer and not self.signed else ""
+    def in_passing(self, size: NodeTotals) -> tuple[Bar, str]:
+        mean = (
+            f", mean {approximate(size.answer[0])}" if size.rows and size.answer and not self.signed else ""
+        )
         return [], _rows(size) + mean
 
     @staticmethod
@@ -144,11 +149,11 @@ class Rates:
     def legend(self) -> list[tuple[str, str]]:
         return [(self.shade(rate), f"{share(rate)} {self.name}") for rate in (0.0, self.top / 2, self.top)]
 
-    def look(self, size: Totals, leaf: Rule | None) -> Look:
+    def look(self, size: NodeTotals, leaf: Rule | None) -> Look:
         answer = ""
         if leaf:
             answer = self.answers.look(
-                Totals(1, None, 0, shown_answer(self.answers.rules, leaf)), leaf
+                NodeTotals(1, None, 0, shown_answer(self.answers.rules, leaf)), leaf
             ).answer
         if not size.answer or size.rows == 0:
             return Look(answer, _rows(size), GREY, [])
@@ -157,7 +162,7 @@ class Rates:
         gauge = _gauge(VERMILION, rate / self.top)
         return Look(answer, f"{share(rate)} {self.name}{of}", VERMILION, gauge, self.shade(rate))
 
-    def in_passing(self, size: Totals) -> tuple[Bar, str]:
+    def in_passing(self, size: NodeTotals) -> tuple[Bar, str]:
         look = self.look(size, None)
         return look.bar, look.figures
 
@@ -177,7 +182,7 @@ def _gauge(colour: str, part: float) -> Bar:
     return [(colour, part), (TRACK, 1 - part)]
 
 
-def _rows(size: Totals) -> str:
+def _rows(size: NodeTotals) -> str:
     if size.rows is None:
         return f"weight {amount(size.mass)}" if size.mass and size.answer else ""
     return counted(size.rows, "row")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from treerules.compile.outline import outline
-from treerules.compile.totals import Totals, from_leaves, node_totals, shown_answer, together
+from treerules.compile.totals import NodeTotals, from_leaves, node_totals, shown_answer, together
 from treerules.language.display import cell, counted, plain
 from treerules.language.literals import percent
-from treerules.language.phrases import telling_features
+from treerules.language.phrases import features_behind
 from treerules.language.summary import cutoff_words
 from treerules.model.conditions import Compound, Condition, Surrogates
 from treerules.model.rules import Rule, RuleId
@@ -202,7 +202,7 @@ class Picture:
         names, whole = shape.deciding_features(node), self._whole_rule(node)
         row = self.row.values if self.row and lit else {}
         if whole and not any(isinstance(test, Surrogates) for test in whole):
-            names = telling_features(whole, self.rules.schema)
+            names = features_behind(whole, self.rules.schema)
         values = [f"{plain(name) if whole else 'this row'}: {cell(row[name])}" for name in names if row]
         bar, figures = ([], "") if whole else self.paint.in_passing(size)
         self.boxes.append(
@@ -229,7 +229,7 @@ class Picture:
         return conditions if is_whole else ()
 
     def _add_end(
-        self, key: str, size: Totals, leaf: Rule | None, lit: bool | None, sequel: int | None = None
+        self, key: str, size: NodeTotals, leaf: Rule | None, lit: bool | None, sequel: int | None = None
     ) -> None:
         look = self.paint.look(size, leaf)
         self.folded += 0 if leaf or sequel else size.rules
@@ -253,11 +253,11 @@ class Picture:
         )
 
     def _add_edge(
-        self, tail: int, head: str, words: list[Phrase], size: Totals, lit: bool | None, level: bool
+        self, tail: int, head: str, words: list[Phrase], size: NodeTotals, lit: bool | None, level: bool
     ) -> None:
         self.edges.append(Edge(f"n{tail}", head, words, *self._line(size, lit), lit, level))
 
-    def _line(self, size: Totals, lit: bool | None) -> tuple[float, str]:
+    def _line(self, size: NodeTotals, lit: bool | None) -> tuple[float, str]:
         width = round(1.2 + _WIDEST_EDGE * size.mass / self.heaviest, 1)
         return (max(width, 2.5), _PATH) if lit else (width, tint(GREY, 0.5 if lit is None else 0.75))
 

@@ -2,8 +2,17 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from treerules.language.display import against_cutoff, amount, answer, cell, counted, figure, plain, share
-from treerules.language.phrases import telling_features
+from treerules.language.display import (
+    against_cutoff,
+    amount,
+    answer,
+    approximate,
+    cell,
+    counted,
+    plain,
+    share,
+)
+from treerules.language.phrases import features_behind
 from treerules.language.summary import cutoff_words, stage_sentences
 from treerules.model.cutoff import named_event
 from treerules.model.links import Link
@@ -78,7 +87,7 @@ class ScorecardPicture:
             sha256=self.sha256,
             captions=self._captions(),
             legend=[self.paint.legend()],
-            base=figure(sum(self.rules.base)),
+            base=approximate(sum(self.rules.base)),
             lines=self.boxes,
             folded=f"{counted(self.folded, 'rule')} folded" if self.folded else "",
             has_rows=any(line.rows for line in self.boxes),
@@ -98,7 +107,7 @@ class ScorecardPicture:
         if rules.is_classifier:
             scored = plain(rules.classes[rules.score_class])
             outcome = f"the probability of {scored}"
-        scale = "" if rules.scale == 1 else f" times {figure(rules.scale)}"
+        scale = "" if rules.scale == 1 else f" times {approximate(rules.scale)}"
         captions = [
             " · ".join(filter(None, facts)),
             ""
@@ -115,14 +124,14 @@ class ScorecardPicture:
     def _line(self, term: Rule, weight: float, total: float | None) -> Line:
         lit = term.id in self.held if self.row else None
         colour, rows = BLUE if weight > 0 else ORANGE, term.support and term.support.rows
-        names = telling_features(term.conditions, self.rules.schema)
+        names = features_behind(term.conditions, self.rules.schema)
         values = [f"{plain(name)}: {cell(self.row.values[name])}" for name in names if self.row]
         reason = [Phrase("", [], line) for line in wrapped(term.reason or "", _VALUE_WIDTH)]
         rows, rate = self.events.by_rule[term.id] if self.events else (rows, None)
         return Line(
             id=term.id,
             tests=[*rule_phrases(term.conditions, self.rules), *reason],
-            points=figure(weight, signed=True),
+            points=approximate(weight, signed=True),
             raises=weight > 0,
             width=max(round(abs(weight) / 2 / self.span * _BAR_WIDTH), 2) if weight else 0,
             colour=tint(colour, 0.7) if lit is False else colour,
@@ -144,4 +153,4 @@ def scored_row(rules: RuleSet, table: "Table", row: Highlight) -> Highlight:
         probability = outputs.probabilities()[0, rules.classes.index(event)].item()
         verdict += f" ({against_cutoff(probability, rules.threshold or 0.5)[0]} {plain(event)})"
     held = [rule for rule in outputs.rule_ids()[0].tolist() if rule != NO_RULE]
-    return row._replace(rule_ids=held, verdict=(figure(outputs.scores().item()), verdict))
+    return row._replace(rule_ids=held, verdict=(approximate(outputs.scores().item()), verdict))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from treerules.compile.outline import Outline
-from treerules.compile.totals import Totals
+from treerules.compile.totals import NodeTotals
 
 _DRAWN_WHOLE = 32
 _DEFAULT_ENDS = 24
@@ -25,7 +25,7 @@ class Part(NamedTuple):
 
 
 def opened(
-    shape: Outline, sizes: list[Totals], max_depth: int | None, path: Collection[int], part: Part | None
+    shape: Outline, sizes: list[NodeTotals], max_depth: int | None, path: Collection[int], part: Part | None
 ) -> dict[int, list[int]]:
     """The inner nodes that are drawn with their branches, and those branches.
 

@@ -44,7 +44,7 @@ def is_worded(condition: Condition, schema: dict[str, Feature]) -> bool:
 def rule_phrases(conditions: Sequence[Condition], rules: RuleSet) -> list[Phrase]:
     """In a policy, every condition has the words of the file, so that all look alike."""
     schema, found = rules.schema, []
-    is_policy = rules.derived("is policy", lambda: is_handwritten(rules.conditions()))
+    is_policy = rules.cached("is policy", lambda: is_handwritten(rules.conditions()))
     for condition in conditions:
         has_long_name = isinstance(condition, Simple) and cell_len(condition.feature) > 2 * _LINE_WIDTH
         if is_policy or has_long_name or is_worded(condition, schema):

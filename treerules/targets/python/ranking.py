@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from treerules.compile.reasons import ROUNDER, UNITS_PER_GRADE, ReasonPlan
-from treerules.compile.shapley import Decision, gauss_points, nodes_of
+from treerules.compile.shapley import Decision, gauss_points, indexed_edges
 from treerules.model.conditions import AnyOf, Condition, Levels, Ranges, simple_parts
 from treerules.model.ruleset import RuleSet
 from treerules.targets.python.expressions import Expressions, literal
@@ -64,7 +64,7 @@ def _ranking(
     ]
     game = plan.game
     if game:
-        trees: list[Any] = [nodes_of([tree])[1:] for tree in game.trees]
+        trees: list[Any] = [indexed_edges([tree])[1:] for tree in game.trees]
         lines = (f"\n    {json.dumps(nodes, separators=(',', ':'))!r}," for nodes in trees)
         tables.append(f"_EDGES = ({''.join(lines)}\n)")
         points = gauss_points(max(game.point_counts, default=0))

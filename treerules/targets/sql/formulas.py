@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from treerules.compile.formulas import Compound, FormulaPrinter
+from treerules.compile.formulas import FormulaPrinter, InfixCode
 from treerules.compile.stages import Segments
 from treerules.targets.sql.dialects import Dialect
 from treerules.targets.sql.predicates import membership
@@ -35,10 +35,10 @@ class SqlPrinter(FormulaPrinter):
         }
 
     def number(self, value: float) -> str:
-        return (Compound if value < 0 else str)(self.dialect.number(value))
+        return (InfixCode if value < 0 else str)(self.dialect.number(value))
 
     def grouped(self, code: str) -> str:
-        return enclosed(code) if isinstance(code, Compound) else code
+        return enclosed(code) if isinstance(code, InfixCode) else code
 
     def define(self, name: str, code: str) -> str:
         return self._define(name, code)
@@ -51,7 +51,7 @@ class SqlPrinter(FormulaPrinter):
     largest = greatest
 
     def total(self, values: Sequence[str]) -> str:
-        return Compound(" + ".join(f"({' + '.join(group)})" for group in _groups(values)))
+        return InfixCode(" + ".join(f"({' + '.join(group)})" for group in _groups(values)))
 
     def if_above(self, values: Sequence[str]) -> str:
         value, limit, above, otherwise = map(self.grouped, values)

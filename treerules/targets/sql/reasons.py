@@ -5,7 +5,7 @@ from itertools import accumulate, zip_longest
 from typing import Any
 
 from treerules.compile.reasons import ROUNDER, UNITS_PER_GRADE, ReasonPlan, is_by_rule
-from treerules.compile.shapley import Decision, Game, gauss_points, nodes_of
+from treerules.compile.shapley import Decision, Game, gauss_points, indexed_edges
 from treerules.language.reasons import planned_reasons
 from treerules.model.conditions import simple_parts
 from treerules.model.rules import Rule
@@ -115,7 +115,7 @@ class _Writer:
 
     def _totals(self, game: Game, decisions: str, sql: ArrayWriter) -> str:
         """The name of an array of points by players. The nodes of all trees are in one array, by player."""
-        one, nodes = self.one, nodes_of(game.trees)
+        one, nodes = self.one, indexed_edges(game.trees)
         order = sorted(range(len(nodes)), key=lambda node: (node == 0, nodes[node].player))
         index_of = {node: index for index, node in enumerate(order)}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from treerules.compile.formulas import Compound
+from treerules.compile.formulas import InfixCode
 from treerules.compile.lower import lower
 from treerules.compile.outputs import OutputPlan
 from treerules.model.rules import Block, Rule
@@ -142,11 +142,11 @@ class Walks:
                 sums[fed + column].append(walk.score(column))
             if self.by_rule:
                 self.rule_ids.append(walk.rule_id())
-        return [Compound(self.added(terms or [dialect.number(0.0)])) for terms in sums]
+        return [InfixCode(self.added(terms or [dialect.number(0.0)])) for terms in sums]
 
     def lone_sum(self, column: int) -> str:
         """One sum straight from walks of its own, for lists that all add to every sum."""
-        return Compound(
+        return InfixCode(
             self.added([Walk(self, tree_index, False).score(column) for tree_index in range(len(self.trees))])
         )
 

@@ -58,7 +58,7 @@ def rules_hash(rules: RuleSet) -> str:
         text = rules.source.text if rules.source else write_text(rules)
         return sha256(text.encode(errors="surrogatepass")).hexdigest()
 
-    return rules.derived("hash", make)
+    return rules.cached("hash", make)
 
 
 class _Writer:
