@@ -15,7 +15,7 @@ from tests.paths import PENGUINS_CSV
 
 
 def test_the_main_job(cli, tmp_path):
-    fitted = cli("fit", PENGUINS_CSV, "--target", "species", "-o", "m.rules")
+    fitted = cli("fit", PENGUINS_CSV, "--target", "species", "-o", "m.rules", env={})
     assert (fitted.returncode, fitted.stdout) == (0, "")
     assert "Task: classification with 3 classes" in fitted.stderr
     rules = tr.load(tmp_path / "m.rules")

@@ -45,8 +45,8 @@ def files(tmp_path, monkeypatch):
         Path(name).write_text(text)
 
 
-def shell(script):
-    return subprocess.run(f"{TREERULES} {script}", shell=True, capture_output=True, text=True, check=False)
+def shell(script, program=TREERULES):
+    return subprocess.run(f"{program} {script}", shell=True, capture_output=True, text=True, check=False)
 
 
 def contents():
@@ -54,14 +54,14 @@ def contents():
 
 
 @pytest.mark.parametrize(("command", "name"), INPUTS)
-def test_no_output_file_replaces_an_input(command, name):
+def test_no_output_file_replaces_an_input(command, name, program):
     os.symlink(name, "soft")
     os.link(name, "hard")
     flags = [option.opts[0] for option in COMMANDS[command].params if option.name == "output"]
     for output in (name, f"./{name}", "soft", "hard") if flags else ():
         with pytest.raises(tr.TreeRulesError, match="would destroy that input"):
             run(command, *CALLS[command].split(), flags[0], output)
-    done = shell(f"{command} {CALLS[command]} >> {name}")
+    done = shell(f"{command} {CALLS[command]} >> {name}", program)
     assert (done.returncode, "would destroy that input" in done.stderr) == (2, True)
     assert contents().items() >= FILES.items()
 
@@ -77,8 +77,8 @@ def test_no_output_file_replaces_an_input(command, name):
         "export - -o a.rules < a.rules",
     ],
 )
-def test_nor_one_that_is_redirected(script):
-    assert "would destroy that input" in shell(script).stderr
+def test_nor_one_that_is_redirected(script, program):
+    assert "would destroy that input" in shell(script, program).stderr
     assert contents() == FILES
 
 
@@ -152,8 +152,8 @@ URL = "postgresql://me:s3cret@localhost/shop"
         URL,
     ],
 )
-def test_no_command_shows_a_password(script):
-    done = shell(script)
+def test_no_command_shows_a_password(script, program):
+    done = shell(script, program)
     assert (done.returncode, "s3cret" in done.stdout + done.stderr) == (2, False)
 
 
