@@ -87,6 +87,28 @@ def as_lists(branches: Iterable[Branch]) -> list[Block]:
     return list(dict.fromkeys(block for block in blocks if len(block.rules) > 1))
 
 
+def leaf_regions(block: Block) -> frozenset[frozenset[Simple]] | None:
+    """The rows of each leaf, however the tests are arranged. None if a rule has several tests."""
+    regions: list[frozenset[Simple]] = []
+    untaken: list[dict[str, Simple]] = [{}]  # at each depth, the rows that no rule has taken yet
+    for depth, rule in block.walk():
+        del untaken[depth + 1 :]
+        region = untaken[depth]
+        for test in rule.conditions:
+            if len(rule.conditions) > 1 or not isinstance(test, Simple):
+                return None
+            region, untaken[depth] = _narrowed(region, test), _narrowed(region, test.negated())
+        if isinstance(rule.outcome, Block):
+            untaken.append(region)
+        else:
+            regions.append(frozenset(region.values()))
+    return frozenset(regions)
+
+
+def _narrowed(region: dict[str, Simple], test: Simple) -> dict[str, Simple]:
+    return region | {test.feature: both(region[test.feature], test) if test.feature in region else test}
+
+
 def _walk(root: Branch, written: set[Branch | None]) -> Iterator[tuple[int, Rule]]:
     pending: list[tuple[int, Rule | Branch | None]] = [(0, root)]
     while pending:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from functools import cache
 from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any
@@ -23,6 +24,14 @@ from treerules.util.files import FilePath, read_text
 
 _EMBEDDED = {"sqlite": "sqlite://", "duckdb": "duckdb://", "clickhouse": "chdb://"}
 _STATED_HASH = re.compile(r"^(?:-- |/\* )?Rules: sha256 ([0-9a-f]{64})\b", re.MULTILINE)
+
+
+@cache
+def _scratch_duckdb(process: int) -> Any:
+    """One for each process, since starting it takes longer than checking a small model."""
+    connection = connect(_EMBEDDED["duckdb"])
+    connection.execute("SET threads = 1")  # the rows are too few to share out, and no idle thread is left
+    return connection
 
 
 class Chooser:
@@ -85,6 +94,8 @@ class Chooser:
             raise OptionError(
                 f"SQL for {DIALECTS[dialect].title} needs that engine: give it with --database."
             )
+        if dialect == "duckdb":
+            return database_for(self.stack.enter_context(_scratch_duckdb(os.getpid()).cursor()), dialect)
         return self._open(_EMBEDDED[dialect], dialect)
 
     def _open(self, database: Any, dialect: str | None) -> Database:

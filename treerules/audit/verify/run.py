@@ -12,6 +12,7 @@ import numpy as np
 
 from treerules.audit.diff.regions import differing_rows
 from treerules.audit.models import Model
+from treerules.audit.verify.branches import leaf_regions
 from treerules.audit.verify.choosing import Chooser
 from treerules.audit.verify.cutoffs import check_stated_cutoff, rows_near_cutoff, with_ties_settled
 from treerules.audit.verify.exports import Evaluator, Export, SqlExport
@@ -285,6 +286,9 @@ def _rows_from_file(rules: RuleSet, export: Export, cap: int) -> Table:
     features = FileFeatures(rules)
     with bulk_allocation():
         lists, meetings = export.lists(features), []
+        if len(rules.lists) > 1:  # the rows made from the rules serve for a tree that has the same leaves
+            known = set(map(leaf_regions, rules.lists)) - {None}
+            lists = [block for block in lists if leaf_regions(block) not in known]
     for block in lists if len(rules.lists) == 1 else ():
         meetings += differing_rows([block, rules.lists[0]], [repeat(0), repeat(1)], features.schema, cap)[0]
     table = _read_by(rules, probe_rows(rules, cap, lists=lists, wanted=meetings, schema=features.schema))

@@ -1,6 +1,8 @@
 """The CASE expressions of a saved SQL export, read with sqlglot."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from sqlglot import exp
@@ -20,6 +22,7 @@ from treerules.audit.verify.branches import (
 )
 from treerules.audit.verify.file_features import FileFeatures, cell_of
 from treerules.audit.verify.sql_files import SqlFile
+from treerules.audit.verify.sql_tokens import ConditionParser
 from treerules.audit.verify.sql_values import SqlValues
 from treerules.importers.sql.statements import deep_recursion
 from treerules.model.conditions import Simple
@@ -27,79 +30,103 @@ from treerules.model.rules import Block
 from treerules.model.schema import Feature, Kind
 
 _OPERATORS = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.EQ: "=", exp.NEQ: "="}
-_CASE_WORDS = (TokenType.CASE, TokenType.WHEN, TokenType.THEN)
+_CASE_WORDS = (TokenType.WHEN, TokenType.THEN, TokenType.ELSE, TokenType.END)
 _UNKNOWN = object()
 
 
 def sql_lists(file: SqlFile, columns: Mapping[str, Feature], features: FileFeatures) -> list[Block]:
     """`columns` are by their names in the file. There are no lists if the SQL cannot be parsed."""
+    arms, statement = _split_arms(file.tokens)
+    reader, parser = _Reader(SqlValues(file.lexer.dialect, columns, features)), ConditionParser(file.lexer)
+    known: dict[tuple[Token, ...], Ways] = {}
     try:
         with deep_recursion():
-            return _Reader(SqlValues(file.lexer.dialect, columns, features)).lists(_aliases_and_cases(file))
+            reader.define_names(file.lexer.sqlglot.parser().parse(statement, "")[0])
+            for branch, test in arms:
+                if test not in known:
+                    known[test] = reader.ways(parser.parse(test), True)
+                branch.ways = known[test]
     except (SqlglotError, RecursionError):
         return []
+    return as_lists(branch for branch, _ in arms)
 
 
-def _aliases_and_cases(file: SqlFile) -> list[Any]:
-    """Parents come first. A test that recurs is parsed once, and its arms share the node."""
-    parser = file.lexer.sqlglot.parser()
-    outline: list[Token] = []  # with a number in place of each test that holds no CASE
-    numbers: dict[Token, Token] = {}
-    tests: list[Any] = []
-    start = None
-    for token in file.tokens:
-        if token.token_type is TokenType.THEN and start is not None and start < len(outline):
-            if outline[start] not in numbers:
-                numbers[outline[start]] = Token.number(len(tests))
-                tests.append(parser.parse_into(exp.Condition, outline[start:], "")[0])
-            outline[start:] = [numbers[outline[start]]]
-        outline.append(token)
-        if token.token_type in _CASE_WORDS:
-            start = len(outline) if token.token_type is TokenType.WHEN else None
-    statement: Any = parser.parse(outline, "")[0]
-    nodes = list(statement.find_all(exp.Alias, exp.Values, exp.Case))
-    for arm in (arm for node in nodes for arm in node.args.get("ifs", ())):
-        if isinstance(arm.this, exp.Literal):
-            arm.args["this"] = tests[int(arm.this.name)]
-    return nodes
+@dataclass
+class _OpenCase:
+    start: int
+    keyword: TokenType = TokenType.CASE
+    """The latest, which `part` follows."""
+    part: int = 0
+    subject: Sequence[Token] = ()
+    """Of `CASE x WHEN 1`, with an equals sign."""
+    first: Branch | None = None
+    last: Branch | None = None
+
+
+def _split_arms(tokens: Iterable[Token]) -> tuple[list[tuple[Branch, tuple[Token, ...]]], list[Token]]:
+    """A branch for each WHEN, parents first, with its test; and the statement with NULL for each tree.
+
+    A tree is a CASE whose ELSE is a constant. Trees are most of the text, and define no value to test.
+    """
+    arms: list[tuple[Branch, tuple[Token, ...]]] = []
+    rest: list[Token] = []
+    cases: list[_OpenCase] = []
+    for token in tokens:
+        rest.append(token)
+        if token.token_type is TokenType.CASE:
+            cases.append(_OpenCase(len(rest) - 1, part=len(rest)))
+        elif token.token_type in _CASE_WORDS and cases:
+            case = cases[-1]
+            previous, part = case.keyword, rest[case.part : -1]
+            if previous is TokenType.CASE and part:
+                case.subject = [*part, Token(TokenType.EQ, "=")]
+            case.keyword, case.part = token.token_type, len(rest)
+            if token.token_type is TokenType.THEN:
+                arms.append((branch := Branch(ANY_ROW, None, None), (*case.subject, *part)))
+                if case.last:
+                    case.last.no = branch
+                case.first, case.last = case.first or branch, branch
+            elif token.token_type is TokenType.END:
+                cases.pop()
+                if previous is TokenType.ELSE and _is_constant(part):
+                    rest[case.start :] = [Token(TokenType.NULL, "NULL")]
+                if cases and (outer := cases[-1].last):
+                    if cases[-1].keyword is TokenType.THEN:
+                        outer.yes = outer.yes or case.first
+                    elif cases[-1].keyword is TokenType.ELSE:
+                        outer.no = outer.no or case.first
+    return arms, rest
+
+
+def _is_constant(tokens: Sequence[Token]) -> bool:
+    """Whether every name among them is that of a function."""
+    return not any(
+        token.token_type in (TokenType.VAR, TokenType.IDENTIFIER) and following.text != "("
+        for token, following in pairwise([*tokens, *tokens[-1:]])
+    )
 
 
 class _Reader:
     def __init__(self, values: SqlValues) -> None:
         self.values = values
 
-    def lists(self, nodes: list[Any]) -> list[Block]:
-        for node in nodes:
+    def define_names(self, statement: Any) -> None:
+        for node in statement.find_all(exp.Alias, exp.Values):
             if isinstance(node, exp.Alias):
                 self.values.define(node.alias, node.this)
-            elif isinstance(node, exp.Values):  # a lateral step, whose names follow it
+            else:  # a lateral step, whose names follow it
                 names = (node if node.alias else node.find_ancestor(exp.Lateral) or node).alias_column_names
                 for name, value in zip(names, node.expressions[0].expressions, strict=False):
                     self.values.define(name, value)
-        branches: list[Branch] = []
-        first: dict[int, Branch | None] = {}
-        known: dict[int, Ways] = {}
-        for case in reversed([node for node in nodes if isinstance(node, exp.Case)]):
-            default = case.args.get("default")
-            rest = default and first.get(id(default.unnest()))
-            for arm in reversed(case.args["ifs"]):
-                if case.this:
-                    ways = self._ways(exp.EQ(this=case.this.copy(), expression=arm.this.copy()), True)
-                elif not (ways := known.get(id(arm.this), [])):
-                    ways = known[id(arm.this)] = self._ways(arm.this, True)
-                rest = Branch(ways, first.get(id(arm.args["true"].unnest())), rest)
-                branches.append(rest)
-            first[id(case)] = rest
-        return as_lists(reversed(branches))
 
-    def _ways(self, node: Any, truth: bool) -> Ways:
+    def ways(self, node: Any, truth: bool) -> Ways:
         """The rows for which a predicate has that truth value. NULL has neither."""
         node = node.unnest()
         if isinstance(node, exp.Not):
-            return self._ways(node.this, not truth)
+            return self.ways(node.this, not truth)
         if isinstance(node, exp.And | exp.Or):
             join = all_of if isinstance(node, exp.And) == truth else any_of
-            return join([self._ways(part, truth) for part in node.flatten()])
+            return join([self.ways(part, truth) for part in node.flatten()])
         if isinstance(node, exp.Between):
             ends = (
                 self._compared(node.this, sign, node.args[end])
@@ -117,7 +144,7 @@ class _Reader:
             left, right = node.this, node.expression
             test = self._compared(left, operator, right) or self._compared(right, MIRRORED[operator], left)
             negated = isinstance(node, exp.NEQ)
-            if test is None:  # it may compare two features
+            if test is None and not right.is_number:  # it may compare two features
                 negated |= operator in ("<=", ">=")
                 sides = [
                     self.values.read(side) for side in (left, right)[:: -1 if operator in (">", "<=") else 1]
@@ -135,7 +162,7 @@ class _Reader:
 
     def _compared(self, operand: Any, operator: str, *constants: Any) -> Simple | None:
         feature = self._feature(operand)
-        return compared(feature, operator, [self._constant(node, feature) for node in constants if feature])
+        return feature and compared(feature, operator, [self._constant(node, feature) for node in constants])
 
     def _feature(self, node: Any) -> Feature | None:
         return self.values.features.feature(self.values.read(node))
