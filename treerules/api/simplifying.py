@@ -21,7 +21,7 @@ LABELS_ONLY = "Simplified without data: the rules carry labels only, and no clas
 
 
 def simplify(
-    rules: RuleSet, data: Any = None, *, target: str | None = None, keep: str = "decisions"
+    rules: RuleSet, data: Any = None, target: str | None = None, *, keep: str = "decisions"
 ) -> RuleSet:
     """Shorter rules that decide alike on every possible row, missing and unseen values included.
 

@@ -16,7 +16,7 @@ from treerules.util.errors import OptionError, choose
 
 
 def importances(
-    rules: RuleSet, data: Any = None, *, target: str | None = None, criterion: str = "gini"
+    rules: RuleSet, data: Any = None, target: str | None = None, *, criterion: str = "gini"
 ) -> "pd.Series[float]":
     """Each feature's share of the decrease in impurity, largest first. All are zero if nothing is split.
 

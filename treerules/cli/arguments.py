@@ -4,41 +4,51 @@ import os
 from collections.abc import Callable
 from functools import partial, wraps
 from inspect import Parameter, signature
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer.models import ArgumentInfo, OptionInfo
 
 from treerules.cli.guard import check_files
 from treerules.cli.lists import Listed, has_column, is_one_pair
-from treerules.cli.shared import Names, Text, option
+from treerules.cli.options import COLUMNS, DATABASE_URLS, Names, Word, flag, option
+from treerules.cli.output import extension_of
+from treerules.util.date_format import taking_date_format
 from treerules.util.errors import OptionError
 from treerules.util.files import STANDARD_STREAM
 from treerules.util.remote_table import RemoteTable
 from treerules.util.table_file import TableFile
 
-_FILE_METAVARS = {"FILE", "TABLE", "DATA", "RULES", "MODEL"}
+if TYPE_CHECKING:
+    from treerules.model.ruleset import RuleSet
+
+_FILE_METAVARS = {"FILE", "TABLE"}
+_OUTPUTS = ("output", "write_rows")
+_SECOND_TABLES = ("baseline", "validation")  # these may be files beside data in a database
 _TABLE_OPTIONS: dict[str, Any] = {
-    "encoding": Annotated[Text, option("The table's encoding. By default it is detected.")],
-    "sep": Annotated[Text, option("The table's separator. By default it is detected.")],
-    "decimal": Annotated[Text, option("The table's decimal mark. By default it is detected.")],
-    "sheet": Annotated[Text, option("A workbook's sheet, by its name or its number from 1.", "NAME")],
+    "encoding": Annotated[Word, option("The table's encoding. By default it is detected.", "NAME")],
+    "sep": Annotated[Word, option("The table's separator. By default it is detected.", "MARK")],
+    "decimal": Annotated[Word, option("The table's decimal mark. By default it is detected.", "MARK")],
+    "sheet": Annotated[Word, option("A workbook's sheet, by its name or its number from 1.", "NAME")],
     "date_format": Annotated[
         Names,
-        option("How dates are written, such as %d/%m/%Y or excel, in all columns or one.", "[COL=]PATTERN"),
+        option("How dates are written, such as %d/%m/%Y or excel, in all columns or one.", "[COLUMN=]PATTERN"),
     ],
-    "names": Annotated[Names, option("The column names of a table without a header.", "COLUMN")],
+    "names": Annotated[Names, option("The column names of a table without a header.", COLUMNS)],
     "missing_values": Annotated[
-        Names, option("The cells that are missing. By default the table must show them.", "CELLS")
+        Names, option("The cells that are missing. By default the table must show them.", "CELL,...")
     ],
     "number": Annotated[
-        Names, option("Learn from these columns as numbers, though they look like codes.", "COLUMN")
+        Names, option("Learn from these columns as numbers, though they look like codes.", COLUMNS)
+    ],
+    "read_verbatim": Annotated[
+        bool | None,
+        flag("--read-verbatim", "Read text exactly as it is spelt. Only an empty cell is missing."),
     ],
 }
 _DATABASE = Annotated[
-    Text,
+    Word,
     option(
-        "Work in this database, where the data is a table's name or a query: "
-        "postgresql://, mysql://, sqlite://, duckdb:// or chdb://.",
+        f"Work in this database, where the data is a table's name or a query: {DATABASE_URLS}.",
         "URL",
     ),
 ]
@@ -53,7 +63,9 @@ def prepared(command: Callable[..., None]) -> Callable[..., None]:
     inputs, tables, lists = [], [], {}
     for name, parameter in parameters.items():
         kind, declared = get_args(parameter.annotation)
-        if name != "output" and (isinstance(declared, ArgumentInfo) or declared.metavar in _FILE_METAVARS):
+        if name not in _OUTPUTS and (
+            isinstance(declared, ArgumentInfo) or declared.metavar in _FILE_METAVARS
+        ):
             inputs.append(name)
         if declared.parser is TableFile:
             tables.append(name)
@@ -65,6 +77,8 @@ def prepared(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**arguments: Any) -> None:
         check_files(command.__name__, arguments, inputs)
+        if "as_json" in arguments and extension_of(arguments["output"]) == ".json":
+            arguments["as_json"] = True
         url = arguments.get("database")
         settings = {name: arguments.pop(name) for name in added}
         settings.pop("database", None)
@@ -74,8 +88,8 @@ def prepared(command: Callable[..., None]) -> Callable[..., None]:
         for name in given:
             table = arguments[name] = _configured(arguments[name], **settings)
             is_file = table.path == STANDARD_STREAM or os.path.exists(table.path)
-            if url and (not is_file or (name == "data" and not takes_url)):
-                arguments[name] = _in_database(url, table)
+            if url and (not is_file or (name not in _SECOND_TABLES and not takes_url)):
+                arguments[name] = _in_database(url, table, settings)
         is_column = partial(has_column, arguments.get("data"))
         for name, takes_pairs in lists.items():
             if arguments[name] is not None:
@@ -89,21 +103,30 @@ def prepared(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _in_database(url: str, table: TableFile) -> RemoteTable:
+def opened(model: str, data: Any, target: str | None, allow_pickle: bool) -> tuple["RuleSet", Any]:
+    """The rules of a command's MODEL, and its table in a form that can still be read."""
+    from treerules.api.models import open_rules
+
+    return taking_date_format(open_rules)(model, data, target, allow_pickle)
+
+
+def _in_database(url: str, table: TableFile, settings: dict[str, Any]) -> RemoteTable:
     from treerules.database.table import in_database
 
-    for name in _TABLE_OPTIONS.keys() - {"date_format"}:
-        if getattr(table, name) is not None:
+    for name, value in settings.items():
+        if name != "date_format" and value is not None:
             raise OptionError(f"--{name.replace('_', '-')} is for files. Drop it, or --database.")
     found = in_database(url, str(table.path))
     found.date_format = table.date_format
     return found
 
 
-def _configured(table: TableFile, number: Names, date_format: Names, **settings: Any) -> TableFile:
+def _configured(
+    table: TableFile, number: Names, date_format: Names, read_verbatim: bool | None, **settings: Any
+) -> TableFile:
     for name in ("names", "missing_values"):
         settings[name] = settings[name] and Listed(settings[name], lambda entry: False)
     # A pattern may hold a comma, so each entry is one. Without a column, its name is empty: ALL_COLUMNS.
     patterns = dict(entry.rpartition("=")[::2] for entry in date_format or ())
-    table = table._replace(**settings, date_format=patterns or None)
+    table = table._replace(**settings, date_format=patterns or None, verbatim=bool(read_verbatim))
     return table._replace(number=Listed(number, partial(has_column, table))) if number else table

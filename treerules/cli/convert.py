@@ -4,8 +4,10 @@ import re
 from typing import Annotated, Any
 
 import treerules
-from treerules.cli import shared
-from treerules.cli.shared import Names, Table, Text, argument, flag, option, table_option
+from treerules.cli import options as opt
+from treerules.cli import pairs
+from treerules.cli.options import COLUMNS, Names, Number, Word, argument, flag, option
+from treerules.cli.output import exporter, output_format
 from treerules.util.errors import OptionError
 from treerules.util.files import display_name, read_text
 from treerules.util.progress import log
@@ -20,41 +22,40 @@ def convert(
             "MODEL",
         ),
     ],
-    output: shared.Output = None,
-    to: shared.Format = None,
-    target: Annotated[Text, option("The name of what the model predicts.", "NAME")] = None,
-    features: Annotated[Names, option("Names for the model's columns, in its order.", "A,B,...")] = None,
-    classes: Annotated[Names, option("Names for the model's classes, in its order.", "A,B,...")] = None,
-    dummies: Annotated[Names, option("The columns that pandas.get_dummies replaced.", "A,B,...")] = None,
-    derive: Annotated[
-        Names,
-        option(
-            "A column that was computed before the model, as in 'dti = debt / income'.", "NAME=EXPRESSION"
-        ),
-    ] = None,
-    data: Annotated[
-        Table, table_option("Some rows, for names and types that the model does not store.")
-    ] = None,
+    output: opt.Output = None,
+    to: opt.Format = None,
+    target: opt.Target = None,
+    features: Annotated[Names, option("Names for the model's columns, in its order.", COLUMNS)] = None,
+    classes: Annotated[Names, option("Names for the model's classes, in its order.", "CLASS,...")] = None,
+    dummies: Annotated[Names, option("The columns that pandas.get_dummies replaced.", COLUMNS)] = None,
+    derive: opt.Derive = None,
+    data: opt.Data = None,
     missing: Annotated[
-        float | None, option("For XGBoost: what stood for a missing value in training.", "NUMBER")
+        Number, option("For XGBoost: what stood for a missing value in training.", "NUMBER")
     ] = None,
-    threshold: shared.Threshold = None,
-    positive: shared.Positive = None,
-    allow_pickle: shared.AllowPickle = False,
-    from_dialect: Annotated[Text, option("For SQL: the dialect that it is written in.", "NAME")] = None,
-    column: Annotated[Text, option("For SQL: the output to read, if several hold a CASE.", "NAME")] = None,
+    threshold: opt.Threshold = None,
+    positive: opt.Positive = None,
+    allow_pickle: opt.AllowPickle = False,
+    from_dialect: Annotated[Word, option("For SQL: the dialect that it is written in.", "ENGINE")] = None,
+    column: Annotated[Word, option("For SQL: the output to read, if several hold a CASE.", "NAME")] = None,
     match_case: Annotated[bool, flag("--match-case", "For SQL: read every LIKE as exact in case.")] = False,
-    flat: shared.Flat = None,
-    dialect: shared.Dialect = None,
-    table: shared.TableName = None,
+    flat: opt.Flat = None,
+    dialect: opt.Dialect = None,
+    table: opt.TableName = None,
 ) -> None:
-    """Convert a scikit-learn, XGBoost, LightGBM or CatBoost model, or a CASE in SQL, to rules."""
+    """Convert a scikit-learn, XGBoost, LightGBM or CatBoost model, or a CASE in SQL, to rules.
+
+    Some rows in --data supply the names and types that the model does not store, and the conversion is
+    checked on them. --derive gives the formula of a column that was computed before the model.
+    """
     if from_dialect or column or match_case or model.lower().endswith(".sql"):
-        if any((features, classes, dummies, derive, missing, threshold, positive)):
+        if any(
+            value is not None for value in (features, classes, dummies, derive, missing, threshold, positive)
+        ):
             raise OptionError("SQL takes none of a fitted model's options but --target and --data.")
-        if dialect and not from_dialect and not (to == "sql" or str(output).lower().endswith(".sql")):
+        if dialect and not from_dialect and output_format(to, output) != "sql":
             from_dialect, dialect = dialect, None  # no SQL is written, so it is that of the input
-        export = shared.exporter(to, output, flat=flat, dialect=dialect, table=table)
+        export = exporter(to, output, flat=flat, dialect=dialect, table=table)
         text, name = read_text(model), display_name(model)
         export(
             treerules.from_sql(
@@ -62,14 +63,14 @@ def convert(
             )
         )
         return
-    export = shared.exporter(to, output, flat=flat, dialect=dialect, table=table)
+    export = exporter(to, output, flat=flat, dialect=dialect, table=table)
     rules = treerules.convert(
         model,
         features=features,
         classes=None if classes is None else _labels(classes),
         target=target,
         dummies=dummies or (),
-        derive=shared.definitions(derive),
+        derive=pairs.definitions(derive),
         data=data,
         missing=missing,
         threshold=threshold,

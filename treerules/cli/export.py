@@ -1,90 +1,76 @@
-"""The command that writes rules in another form."""
+"""The command that writes a model in another form."""
 
 from typing import Annotated
 
-import treerules
-from treerules.cli import shared
+from treerules.cli import options as opt
+from treerules.cli import pairs
+from treerules.cli.arguments import opened
 from treerules.cli.lists import among
-from treerules.cli.shared import Count, Names, Table, Text, flag, option, table_option
-from treerules.util.errors import OptionError
-
-Renames = Annotated[
-    Names, option("SQL: read features from columns of other names.", "FEATURE=COLUMN,...", "--column")
-]
-MaxBytes = Annotated[
-    Count, option("SQL: the longest statement your server takes, if not the default.", "N", min=1)
-]
-Reasons = Annotated[Count, option("Add each row's top N reasons, as reason_1 and so on.", "N", min=1)]
-Toward = Annotated[
-    Text, option("The class that the reasons speak for; for a number, higher or lower.", "CLASS")
-]
+from treerules.cli.options import Count, Word, flag, option
+from treerules.cli.output import exporter, format_options, output_format
 
 
 def export(
-    rules: shared.RulesPath,
-    to: shared.Format = None,
-    output: shared.Output = None,
-    flat: shared.Flat = None,
-    dialect: shared.Dialect = None,
-    table: shared.TableName = None,
+    model: opt.ModelPath,
+    to: opt.Format = None,
+    output: opt.Output = None,
+    flat: opt.Flat = None,
+    dialect: opt.Dialect = None,
+    table: opt.TableName = None,
     source: Annotated[
-        Text, option("SQL: read this subquery or dbt ref(), written as given, not a table.", "SQL")
+        Word, option("The SQL reads this subquery or dbt ref(), written as given, not a table.", "SQL")
     ] = None,
-    columns: Renames = None,
-    keep: Annotated[Names, option("SQL: columns to pass through, or '*' for all.", "A,B,...")] = None,
-    probabilities: Annotated[bool, flag("--probabilities", "SQL: add a probability for each class.")] = False,
-    probability: Annotated[Names, option("SQL: add the probability of these classes.", "CLASS,...")] = None,
-    rule: Annotated[bool, flag("--rule", "SQL: add the id of the rule that fired.")] = False,
-    reasons: Reasons = None,
-    toward: Toward = None,
-    view: Annotated[Text, option("SQL: create a view of this name.", "NAME")] = None,
-    replace: Annotated[bool, flag("--replace", "SQL: replace the view if it exists.")] = False,
-    rename: shared.OutputNames = None,
-    expression: Annotated[
-        Text,
-        option("SQL: write one bare expression: prediction, probability_CLASS or rule.", "OUTPUT"),
-    ] = None,
-    max_bytes: MaxBytes = None,
-    numpy: Annotated[bool, flag("--numpy", "Python: score whole batches with NumPy.")] = False,
-    max_depth: Annotated[Count, option("Pictures: draw this many levels.", "N")] = None,
-    tree: Annotated[Count, option("Pictures: which tree of an ensemble to draw.", "N")] = None,
-    row: Annotated[Count, option("Pictures: mark the path of this row of --data, from 1.", "N")] = None,
-    font: Annotated[Text, option("Pictures: the font.", "NAME")] = None,
-    data: Annotated[
-        Table, table_option("Pictures and reports: a table to show the rules on.", "FILE")
-    ] = None,
-    target: Annotated[Text, option("Pictures and reports: the true answers in --data.", "COLUMN")] = None,
-    positive: Annotated[
-        Text, option("Pictures and reports: the outcome that is the event, whose rate is shown.", "CLASS")
-    ] = None,
-    amount: Annotated[Text, option("Reports: a column of money to add up.", "COLUMN")] = None,
-    by: Annotated[
-        Text, option("Reports: repeat the figures for each value of this column.", "COLUMN")
-    ] = None,
-    period: Annotated[Text, option("Reports: with --by a date, day, month, quarter or year.", "UNIT")] = None,
-    baseline: Annotated[Table, table_option("Reports: measure drift from this table.", "FILE")] = None,
-    forbidden: Annotated[Names, option("Reports: columns that no rule may use.", "A,B,...")] = None,
+    columns: opt.InputNames = None,
+    keep: opt.Keep = None,
+    probabilities: opt.Probabilities = False,
+    probability: opt.Probability = None,
+    rule: opt.RuleId = False,
+    view: Annotated[Word, option("The SQL creates a view of this name.", "NAME")] = None,
+    replace: Annotated[bool, flag("--replace", "The SQL replaces the view if it exists.")] = False,
+    rename: opt.OutputNames = None,
+    expression: opt.Expression = None,
+    max_bytes: opt.MaxBytes = None,
+    reasons: opt.Reasons = None,
+    toward: opt.Toward = None,
+    numpy: Annotated[bool, flag("--numpy", "The Python scores whole batches with NumPy.")] = False,
+    max_depth: Annotated[Count, option("Draw this many levels.", "N")] = None,
+    tree: Annotated[Count, option("Draw this tree of an ensemble, counted from 1.", "N")] = None,
+    row: opt.Row = None,
+    font: Annotated[Word, option("Draw the text in this font.", "NAME")] = None,
+    data: opt.Data = None,
+    target: opt.Target = None,
+    positive: opt.Positive = None,
+    amount: opt.Amount = None,
+    by: opt.By = None,
+    period: opt.Period = None,
+    baseline: opt.Baseline = None,
+    forbidden: opt.Forbidden = None,
+    allow_pickle: opt.AllowPickle = False,
 ) -> None:
-    """Write rules as SQL, Python, a picture, a report, a decision table or text."""
-    options = dict(locals())
-    options["to"] = shared.output_format(to, output)
-    loaded = treerules.load(options.pop("rules"))
-    options["columns"] = renamed_columns(columns, list(loaded.schema))
-    options |= {name: among(options[name], loaded.schema) or None for name in ("keep", "forbidden")}
-    options |= {name: options[name] or None for name in ("probabilities", "rule", "numpy", "replace")}
-    chosen = among(options.pop("probability"), list(map(str, loaded.classes)))
-    options["probabilities"] = chosen or options["probabilities"]
-    options["rename"] = shared.output_names(rename)
-    shared.exporter(**options)(loaded)
+    """Write a model as SQL, Python, a picture, a report, a decision table or text.
 
+    \b
+    Each format takes a run of the options below:
+      text            --flat
+      sql             --dialect to --toward
+      python          --reasons to --numpy
+      dot, svg, png   --max-depth to --positive
+      html, markdown  --data to --forbidden
+    A saved model is converted for the columns of --data, whatever the format.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("model", "allow_pickle")}
+    from treerules.api.models import is_rule_file
 
-def renamed_columns(pairs: list[str] | None, features: list[str]) -> dict[str, str] | None:
-    """The mapping that `--column` options give. A feature's own name may hold an equals sign."""
-    renames = {}
-    for pair in pairs or ():
-        if "=" not in pair:
-            raise OptionError(f"--column {pair} names no column: write FEATURE=COLUMN.")
-        fitting = (name for name in features if pair.startswith(f"{name}="))
-        feature = max(fitting, key=len, default=pair.partition("=")[0])
-        renames[feature] = pair[len(feature) + 1 :]
-    return renames or None
+    options["to"] = output_format(to, output)
+    rules, options["data"] = opened(model, data, target, allow_pickle)
+    if not is_rule_file(model) and "data" not in format_options(options["to"]):  # they guided the conversion
+        options["data"] = options["target"] = None
+    options |= {name: among(options[name], rules.schema) or None for name in ("keep", "forbidden")}
+    options |= {name: options[name] or None for name in ("rule", "numpy", "replace")}
+    chosen = among(options.pop("probability"), list(map(str, rules.classes)))
+    options["probabilities"] = chosen or probabilities or None
+    options |= {
+        "columns": pairs.renamed_inputs(columns, rules.schema),
+        "rename": pairs.renamed_outputs(rename),
+    }
+    exporter(**options)(rules)

@@ -6,7 +6,7 @@ import stat
 import sys
 from typing import Any
 
-from treerules.cli.shared import output_format
+from treerules.cli.output import output_format
 from treerules.util.errors import DataError, ExportError, OptionError
 from treerules.util.files import STANDARD_STREAM, display_name, read_text
 from treerules.util.table_file import TableFile
@@ -31,14 +31,20 @@ def check_files(command: str, arguments: dict[str, Any], input_names: list[str])
         raise OptionError("Only one input can come from standard input. Give the others as files.")
     if STANDARD_STREAM in inputs and sys.stdin is None:
         raise DataError("Standard input is closed. Give a file's name in place of -.")
-    if command in _REWRITERS and _is_rewrite(arguments["rules"], output, arguments["to"]):
-        inputs.remove(arguments["rules"])
+    if command in _REWRITERS and _is_rewrite(arguments["model"], output, arguments["to"]):
+        inputs.remove(arguments["model"])
     _check_output(STANDARD_STREAM if output is None else output, inputs)
+    if (rows := arguments.get("write_rows")) not in (None, STANDARD_STREAM):
+        _check_output(rows, inputs)
+        if output is not None and os.path.realpath(rows) == os.path.realpath(output):
+            raise OptionError("-o and --write-rows name the same file. Give each its own.")
 
 
 def _is_rewrite(rules: str, output: str | None, to: str | None) -> bool:
+    from treerules.api.models import is_rule_file
+
     named = output not in (None, STANDARD_STREAM) and os.path.abspath(output or "") == os.path.abspath(rules)
-    if not named or output_format(to, output) != "text":
+    if not named or output_format(to, output) != "text" or not is_rule_file(rules):
         return False
     if "#" in re.sub(_QUOTED, "", read_text(rules)):
         raise OptionError(f"Rewriting {rules} would lose its comments. Choose another output file.")

@@ -6,15 +6,19 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
 from treerules.cli import convert, evaluate, export, learn, predict, review, shorten
 from treerules.cli.arguments import prepared
-from treerules.cli.shared import show_progress
+from treerules.cli.options import option
 from treerules.cli.signals import ending_on_signals
 from treerules.util.errors import TreeRulesError, hide_passwords
-from treerules.util.progress import display, log, log_warnings
+from treerules.util.progress import Advance, display, log, log_warnings
+from treerules.util.version import VERSION
 
 app = typer.Typer(
     help="Decision trees as if-then rules, with exports that give the same answer on every row.",
@@ -30,6 +34,34 @@ for command in (
     *(review.check, review.diff, review.verify),
 ):
     app.command()(prepared(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"treerules {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, option("Show the version and exit.", None, "--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@contextmanager
+def _progress_bar(description: str, total: float | None) -> Iterator[Advance]:
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda amount: bar.advance(task, amount)
 
 
 class _Remarks(logging.Handler):
@@ -67,7 +99,7 @@ def main() -> None:
     log.addHandler(_Remarks())
     log.setLevel(logging.INFO)
     log_warnings()
-    display.set(show_progress)
+    display.set(_progress_bar)
     try:
         with ending_on_signals():
             app(_without_passwords(sys.argv[1:]))

@@ -7,129 +7,131 @@ import typer
 
 import treerules
 from treerules.audit.serialise import as_data
-from treerules.cli import shared
-from treerules.cli.evaluate import Amount, Event
-from treerules.cli.export import MaxBytes, Renames, Toward, renamed_columns
+from treerules.cli import options as opt
+from treerules.cli import pairs
+from treerules.cli.arguments import opened
 from treerules.cli.lists import among
-from treerules.cli.shared import Count, Names, Table, Text, argument, option, table_option
+from treerules.cli.options import Count, Names, Number, Word, argument, option
+from treerules.cli.output import show
 from treerules.util.errors import OptionError
 from treerules.util.files import display_name
 from treerules.util.remote_table import RemoteTable
 
 _SHOWN = 20
-_ANY_MODEL = "A rule file or model file, or - for rules on standard input."
 
 
 def check(
-    rules: shared.RulesPath,
-    forbidden: Annotated[
-        Names, option("No rule may read these columns.", "A,B,...", "--forbidden", "--forbid")
-    ] = None,
+    model: opt.ModelPath,
+    forbidden: opt.Forbidden = None,
     min_rows: Annotated[
-        float | None, option("A rule of fewer training rows is thin. 0 turns this off.", min=0)
+        Number, option("A rule of fewer training rows is thin. 0 turns this off.", "N", min=0)
     ] = None,
-    monotone: Annotated[
-        Names, option("Prove that the prediction only rises (1) or falls (-1) with it.", "COLUMN=1|-1,...")
-    ] = None,
-    positive: Annotated[Text, option("The class that --monotone speaks of.", "CLASS")] = None,
-    limit: Annotated[int, option("Show this many findings of each kind.", min=0)] = _SHOWN,
-    as_json: shared.AsJson = False,
+    monotone: opt.Monotone = None,
+    positive: opt.Positive = None,
+    data: opt.Data = None,
+    limit: opt.Limit = _SHOWN,
+    allow_pickle: opt.AllowPickle = False,
+    as_json: opt.AsJson = False,
+    output: opt.Output = None,
 ) -> None:
-    """Find rules that never fire, needless conditions and other faults."""
+    """Find rules that never fire, needless conditions and other faults.
+
+    The checks hold for every possible row, so --data only guides the conversion of a saved model.
+    --monotone is about the probability of the --positive class. Exits with 1 on a finding.
+    """
     from treerules.language.display import counted
 
-    model = treerules.load(rules)
+    rules = opened(model, data, None, allow_pickle)[0]
     findings = treerules.check(
-        model,
-        forbidden=among(forbidden, model.schema) or (),
+        rules,
+        forbidden=among(forbidden, rules.schema) or (),
         min_rows=min_rows,
-        monotone=shared.directions(monotone),
+        monotone=pairs.directions(monotone),
         positive=positive,
     )
     lines, seen = [], Counter[str]()
     for finding in findings:
         seen[finding.kind] += 1
         if seen[finding.kind] <= limit:
-            lines.append(f"{display_name(rules)}, {finding}")
+            lines.append(f"{display_name(model)}, {finding}")
     hidden = " Raise --limit to see them all." if len(lines) < len(findings) else ""
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in seen.items())
     lines.append(f"{counted(len(findings), 'finding')}: {kinds}.{hidden}" if findings else "No findings.")
-    shared.show(as_data(findings) if as_json else "\n".join(lines), as_json)
+    show(as_data(findings) if as_json else "\n".join(lines), as_json, output)
     raise typer.Exit(1 if findings else 0)
 
 
 def diff(
-    old: Annotated[str, argument(_ANY_MODEL, "OLD")],
+    old: Annotated[str, argument(opt.A_MODEL, "OLD")],
     new: Annotated[str, argument("Its next version.", "NEW")],
-    data: Annotated[Table, table_option("Count the rows that move from each answer to each other.")] = None,
-    target: Annotated[Text, option("The outcomes, for the event rate of those rows.", "COLUMN")] = None,
-    positive: Event = None,
-    amount: Amount = None,
-    output: Annotated[
-        Text, option("Write those rows as CSV, TSV or Parquet.", "FILE", "--write-rows")
-    ] = None,
-    verbatim: Annotated[
-        bool, shared.flag("--verbatim", "Write them with no apostrophe before formulas.")
-    ] = False,
-    limit: Annotated[int, option("Show this many regions.", min=0)] = _SHOWN,
-    allow_pickle: shared.AllowPickle = False,
-    as_json: shared.AsJson = False,
+    data: opt.Data = None,
+    target: opt.Target = None,
+    positive: opt.Positive = None,
+    amount: opt.Amount = None,
+    write_rows: Annotated[Word, option("Write the rows that move as CSV, TSV or Parquet.", "FILE")] = None,
+    verbatim: opt.Verbatim = False,
+    limit: opt.Limit = _SHOWN,
+    allow_pickle: opt.AllowPickle = False,
+    as_json: opt.AsJson = False,
+    output: opt.Output = None,
 ) -> None:
-    """Prove that two models decide alike, or show where they differ."""
-    options = {"target": target, "positive": positive, "amount": amount, "verbatim": verbatim}
-    found = treerules.diff(old, new, data, **options, write_rows=output, allow_pickle=allow_pickle)
-    shared.show(found if as_json else found.text(limit), as_json)
+    """Prove that two models decide alike, or show where they differ.
+
+    With --data, the rows that move from each answer to each other are counted, and with --target their
+    events. Exits with 1 on a difference.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("limit", "as_json", "output")}
+    found = treerules.diff(**options)
+    show(found if as_json else found.text(limit), as_json, output)
     raise typer.Exit(0 if found.same else 1)
 
 
 def verify(
-    rules: Annotated[str, argument(_ANY_MODEL, "MODEL")],
+    model: opt.ModelPath,
     files: Annotated[
         Names, argument("Run these exported .sql, .py or .rules files, not fresh exports.", "[FILE]...")
     ] = None,
-    data: Annotated[
-        Table, table_option("Also run on the rows of this file, or of this table in --database.", "FILE")
-    ] = None,
+    data: opt.Data = None,
     database: Annotated[
-        Text,
+        Word,
         option(
-            "Check this engine: postgresql://, mysql://, sqlite://, duckdb:// or chdb://.",
+            f"Run the SQL in this database, where --data may be a table's name: {opt.DATABASE_URLS}.",
             "URL",
             envvar="TREERULES_DATABASE",
         ),
     ] = None,
-    dialect: Annotated[
-        Text, option("The engine that a .sql file is for, if it does not say.", "ENGINE")
+    dialect: opt.Dialect = None,
+    columns: opt.InputNames = None,
+    expression: opt.Expression = None,
+    deployed: Annotated[Word, option("Check this view or table of scores against --data.", "NAME")] = None,
+    key: Annotated[
+        Names, option("The columns that name a row in --data and --deployed.", opt.COLUMNS)
     ] = None,
-    columns: Renames = None,
-    expression: Annotated[
-        str, option("What a .sql file gives, if it is a bare expression.", "OUTPUT")
-    ] = "prediction",
-    deployed: Annotated[Text, option("Check this view or table of scores against --data.", "NAME")] = None,
-    key: Annotated[Names, option("The columns that name a row in --data and --deployed.", "A,B,...")] = None,
-    rename: shared.OutputNames = None,
-    reasons: Annotated[Count, option("Check this many reasons too.", "N", min=1)] = None,
-    toward: Toward = None,
+    rename: opt.OutputNames = None,
+    reasons: opt.Reasons = None,
+    toward: opt.Toward = None,
     max_rows: Annotated[Count, option("Make at most this many rows.", "N", min=1)] = None,
-    max_bytes: MaxBytes = None,
-    allow_pickle: shared.AllowPickle = False,
-    as_json: shared.AsJson = False,
+    max_bytes: opt.MaxBytes = None,
+    allow_pickle: opt.AllowPickle = False,
+    as_json: opt.AsJson = False,
+    output: opt.Output = None,
 ) -> None:
     """Run the exports on rows made to break them, and report any that disagree.
 
-    By default: Python, SQLite, and DuckDB if it is installed. Exits with 1 on a mismatch.
+    By default these are Python, SQLite, and DuckDB if it is installed. They also run on the rows of --data.
+    For a .sql file, repeat the options that it was exported with. Exits with 1 on a mismatch.
     """
-    options = {name: value for name, value in locals().items() if name not in ("rules", "as_json")}
+    options = {name: value for name, value in locals().items() if name not in ("as_json", "output")}
     from treerules.api.models import open_models
 
-    if any("://" in str(value) for value in (rules, getattr(data, "path", None), dialect, *(files or ()))):
+    if any("://" in str(value) for value in (model, getattr(data, "path", None), dialect, *(files or ()))):
         # Any other message would repeat the URL, password and all.
         raise OptionError("A database URL goes after --database.")
-    (model,), options["data"] = open_models([rules], data, allow_pickle)
-    options["columns"] = renamed_columns(columns, list(model.rules.schema))
-    options["rename"] = shared.output_names(rename)
+    (options["model"],), options["data"] = open_models([model], data, allow_pickle)
+    options["columns"] = pairs.renamed_inputs(columns, options["model"].rules.schema)
+    options["rename"] = pairs.renamed_outputs(rename)
     if isinstance(data, RemoteTable):  # its connection serves
         options["database"] = None
-    result = treerules.verify(model, **options)
-    shared.show(result, as_json)
+    result = treerules.verify(**options)
+    show(result, as_json, output)
     raise typer.Exit(0 if result.ok else 1)

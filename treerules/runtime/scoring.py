@@ -1,5 +1,6 @@
 """From a table's file, or a table in a database, to a file of predictions, in constant memory."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -7,19 +8,22 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from treerules.compile.outputs import output_names
+from treerules.compile.outputs import probability_names, rule_names
 from treerules.compile.reasons import ReasonPlan
 from treerules.language.reasons import planned_reasons
 from treerules.model.ruleset import RuleSet
+from treerules.model.schema import Label
 from treerules.model.table import Integers, Table
 from treerules.runtime.predict import BLENDED, Outputs
 from treerules.runtime.program import NO_CLASS, program
 from treerules.runtime.reasons import NO_REASON, top_reasons
 from treerules.tables.arrow import from_numpy, from_strings
 from treerules.tables.files import Part
+from treerules.tables.header import file_header, is_stream
 from treerules.tables.output import check_extension, write_tables
 from treerules.tables.reading import column_names, columns_of, needed_features, parts
 from treerules.util.errors import OptionError
+from treerules.util.files import STANDARD_STREAM
 from treerules.util.remote_table import RemoteTable
 from treerules.util.table_file import TableFile
 
@@ -32,18 +36,25 @@ def predict_file(
     output: str | None,
     *,
     keep: Sequence[str] = (),
-    probabilities: bool = False,
+    probabilities: bool | Sequence[Label] = False,
     rule: bool = False,
     reasons: int | None = None,
     toward: str | None = None,
     verbatim: bool = False,
 ) -> None:
-    """Write the kept columns, `prediction`, and on request `probability_<class>`, `rule` and reasons."""
+    """Write the kept columns, `prediction`, and on request `probability_<class>`, `rule` and reasons.
+
+    `keep` may be ["*"], and `probabilities` a list of classes, as for SQL.
+    """
     check_extension(output, "Predictions")
+    keep, classes = _all_columns(data) if list(keep) == ["*"] else keep, []
     if probabilities:
         rules.require_probabilities()
+        labels = rules.classes if probabilities is True else probabilities
+        classes = sorted(set(map(rules.target.index_of, labels)))
     plan = planned_reasons(rules, reasons, toward)
-    names = [*keep, *output_names(rules, probabilities, rule), *(plan.names if plan else ())]
+    names = [*keep, "prediction", *(probability_names(rules)[index] for index in classes)]
+    names += [*(rule_names(rules) if rule else ()), *(plan.names if plan else ())]
     for name, count in Counter(names).items():
         if count > 1:
             raise OptionError(f"The output would have two columns named {name!r}. Drop one from --keep.")
@@ -54,24 +65,31 @@ def predict_file(
             table = columns.with_features(rules.needed_features)
             for start in range(0, max(table.rows, 1), step):
                 part = table.take(slice(start, start + step))
-                answers = _answers(rules, part, probabilities, rule) + (
-                    _reasons(rules, part, plan) if plan else []
-                )
+                answers = _answers(rules, part, classes, rule) + (_reasons(rules, part, plan) if plan else [])
                 yield pa.Table.from_arrays([*(cells.slice(start, step) for cells in kept), *answers], names)
 
     with closing(parts(data, columns_of(needed_features(rules)), column_names(rules), keep)) as source:
         write_tables(output, tables(source), verbatim)
 
 
-def _answers(rules: RuleSet, table: Table, probabilities: bool, rule: bool) -> list[pa.Array]:
+def _all_columns(data: TableFile | RemoteTable) -> list[str]:
+    if isinstance(data, RemoteTable):
+        return data.header
+    if is_stream(data) and (data.path == STANDARD_STREAM or os.path.exists(data.path)):
+        raise OptionError("--keep '*' reads the table twice, so name the columns, or give it as a file.")
+    return file_header(data)
+
+
+def _answers(rules: RuleSet, table: Table, classes: list[int], rule: bool) -> list[pa.Array]:
     outputs = Outputs(rules, table)
     if rules.is_classifier:
         columns = [_labels(rules, outputs.classes())]
     else:
         values = outputs.predictions()
         columns = [from_numpy(values, ~np.isnan(values) if rules.answers_missing else None)]
-    if probabilities:
-        columns += map(from_numpy, outputs.probabilities().T)
+    if classes:
+        shares = outputs.probabilities()
+        columns += (from_numpy(shares[:, index]) for index in classes)
     if rule and rules.has_names:
         names = from_strings(list(map(str, program(rules).leaf_ids)))
         columns += (names.take(from_numpy(own, own != BLENDED)) for own in outputs.leaves().T)

@@ -1,7 +1,6 @@
 """`shap_values`: each feature's exact share of each row's score."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,10 +15,9 @@ from treerules.runtime.rows import one_row
 from treerules.runtime.shapley import shap_matrix
 from treerules.tables.arrow import from_numpy
 from treerules.tables.frames import is_row
-from treerules.tables.output import TextWriter, write_parquet
+from treerules.tables.output import check_extension, write_tables
 from treerules.tables.reading import chunks_for, read_for
 from treerules.util.errors import OptionError
-from treerules.util.files import replacing
 from treerules.util.progress import warn
 
 if TYPE_CHECKING:
@@ -43,16 +41,13 @@ def shap_values(rules: RuleSet, data: Any, *, toward: Label | None = None) -> "p
 
 def write_shap_values(rules: RuleSet, data: Any, output: str | None, toward: Label | None) -> None:
     """As CSV, TSV or Parquet, a part of the table at a time."""
-    score, extension = _chosen_score(rules, toward), PurePath(output or "").suffix.lower()
+    check_extension(output, "SHAP values")
+    score = _chosen_score(rules, toward)
     tables = (
         pa.Table.from_arrays([from_numpy(column.copy()) for column in values.T], _names(rules))
         for values in _matrices(rules, chunks_for(rules, data), score)
     )
-    with replacing(output) as file:
-        if extension in (".parquet", ".pq"):
-            write_parquet(file, tables)
-        else:
-            TextWriter(file, "\t" if extension == ".tsv" else ",", False).write(tables)
+    write_tables(output, tables, verbatim=False)
 
 
 def _chosen_score(rules: RuleSet, toward: Label | None) -> Score:
