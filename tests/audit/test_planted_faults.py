@@ -156,7 +156,7 @@ def test_the_output_plan(plant, path, fault):
 
 EMITTERS = {
     "m.rules": ("targets.text.writer.write_text", tr.to_text),
-    "m.sql": ("api.models.as_rules", tr.to_sql),
+    "m.sql": ("api.models.open_rules", tr.to_sql),
     "plain.py": ("targets.python.plain.write_plain", tr.to_python),
     "numpy.py": ("targets.python.vectorised.write_vectorised", lambda rules: tr.to_python(rules, numpy=True)),
 }

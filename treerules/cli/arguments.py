@@ -31,7 +31,9 @@ _TABLE_OPTIONS: dict[str, Any] = {
     "sheet": Annotated[Word, option("A workbook's sheet, by its name or its number from 1.", "NAME")],
     "date_format": Annotated[
         Names,
-        option("How dates are written, such as %d/%m/%Y or excel, in all columns or one.", "[COLUMN=]PATTERN"),
+        option(
+            "How dates are written, such as %d/%m/%Y or excel, in all columns or one.", "[COLUMN=]PATTERN"
+        ),
     ],
     "names": Annotated[Names, option("The column names of a table without a header.", COLUMNS)],
     "missing_values": Annotated[
