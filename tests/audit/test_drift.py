@@ -79,7 +79,7 @@ def test_gaps_are_held_against_the_baseline():
     now, before = data.income.isna(), book().income.isna()
     assert income.missing == pytest.approx(before.mean())
     assert income.psi == pytest.approx(psi([now.sum(), (~now).sum()], [before.sum(), (~before).sum()]))
-    assert any("the gaps in income" in alert for alert in found.alerts)
+    assert any("the missing and unseen values in income" in alert for alert in found.alerts)
 
 
 def test_counts_are_written_without_outcomes_only_where_none_are_lost():

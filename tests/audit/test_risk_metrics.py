@@ -159,12 +159,22 @@ def test_outcomes_of_any_type_read_alike_from_a_frame_and_a_file(values, positiv
 def test_groups_have_each_answers_rate_and_its_ratio(by, period, keys, tmp_path):
     book().to_csv(tmp_path / "book.csv", index=False)
     rates = pd.Series(POLICY.predict(book()) == "approve").groupby(keys(book())).mean()
+    sizes = keys(book()).value_counts()
+    highest = rates[(sizes >= 30) | (sizes > sizes.max() / 2)].max()
     for source in book(), tmp_path / "book.csv":
         groups = tr.evaluate(POLICY, source, by=by, period=period).groups
         assert list(groups) == rates.index.tolist()
         approved = [part for own in groups.values() for part in own.answers if part.answer == "approve"]
         assert [part.share for part in approved] == pytest.approx(rates.tolist())
-        assert [part.ratio for part in approved] == pytest.approx((rates / rates.max()).tolist())
+        assert [part.ratio for part in approved] == pytest.approx((rates / highest).tolist())
+
+
+def test_a_small_group_is_not_the_highest():
+    data = {"x": [1] * 20 + [0] * 20 + [1] * 10 + [0] * 30 + [1], "g": ["a"] * 40 + ["b"] * 40 + ["c"]}
+    found = tr.evaluate(tr.parse('if x > 0 then "yes" else "no"'), data, by="g")
+    approved = [part for own in found.groups.values() for part in own.answers if part.answer == "yes"]
+    assert [part.ratio for part in approved] == [1, 0.5, 2]
+    assert "the highest of the larger groups" in str(found)
 
 
 @pytest.mark.parametrize(

@@ -77,13 +77,13 @@ def test_every_engine_computes_the_same_bits(engine, monkeypatch):
 
 
 def _demand_the_evaluators_bits(patch):
-    from treerules.audit.verify import run
+    from treerules.audit.verify import runner
     from treerules.runtime.predict import Outputs
 
     def own_answers(rules, expected, table):
         return expected._replace(probabilities=Outputs(rules, table).probabilities())
 
-    patch.setattr(run, "with_ties_settled", own_answers)
+    patch.setattr(runner, "with_ties_settled", own_answers)
     patch.setattr(np, "isclose", lambda found, expected, **_: found == expected)
 
 

@@ -63,7 +63,7 @@ def test_the_fitted_model_gives_the_answers(table, monkeypatch):
     learner.fit(loans()[["income", "debt", "copies"]], loans().status.fillna("good"))
     monkeypatch.setattr("treerules.audit.verify.real_tables._ROWS_AT_ONCE", 700)
     found = tr.verify(learner, table)
-    assert found.ok and "the model's own predict gives the right answers" in str(found)
+    assert found.ok and "compared with the model's own predict" in str(found)
     monkeypatch.setattr("treerules.importers.selfcheck.check_conversion", lambda *given: None)
     honest = type(learner).predict_proba
     monkeypatch.setattr(type(learner), "predict_proba", lambda self, rows: honest(self, rows)[:, ::-1])

@@ -90,15 +90,11 @@ def _forbidden_features(rules: RuleSet, names: Iterable[str]) -> set[str]:
 class _Checker:
     def __init__(self, rules: RuleSet, forbidden: set[str], min_rows: float | None) -> None:
         self.rules = rules
-        self.forbidden = {
-            feature.name: [
-                own.name for own in with_inputs([feature.name], rules.features) if own.name in forbidden
-            ]
-            if feature.is_derived
-            else [feature.name] * (feature.name in forbidden)
-            for feature in (rules.used_features if forbidden else ())
-        }
+        self.forbidden: dict[str, list[str]] = {}
         """For each tested feature, the forbidden ones that it is or is computed from."""
+        for feature in rules.used_features if forbidden else ():
+            read = with_inputs([feature.name], rules.features) if feature.is_derived else [feature]
+            self.forbidden[feature.name] = [own.name for own in read if own.name in forbidden]
         self.min_rows = _thin_below(rules) if min_rows is None else min_rows
         self.known = {f.name: frozenset(f.levels) for f in rules.features if f.levels is not None}
         self.rules_before = 0
@@ -297,10 +293,7 @@ class _Checker:
                 yield "label", f"{_subject(rule)} says {write_value(rule.outcome)}, but {favour}."
         if support.rows is not None and support.rows < self.min_rows:
             rows = number_text(round(float(support.rows), 3))
-            yield (
-                "thin",
-                f"{_subject(rule)} rests on only {rows} training row{'' if support.rows == 1 else 's'}.",
-            )
+            yield "thin", f"{_subject(rule)} rests on only {rows} training row{'s' * (support.rows != 1)}."
 
 
 def _cutoff_faults(rules: RuleSet, rule: Rule) -> Iterator[tuple[str, str]]:
@@ -325,13 +318,8 @@ def _term_faults(rules: RuleSet) -> Iterator[tuple[RuleId | None, tuple[str, str
         elif not box:
             yield term.id, ("always", f"{subject} holds for every row. Move its points into the base.")
         elif (twin := first.setdefault(frozenset(box.items()), term.id)) != term.id:
-            yield (
-                term.id,
-                (
-                    "duplicate",
-                    f"{subject} holds for the same rows as rule {write_id(twin)}, and both add up.",
-                ),
-            )
+            message = f"{subject} holds for the same rows as rule {write_id(twin)}, and both add up."
+            yield term.id, ("duplicate", message)
 
 
 def _thin_below(rules: RuleSet) -> float:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treerules.audit.means import node_means
 from treerules.compile.outline import Outline, outline
-from treerules.compile.totals import shown_answer
+from treerules.compile.totals import node_totals, shown_answer
 from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.util.errors import OptionError, choose
@@ -62,14 +61,18 @@ def has_support(rules: RuleSet) -> bool:
 
 
 def _gains(rules: RuleSet, shape: Outline, criterion: str) -> dict[str, float]:
-    masses, means, parents = node_means(shape, partial(_answer, rules))
-    parents = parents[1:]
+    totals, answers = node_totals(shape, partial(_answer, rules)), list[tuple[float, ...]]()
+    for own, total in zip(shape.nodes, totals, strict=True):  # a node of no rows has its parent's mean
+        answers.append(total.answer or (answers[own.parent] if answers else (0.0,) * len(totals[-1].answer)))
+    masses, means = np.array([total.mass for total in totals]), np.array(answers)
+    parents = np.array([own.parent for own in shape.nodes])[1:]
     of_classes = means.shape[1] > 1 and rules.combine is not Combine.SUM and means.min() >= 0
     # The decrease in impurity at a split is the weighted distance of its branches from their parent.
-    own, above = means[1:], means[parents]
-    distances = (own - above) ** 2
+    below, above = means[1:], means[parents]
+    distances = (below - above) ** 2
     if criterion == "entropy" and of_classes:
-        distances = own * np.log2(np.divide(own, above, out=np.ones_like(own), where=(own > 0) & (above > 0)))
+        ratios = np.divide(below, above, out=np.ones_like(below), where=(below > 0) & (above > 0))
+        distances = below * np.log2(ratios)
     decreases = np.bincount(parents, masses[1:] * distances.sum(axis=1), len(masses))
     gains: dict[str, float] = defaultdict(float)
     for node in np.flatnonzero(decreases > 0).tolist():

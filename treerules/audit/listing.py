@@ -3,7 +3,7 @@
 from functools import cache
 from itertools import repeat
 from math import isclose
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treerules.compile.outline import outline
 from treerules.language.phrases import write_condition, write_conditions
@@ -13,6 +13,9 @@ from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.scorecard import NO_RULE
 from treerules.model.wording import is_handwritten
+
+if TYPE_CHECKING:
+    from treerules.runtime.predict import Outputs
 
 NO_CONDITIONS = "no earlier rule holds"
 
@@ -64,6 +67,10 @@ class Listing:
         averaged &= not rules.is_staged
         return rules.combine in (Combine.FIRST, Combine.VOTE) or (averaged and not scalar_class)
 
+    def tree_number(self, entry: Entry) -> int:
+        """From 1. A scorecard counts as one tree."""
+        return min(entry.tree + 1, self.trees)
+
     def conditions(self, entry: Entry) -> tuple[Condition, ...]:
         """The rule's own in a flat list. Its whole path where a block or earlier rules imply a part."""
         is_implied = len(self.rules.lists) == 1 and outline(self.rules).is_implied
@@ -102,7 +109,12 @@ def leaf_predictions(rules: RuleSet) -> list[Any]:
     """For each leaf in file order, what the model would predict from that leaf alone."""
     if rules.has_labels or rules.combine is Combine.FIRST:
         return [outcome for block in rules.lists for outcome in block.answers.outcomes]
+    return leaf_outputs(rules).predictions().tolist()
+
+
+def leaf_outputs(rules: RuleSet) -> "Outputs":
+    """With a row for each leaf, as if it were the only one that a row reached."""
     from treerules.runtime.predict import Outputs
     from treerules.runtime.program import program
 
-    return Outputs(rules, program(rules).leaf_scores + program(rules).base).predictions().tolist()
+    return Outputs(rules, program(rules).leaf_scores + program(rules).base)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treerules.audit.listing import leaf_outputs
 from treerules.language.display import approximate, cell
 from treerules.language.literals import write_id, write_name, write_value
 from treerules.logic.boxes import leaf_paths
@@ -18,7 +19,6 @@ from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind, Label
 from treerules.model.scorecard import NO_RULE
 from treerules.runtime.predict import Outputs
-from treerules.runtime.program import program
 from treerules.tables.reading import read_for
 from treerules.util.errors import OptionError, suggestion
 from treerules.util.progress import log
@@ -99,12 +99,11 @@ def _measure(rules: RuleSet, event: int | None) -> tuple[str, list[Any]]:
         return f"the answer {write_value(label)}", [float(outcome == label) for outcome in outcomes]
     if event is None and rules.combine is Combine.FIRST:
         return "the prediction", [math.nan if outcome is None else outcome for outcome in outcomes]
-    leaves = Outputs(rules, program(rules).leaf_scores + program(rules).base)
+    leaves = leaf_outputs(rules)
     if event is None:
         return "the prediction", leaves.predictions().tolist()
-    return f"the probability of {write_value(rules.classes[event])}", leaves.probabilities()[
-        :, event
-    ].tolist()
+    subject = f"the probability of {write_value(rules.classes[event])}"
+    return subject, leaves.probabilities()[:, event].tolist()
 
 
 def _breach(rules: RuleSet, fall: Fall, column: str, movement: str, values: list[float]) -> Breach:

@@ -1,18 +1,27 @@
 """Two models on a table in a database. The engine counts, and gives a few rows as examples."""
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from treerules.audit.diff.moved_rows import Moved
 from treerules.audit.diff.regions import Region
 from treerules.audit.diff.result import Change
 from treerules.audit.diff.schemas import schema_of
 from treerules.audit.diff.swaps import CHANGES, FALLS, RISES, STAYS, Stakes, SwapCells
-from treerules.audit.diff.trials import LARGEST_SHIFTS, ROUNDING, Trial, may_round, same_label, usual_size
+from treerules.audit.diff.trials import (
+    LARGEST_SHIFTS,
+    ROUNDING,
+    ROWS_THAT_SHOW_SIZE,
+    Trial,
+    may_round,
+    pair_numbers,
+    rounding_slack,
+    same_labels,
+)
 from treerules.audit.metrics.columns_sql import amount_sql, truth_codes, truth_sql
 from treerules.database.grouping import (
     Layer,
@@ -30,13 +39,11 @@ from treerules.database.grouping import (
 from treerules.database.scoring import check_types, columns_read
 from treerules.database.table import DatabaseTable
 from treerules.model.ruleset import RuleSet
-from treerules.runtime.predict import Outputs
 from treerules.tables.reading import read
 from treerules.targets.sql.predicates import joined
 from treerules.util.errors import ExportError
 
 _REGIONS_IN_A_SCAN = 500
-_ROWS_THAT_SHOW_SIZE = 1000
 _ROWS_AT_ONCE = 1 << 15
 
 
@@ -79,8 +86,8 @@ class EngineTrial:
     def _rounding_slack(self) -> float | None:
         if not may_round(self.old, self.new):
             return None
-        first = self._typed(self.table.head(_ROWS_THAT_SHOW_SIZE, list(self.columns.values()) or None))
-        return ROUNDING * usual_size(Outputs(self.old, first).predictions())
+        first = self._typed(self.table.head(ROWS_THAT_SHOW_SIZE, list(self.columns.values()) or None))
+        return rounding_slack(self.old, self.new, first)
 
     def _typed(self, rows: pa.Table) -> Any:
         return read(rows, self.features)
@@ -112,13 +119,7 @@ class EngineTrial:
     def _move(self, columns: dict[str, str]) -> str:
         old, new, number = self.old, self.new, self.table.dialect.number
         if old.is_classifier:
-            width = len(new.classes) + 1
-            alike = [
-                str(was * width + now)
-                for was, before in enumerate([*old.classes, None])
-                for now, after in enumerate([*new.classes, None])
-                if same_label(before, after)
-            ]
+            width, alike = len(new.classes) + 1, map(str, np.flatnonzero(same_labels(old, new)).tolist())
             stays = f"{columns['old']} * {width} + {columns['new']} IN ({', '.join(alike)})"
             return f"CASE WHEN {stays} THEN {STAYS} ELSE {CHANGES} END"
         before, after = columns["old prediction"], columns["new prediction"]
@@ -131,19 +132,18 @@ class EngineTrial:
 
     def counted(self, regions: list[Region]) -> list[Region]:
         """The regions with their rows. Their examples stay made up."""
-        indices = [{own: at for at, own in enumerate(r.lists[0].answers.ids)} for r in (self.old, self.new)]
         names = {
             name: stored_name(self.table, self.answered.columns[f"column {name}"]) for name in self.columns
         }
         predicates, tests = predicates_over(self.table, names, self.old, self.new), {}
-        for index, region in enumerate(regions):
-            pairs = {indices[0][was] * self.new.leaf_count + indices[1][now] for was, now in region.pairs}
+        for index, pairs in enumerate(pair_numbers(self.old, self.new, regions)):
+            region = regions[index]
             if taken := sorted(pairs & self._pairs):
                 holds = [predicates.passing(region.conditions)] if region.conditions else []
                 listed = f"{self.answered.columns['pair']} IN ({', '.join(map(str, taken))})"
                 tests[index] = f"{listed} AND ({joined('AND', holds).sql})" if holds else listed
         counts = self._counts(list(tests.items()))
-        return [own._replace(change=own.change._replace(rows=counts[at])) for at, own in enumerate(regions)]
+        return [region.with_rows(counts[index]) for index, region in enumerate(regions)]
 
     def _counts(self, tests: list[tuple[int, str]], at_once: int = _REGIONS_IN_A_SCAN) -> Counter[int]:
         counts = Counter[int]()
@@ -167,7 +167,7 @@ class EngineTrial:
     def _moved(self, rows: Layer) -> str:
         return f" WHERE {rows.columns['move']} <> {STAYS}"
 
-    def changes(self, counted: bool) -> list[Change]:
+    def changes(self) -> list[Change]:
         """A row for each change of label, or the rows whose numbers move furthest."""
         if not self.cells.moves.any():
             return []
@@ -176,11 +176,11 @@ class EngineTrial:
         if not self.old.is_classifier:
             window = f"ORDER BY COALESCE(ABS({own['new prediction']} - {own['old prediction']}), -1) DESC"
         cells = {column: own[f"column {name}"] for name, column in self.columns.items()}
-        place = ""  # which no column is named
-        rows = layer("examples", cells | {place: f"ROW_NUMBER() OVER ({window})"}, rows, self._moved(rows))
+        rank = ""  # no column has this name
+        rows = layer("examples", cells | {rank: f"ROW_NUMBER() OVER ({window})"}, rows, self._moved(rows))
         most = 1 if self.old.is_classifier else LARGEST_SHIFTS
         query = Query(
-            self.table, rows, f" WHERE {rows.columns[place]} <= {most} ORDER BY {rows.columns[place]}"
+            self.table, rows, f" WHERE {rows.columns[rank]} <= {most} ORDER BY {rows.columns[rank]}"
         )
         examples = self.table.fetch(query.sql).rename_columns(query.names)
         changes = Trial(self.old, self.new, self._typed(examples)).changes(counted=False)
@@ -191,7 +191,7 @@ class EngineTrial:
             sizes[[*self.old.classes, None][was], [*self.new.classes, None][now]] += int(size)
         return [change._replace(rows=sizes[change.old, change.new]) for change in changes]
 
-    def moved_rows(self) -> Iterator[tuple[pa.Table, list[Any], list[Any]]]:
+    def moved_rows(self) -> Moved:
         """All the columns of the rows that move, with their old and new answers."""
         table = self.table
         kept = {f"kept {index}": table.quoted(name) for index, name in enumerate(table.header)}

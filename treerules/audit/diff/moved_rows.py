@@ -2,23 +2,22 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from treerules.audit.diff.trials import Trial
 from treerules.model.ruleset import RuleSet
 from treerules.model.table import Integers
-from treerules.tables.header import file_header, is_stream
+from treerules.tables.header import is_stream
 from treerules.tables.output import check_extension, write_tables
-from treerules.tables.reading import column_names, parts, read
+from treerules.tables.reading import column_names, read
 from treerules.util.errors import OptionError
 from treerules.util.files import STANDARD_STREAM
 from treerules.util.table_file import TableFile
 
 Moved = Iterable[tuple[pa.Table, list[Any], list[Any]]]
+"""Parts of the rows that move, each with their old and their new answers."""
 _NAMES = ("old_prediction", "new_prediction")
 _TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
@@ -51,23 +50,8 @@ def write_moved(moved: Moved, old: RuleSet, new: RuleSet, output: str, verbatim:
     write_tables(output, tables(), verbatim)
 
 
-def moved_in(data: Any, trial: Trial) -> Moved:
-    """A file is read again, for its cells as they are written."""
-    form = TableFile(data) if isinstance(data, str | os.PathLike) else data
-    if not isinstance(form, TableFile):
-        at = trial.flipped
-        yield _taken(data, at, trial.old), trial.before[at].tolist(), trial.after[at].tolist()
-        return
-    header, start = file_header(form), 0
-    with closing(parts(form, (), (), header)) as found:
-        for table, kept in found:
-            at = trial.flipped[slice(*np.searchsorted(trial.flipped, [start, start + table.rows]))]
-            rows = pa.Table.from_arrays(kept, header).take(at - start)
-            yield rows, trial.before[at].tolist(), trial.after[at].tolist()
-            start += table.rows
-
-
-def _taken(data: Any, rows: Integers, rules: RuleSet) -> pa.Table:
+def taken_rows(data: Any, rows: Integers, rules: RuleSet) -> pa.Table:
+    """Some rows of a table in memory, with all its columns."""
     with suppress(pa.ArrowException, TypeError, ValueError):
         if hasattr(data, "iloc"):
             return pa.Table.from_pandas(data.iloc[rows], preserve_index=any(data.index.names))

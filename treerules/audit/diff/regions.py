@@ -36,6 +36,9 @@ class Region(NamedTuple):
     pairs: list[tuple[RuleId, RuleId]]
     """The ids of the old and the new rule, for each two that answer somewhere in it."""
 
+    def with_rows(self, rows: int, example: dict[str, Any] | None = None) -> "Region":
+        return self._replace(change=self.change._replace(rows=rows, example=example or self.change.example))
+
 
 class _Leaf(NamedTuple):
     box: Box

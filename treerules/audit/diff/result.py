@@ -64,7 +64,7 @@ class Swap(NamedTuple):
     event_amount: float | None = None
 
 
-class Edit(NamedTuple):
+class TreeEdit(NamedTuple):
     """Rows to which a tree of an ensemble gives other scores. With no tree on either side, the base."""
 
     old_tree: int | None
@@ -95,10 +95,10 @@ class Setting(NamedTuple):
     """A line of the file, other than a rule, that has changed."""
 
     name: str
-    """threshold, positive class, score class, link or base."""
+    """Such as threshold, positive class, link, base or calibration."""
     old: Any
     new: Any
-    """None where a file has no threshold."""
+    """None where a file has no such line."""
 
     def __str__(self) -> str:
         old, new = ("none" if value is None else write_value(value) for value in self[1:])
@@ -132,7 +132,7 @@ class RuleEdit(NamedTuple):
         return f"rule {was}{moved} changes its {self.kind}:\n  old: {old}\n  new: {new}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Diff:
     changes: tuple[Change, ...]
     """Those with most rows of the data first, then those with fewest conditions. No two share a row."""
@@ -146,7 +146,7 @@ class Diff:
     """The same for the boundary rows, which are tried where there is no proof."""
     reason: str | None = None
     """Why there is no proof."""
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[TreeEdit, ...] = ()
     """Where two ensembles give other scores, whether or not an answer flips. Of many trees, the first few."""
     notes: tuple[str, ...] = ()
     settings: tuple[Setting, ...] = ()
@@ -216,6 +216,8 @@ class Diff:
 
     def __str__(self) -> str:
         return self.text()
+
+    __repr__ = __str__
 
 
 def _ids(ids: tuple[RuleId, ...]) -> str:

@@ -18,7 +18,7 @@ from treerules.model.ruleset import RuleSet
 _WORK = 20_000
 
 
-class _Term(NamedTuple):
+class _Rule(NamedTuple):
     position: int
     rule: Rule
     box: frozenset[tuple[str, int]]
@@ -33,7 +33,7 @@ class _Term(NamedTuple):
 
 
 # What makes two rules versions of one, surest first. Learning again renumbers, so ids count for little.
-_LIKENESSES: tuple[Callable[[_Term], Hashable], ...] = (
+_PAIRING_KEYS: tuple[Callable[[_Rule], Hashable], ...] = (
     lambda term: (term.box, term.rule.outcome),
     lambda term: term.rule.id if isinstance(term.rule.id, str) else object(),
     lambda term: term.box,
@@ -48,11 +48,11 @@ def rule_edits(old: RuleSet, new: RuleSet) -> tuple[list[RuleEdit], str | None]:
     schema = schema_of(old, new)
     space = BoxSpace(chain(old.conditions(), new.conditions()), schema)
     before, after = (
-        [_Term(i, rule, frozenset(space.box(rule.conditions).items())) for i, rule in enumerate(side.terms)]
+        [_Rule(i, rule, frozenset(space.box(rule.conditions).items())) for i, rule in enumerate(side.terms)]
         for side in (old, new)
     )
 
-    def described(term: _Term | None) -> tuple[Any, Any, Any]:
+    def described(term: _Rule | None) -> tuple[Any, Any, Any]:
         if term is None:
             return None, None, None
         return (
@@ -85,12 +85,12 @@ def rule_edits(old: RuleSet, new: RuleSet) -> tuple[list[RuleEdit], str | None]:
 
 
 class _RowSearch:
-    def __init__(self, space: BoxSpace, terms: list[_Term]) -> None:
+    def __init__(self, space: BoxSpace, terms: list[_Rule]) -> None:
         boxes = list(dict.fromkeys(term.box for term in terms if all(mask for _, mask in term.box)))
         self.bits = {box: 1 << index for index, box in enumerate(boxes)}
         self.cover = Cover(space, list(map(dict, map(sorted, boxes)))) if space.is_policy else None
 
-    def differ(self, one: _Term, other: _Term | None) -> bool | None:
+    def differ(self, one: _Rule, other: _Rule | None) -> bool | None:
         """Whether some row passes just one of two rules; None if neither a row nor a proof is found."""
         cover, boxes = self.cover, (one.box, other and other.box)
         if cover is None or boxes[0] == boxes[1]:
@@ -107,15 +107,15 @@ class _RowSearch:
         return None
 
 
-def _paired(before: list[_Term], after: list[_Term]) -> list[tuple[_Term | None, _Term | None]]:
+def _paired(before: list[_Rule], after: list[_Rule]) -> list[tuple[_Rule | None, _Rule | None]]:
     """Each old rule with its new version, if any; then the rules that are new."""
-    partners: dict[int, _Term] = {}
-    for likeness in _LIKENESSES:
-        waiting: dict[Hashable, list[_Term]] = {}
+    partners: dict[int, _Rule] = {}
+    for key in _PAIRING_KEYS:
+        waiting: dict[Hashable, list[_Rule]] = {}
         for term in reversed(after):
-            waiting.setdefault(likeness(term), []).append(term)
+            waiting.setdefault(key(term), []).append(term)
         for term in before:
-            if term.position not in partners and (alike := waiting.get(likeness(term))):
+            if term.position not in partners and (alike := waiting.get(key(term))):
                 partners[term.position] = alike.pop()
         after = sorted(chain(*waiting.values()), key=lambda term: term.position)
     return [*((term, partners.get(term.position)) for term in before), *((None, term) for term in after)]

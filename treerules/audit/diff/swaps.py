@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treerules.audit.diff.result import Swap
-from treerules.audit.metrics.figures import sums_by_outcome
 from treerules.audit.metrics.outcomes import Outcome, outcome_of
 from treerules.audit.metrics.question import Question
-from treerules.audit.metrics.rule_metrics import risk
+from treerules.audit.metrics.rule_metrics import event_metrics
+from treerules.audit.metrics.summarise import sums_by_outcome
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label
 from treerules.model.table import Floats, Integers
@@ -27,7 +27,10 @@ class Stakes(NamedTuple):
 
 
 class SwapCells(NamedTuple):
-    """Sets of like rows. An answer is the index of a class, or 0 for a number; the next is `missing`."""
+    """Rows that share their two answers and their truth.
+
+    An answer is the index of a class, or 0 for any number. The code after the last is for `missing`.
+    """
 
     old: Integers
     new: Integers
@@ -35,6 +38,16 @@ class SwapCells(NamedTuple):
     truths: Integers
     rows: Floats
     amounts: Floats
+
+
+def merged_cells(parts: Sequence[SwapCells]) -> SwapCells:
+    """With one cell for each kind of row."""
+    *codes, rows, amounts = map(np.concatenate, zip(*parts, strict=True))
+    shape = tuple(int(own.max(initial=0)) + 1 for own in codes)
+    kinds, at = np.unique(np.ravel_multi_index(tuple(codes), shape), return_inverse=True)
+    old, new, moves, truths = np.unravel_index(kinds, shape)
+    sums = (np.bincount(at, own).astype(float) for own in (rows, amounts))
+    return SwapCells(old, new, moves, truths, *sums)
 
 
 def stakes_of(
@@ -75,7 +88,7 @@ def swap_set(old: RuleSet, new: RuleSet, stakes: Stakes, cells: SwapCells, title
     for index, (was, now, move) in enumerate(np.column_stack(np.unravel_index(kinds, shape)).tolist()):
         own = {name: float(values[index]) for name, values in sums.items()}
         answers = _answer(old.classes, was, STAYS), _answer(new.classes, now, move)
-        worth = risk(bool(outcome.feature), bool(stakes.amount), own, float(rows[1].sum()))
+        worth = event_metrics(bool(outcome.feature), bool(stakes.amount), own, float(rows[1].sum()))
         swaps.append(
             Swap(*answers, move != STAYS, int(own["rows"]), own["rows"] / float(rows.sum()), **worth)
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from treerules.audit.diff.regions import differing_rows, has_shares
-from treerules.audit.diff.result import Edit
+from treerules.audit.diff.result import TreeEdit
 from treerules.audit.diff.schemas import raw_row, schema_of, with_derived
 from treerules.compile.outputs import output_plan
 from treerules.logic.probes import probe_rows
@@ -34,7 +34,7 @@ def are_comparable(old: RuleSet, new: RuleSet) -> bool:
     return meaning(old) == meaning(new) and old.combine is not Combine.FIRST
 
 
-def compare_trees(old: RuleSet, new: RuleSet) -> tuple[bool, list[Edit], Table | None]:
+def compare_trees(old: RuleSet, new: RuleSet) -> tuple[bool, list[TreeEdit], Table | None]:
     """Whether two comparable models on one schema are proved alike; their edits; rows whose scores differ."""
     (pairs, in_order), schema = _unequal_pairs(old, new), schema_of(old, new)
     differing: list[tuple[int | None, int | None]] = []
@@ -42,7 +42,7 @@ def compare_trees(old: RuleSet, new: RuleSet) -> tuple[bool, list[Edit], Table |
     for before, after in pairs:
         if len(differing) == _MOST_TREES_PROBED:
             break
-        if before is not None and after is not None and _tree_class(old, before) == _tree_class(new, after):
+        if before is not None and after is not None and _first_sum(old, before) == _first_sum(new, after):
             blocks = old.lists[before], new.lists[after]
             scores = map(old.scores_of, blocks[0].leaves()), map(new.scores_of, blocks[1].leaves())
             rows, complete = differing_rows(blocks, scores, schema, _MOST_ROWS_OF_A_PAIR)
@@ -62,7 +62,7 @@ def compare_trees(old: RuleSet, new: RuleSet) -> tuple[bool, list[Edit], Table |
     edits = [edit for pair in differing for edit in _edits(old, new, *pair, table)]
     if table.rows and old.base != new.base:
         bases = output_plan(old).base, output_plan(new).base
-        edits.insert(0, Edit(None, None, None, None, *bases, raw_row(table, 0, old)))
+        edits.insert(0, TreeEdit(None, None, None, None, *bases, raw_row(table, 0, old)))
     return False, edits, table
 
 
@@ -94,22 +94,24 @@ def _unequal_pairs(old: RuleSet, new: RuleSet) -> tuple[list[tuple[int | None, i
 
 def _form(rules: RuleSet, index: int) -> Hashable:
     """All that a tree's scores depend on."""
-    return _tree_class(rules, index), tuple(
+    return _first_sum(rules, index), tuple(
         (depth, rule.conditions, rule.share, None if isinstance(rule.outcome, Block) else rule.outcome)
         for depth, rule in rules.lists[index].walk()
     )
 
 
-def _tree_class(rules: RuleSet, index: int) -> int:
+def _first_sum(rules: RuleSet, index: int) -> int:
     """The first sum that a tree adds to, which also tells the models of a pool apart."""
     return rules.cached("plan", lambda: output_plan(rules)).offsets[index]
 
 
-def _edits(old: RuleSet, new: RuleSet, before: int | None, after: int | None, table: Table) -> Iterator[Edit]:
+def _edits(
+    old: RuleSet, new: RuleSet, before: int | None, after: int | None, table: Table
+) -> Iterator[TreeEdit]:
     """One for each two rules that give some row different scores."""
     (old_ids, old_scores), (new_ids, new_scores) = _answers(old, before, table), _answers(new, after, table)
     differ = _unequal(old_scores, new_scores)
-    if before is not None and after is not None and _tree_class(old, before) != _tree_class(new, after):
+    if before is not None and after is not None and _first_sum(old, before) != _first_sum(new, after):
         differ[:] = True
     first_rows = {(old_ids[row], new_ids[row]): row for row in np.flatnonzero(differ)[::-1].tolist()}
     if len(first_rows) > 1:  # an edited rule also shows in each row that blends it
@@ -117,7 +119,7 @@ def _edits(old: RuleSet, new: RuleSet, before: int | None, after: int | None, ta
     old_tree, new_tree = (None if index is None else index + 1 for index in (before, after))
     for row in sorted(first_rows.values()):
         was, now = tuple(old_scores[row].tolist()), tuple(new_scores[row].tolist())
-        yield Edit(old_tree, new_tree, old_ids[row], new_ids[row], was, now, raw_row(table, row, old))
+        yield TreeEdit(old_tree, new_tree, old_ids[row], new_ids[row], was, now, raw_row(table, row, old))
 
 
 def _answers(rules: RuleSet, index: int | None, table: Table) -> tuple[list[int | None], Any]:

@@ -1,7 +1,7 @@
 """Two models on rows: how many flip, in which regions, and boundary rows where nothing can be proved."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from treerules.audit.metrics.from_rows import amounts
 from treerules.logic.probes import probe_rows
 from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Flags, Floats, Integers, Table
+from treerules.model.table import Flags, Integers, Table
 from treerules.runtime.predict import Outputs, batches
 from treerules.runtime.reference import expected_answers
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _MOST_PROBES, _MOST_TESTS_PROBED, _LONGEST_PROBED_WHOLE = 50_000, 20_000, 200
 LARGEST_SHIFTS = 5
 ROUNDING = 1e-9
+ROWS_THAT_SHOW_SIZE = 1000
 
 
 class Trial:
@@ -32,6 +33,7 @@ class Trial:
 
     `new_table` is the same rows as the new model reads them, if that differs.
     `native` has, for a side that is a fitted model, the model's own answers, which overrule its rules.
+    `slack` is that of `rounding_slack`, by default for this table.
     """
 
     def __init__(
@@ -41,83 +43,124 @@ class Trial:
         table: Table,
         new_table: Table | None = None,
         native: "Sequence[NativeAnswers | None]" = (None, None),
+        slack: float | None = None,
     ) -> None:
         table = with_derived(table, old, new)
         self.old, self.new, self.table = old, new, table
         self.overruled = 0
         """On how many rows a model and its own rules differ."""
-        self.before = self._answers(old, table, native[0])
-        self.after = self._answers(new, new_table or table, native[1])
-        self.numbers = not old.is_classifier and not new.is_classifier
-        gaps = _is_missing(self.before), _is_missing(self.after)
-        differ = (self.before != self.after) | (_says_booleans(old) != _says_booleans(new))
-        if may_round(old, new):
-            differ &= ~np.isclose(self.before, self.after, ROUNDING, ROUNDING * usual_size(self.before))
-        differ &= ~(gaps[0] & gaps[1])
-        self.flipped: Integers = np.flatnonzero(differ)
+        self._before = self._predicted(old, table, native[0])
+        self._after = self._predicted(new, new_table or table, native[1])
+        self._moves = self._compared(rounding_slack(old, new, table) if slack is None else slack)
+        self.flipped: Integers = np.flatnonzero(self._moves != STAYS)
 
-    def _answers(self, rules: RuleSet, table: Table, native: "NativeAnswers | None") -> NDArray[Any]:
-        answers = Outputs(rules, table).predictions()
-        if native is not None:
-            for start, part in batches(rules, table):
-                own = native.take(slice(start, start + part.rows))
-                wrong = np.flatnonzero(own.differing(rules, expected_answers(rules, part)))
-                answers[start + wrong] = own.predictions[wrong]
-                self.overruled += len(wrong)
+    def _predicted(self, rules: RuleSet, table: Table, native: "NativeAnswers | None") -> NDArray[Any]:
+        """Numbers, or the indices of classes, where the one after the last is `missing`."""
+        outputs, classes = Outputs(rules, table), rules.classes
+        answers = outputs.classes() % (len(classes) + 1) if classes else outputs.predictions()
+        if native is None:
+            return answers
+        for start, part in batches(rules, table):
+            own = native.take(slice(start, start + part.rows))
+            wrong = np.flatnonzero(own.differing(rules, expected_answers(rules, part)))
+            given = own.predictions[wrong].tolist()
+            answers[start + wrong] = list(map(classes.index, given)) if classes else given
+            self.overruled += len(wrong)
         return answers
 
-    def swap_cells(self, stakes: Stakes) -> SwapCells:
-        table, moves = self.table, np.full(self.table.rows, STAYS)
-        moves[self.flipped] = CHANGES
-        if self.numbers:
-            moves[(moves == CHANGES) & (self.after > self.before)] = RISES
-            moves[(moves == CHANGES) & (self.after < self.before)] = FALLS
-        rows = np.ones(table.rows)
-        money = amounts(table, stakes.amount.name) if stakes.amount else rows
-        codes = _codes(self.old, self.before), _codes(self.new, self.after)
-        return SwapCells(*codes, moves, stakes.outcome.truths(table), rows, money)
+    def _compared(self, slack: float | None) -> Integers:
+        old, new, before, after = self.old, self.new, self._before, self._after
+        if old.is_classifier and new.is_classifier:
+            return np.where(same_labels(old, new)[before, after], STAYS, CHANGES)
+        if old.is_classifier or new.is_classifier:
+            pairs = zip(*self.answers(np.arange(self.table.rows)), strict=True)
+            return np.array([STAYS if _typed(was) == _typed(now) else CHANGES for was, now in pairs], np.intp)
+        stays = (before == after) | (np.isnan(before) & np.isnan(after))
+        if slack is not None:
+            stays |= np.isclose(before, after, ROUNDING, slack)
+        return np.select([stays, after > before, after < before], [STAYS, RISES, FALLS], CHANGES)
 
-    def counted(self, regions: list[Region]) -> list[Region]:
-        """The regions with their rows, one of which is then the example."""
-        flipped = self.table.take(self.flipped)
-        ids = (
-            map(rules.lists[0].answers.ids.__getitem__, Outputs(rules, flipped).leaves()[:, 0].tolist())
-            for rules in (self.old, self.new)
+    def answers(self, rows: Integers) -> tuple[list[Any], list[Any]]:
+        """The old and the new ones, with None for `missing`."""
+        return _decoded(self.old, self._before[rows]), _decoded(self.new, self._after[rows])
+
+    def swap_cells(self, stakes: Stakes) -> SwapCells:
+        """One for each row."""
+        old, new = (
+            answers if rules.is_classifier else np.isnan(answers).astype(np.intp)
+            for rules, answers in ((self.old, self._before), (self.new, self._after))
         )
-        members: dict[Any, list[int]] = {}
-        for row, pair in enumerate(zip(*ids, strict=True)):
-            members.setdefault(pair, []).append(row)
-        found = []
-        for region in regions:
-            # Only the rows that its own rules take need testing.
-            rows: Integers = np.fromiter(chain(*(members.get(pair, ()) for pair in region.pairs)), np.intp)
-            if len(rows):
-                rows = flipped.passing(region.conditions, rows)
-            example = raw_row(flipped, int(rows[0]), self.old) if len(rows) else region.change.example
-            found.append(region._replace(change=region.change._replace(rows=len(rows), example=example)))
-        return found
+        rows = np.ones(self.table.rows)
+        money = amounts(self.table, stakes.amount.name) if stakes.amount else rows
+        return SwapCells(old, new, self._moves, stakes.outcome.truths(self.table), rows, money)
 
     def changes(self, counted: bool) -> list[Change]:
         """A row for each change of label, or the rows whose numbers move furthest."""
-        before, after = self.before[self.flipped], self.after[self.flipped]
-        tally: dict[Any, list[int]] = {}
+        rows, sizes = self.flipped, list[int | None]()
+        before, after = self._before[rows], self._after[rows]
         if self.old.is_classifier and self.new.is_classifier:
-            for index, pair in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
-                tally.setdefault(pair, [index, 0])[1] += 1
+            pairs = before.astype(np.intp) * (len(self.new.classes) + 1) + after
+            _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
+            rows, sizes = rows[np.sort(firsts)], counts[np.argsort(firsts)].tolist() if counted else []
+        elif self.old.is_classifier or self.new.is_classifier:
+            rows = rows[:LARGEST_SHIFTS]
         else:
-            indices = (
-                np.argsort(-np.abs(after - before), kind="stable") if self.numbers else range(len(after))
-            )
-            tally = {index: [index, 0] for index in indices[:LARGEST_SHIFTS]}
-        changes = []
-        for index, count in tally.values():
-            row, rows = (
-                raw_row(self.table, int(self.flipped[index]), self.old),
-                count if counted and count else None,
-            )
-            was, now = (own if own == own else None for own in (before.item(index), after.item(index)))
-            changes.append(Change(None, was, now, row, rows, shown=tuple(row)))
-        return changes
+            rows = rows[np.argsort(-np.abs(after - before), kind="stable")[:LARGEST_SHIFTS]]
+        examples = (raw_row(self.table, row, self.old) for row in rows.tolist())
+        return [
+            Change(None, was, now, example, size, shown=tuple(example))
+            for was, now, example, size in zip_longest(*self.answers(rows), examples, sizes)
+        ]
+
+
+def merged_changes(old: RuleSet, new: RuleSet, changes: list[Change]) -> list[Change]:
+    """Those of a whole table, from `Trial.changes` of its parts in order."""
+    if old.is_classifier and new.is_classifier:
+        found: dict[Any, Change] = {}
+        for change in changes:
+            if (first := found.setdefault((change.old, change.new), change)) is not change:
+                found[change.old, change.new] = first._replace(rows=(first.rows or 0) + (change.rows or 0))
+        return list(found.values())
+
+    def shift(change: Any) -> float:
+        return 0.0 if None in (change.old, change.new) else abs(change.new - change.old)
+
+    are_numbers = not old.is_classifier and not new.is_classifier
+    return (sorted(changes, key=shift, reverse=True) if are_numbers else changes)[:LARGEST_SHIFTS]
+
+
+class RegionCounts:
+    """Counts the rows in each region, and makes the first of them its example."""
+
+    def __init__(self, old: RuleSet, new: RuleSet, regions: list[Region]) -> None:
+        self.old, self.new = old, new
+        self.regions = [region.with_rows(0) for region in regions]
+        self._by_pair: dict[int, list[int]] = {}
+        for index, pairs in enumerate(pair_numbers(old, new, regions) if regions else ()):
+            for pair in pairs:
+                self._by_pair.setdefault(pair, []).append(index)
+
+    def add(self, flipped: Table) -> None:
+        """A row need only be tested against the regions in which its two rules answer."""
+        if not self.regions or not flipped.rows:
+            return
+        old_leaves, new_leaves = (Outputs(rules, flipped).leaves()[:, 0] for rules in (self.old, self.new))
+        pairs = old_leaves.astype(np.int64) * self.new.leaf_count + new_leaves
+        order = np.argsort(pairs, kind="stable")
+        distinct, starts = np.unique(pairs[order], return_index=True)
+        for pair, candidates in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):
+            for index in self._by_pair.get(pair, ()):
+                region = self.regions[index]
+                if len(rows := flipped.passing(region.conditions, candidates)):
+                    known = region.change.rows or 0
+                    example = region.change.example if known else raw_row(flipped, int(rows[0]), self.old)
+                    self.regions[index] = region.with_rows(known + len(rows), example)
+
+
+def pair_numbers(old: RuleSet, new: RuleSet, regions: list[Region]) -> list[set[int]]:
+    """For each region, its pairs of rules as `old index * new.leaf_count + new index`."""
+    before, after = ({own: at for at, own in enumerate(rules.lists[0].answers.ids)} for rules in (old, new))
+    return [{before[was] * new.leaf_count + after[now] for was, now in region.pairs} for region in regions]
 
 
 def may_round(old: RuleSet, new: RuleSet) -> bool:
@@ -126,29 +169,30 @@ def may_round(old: RuleSet, new: RuleSet) -> bool:
     return is_sum and not old.is_classifier and not new.is_classifier
 
 
-def usual_size(numbers: Floats) -> float:
-    return float(np.median(np.abs(np.where(np.isnan(numbers), 0, numbers)))) if len(numbers) else 0.0
+def rounding_slack(old: RuleSet, new: RuleSet, table: Table) -> float | None:
+    """The difference that counts as rounding even near zero, by the usual size of the first answers."""
+    if not may_round(old, new):
+        return None
+    numbers = Outputs(old, table.take(slice(ROWS_THAT_SHOW_SIZE))).predictions()
+    return ROUNDING * float(np.median(np.abs(np.nan_to_num(numbers)))) if len(numbers) else 0.0
 
 
-def same_label(old: Any, new: Any) -> bool:
-    return old == new and isinstance(old, bool) == isinstance(new, bool)
+def same_labels(old: RuleSet, new: RuleSet) -> Flags:
+    """A row for each old class and a column for each new one, with `missing` last."""
+    before, after = (list(map(_typed, [*rules.classes, None])) for rules in (old, new))
+    indices = {label: index for index, label in enumerate(after)}
+    return np.array([indices.get(label, -1) for label in before])[:, None] == np.arange(len(after))
 
 
-def _codes(rules: RuleSet, answers: NDArray[Any]) -> Integers:
-    if not rules.is_classifier:
-        return _is_missing(answers).astype(np.intp)
-    indices = {label: index for index, label in enumerate([*rules.classes, None])}
-    return np.fromiter(map(indices.__getitem__, answers.tolist()), np.intp, len(answers))
-
-
-def _is_missing(answers: NDArray[Any]) -> Flags:
-    nothing: Any = None
-    return np.equal(answers, nothing) if answers.dtype == object else answers != answers
-
-
-def _says_booleans(rules: RuleSet) -> bool:
+def _typed(answer: Any) -> tuple[Any, bool]:
     """Python holds True equal to 1, but they are different labels."""
-    return any(isinstance(label, bool) for label in rules.classes)
+    return answer, isinstance(answer, bool)
+
+
+def _decoded(rules: RuleSet, answers: NDArray[Any]) -> list[Any]:
+    if rules.is_classifier:
+        return np.array([*rules.classes, None], object)[answers].tolist()
+    return [number if number == number else None for number in answers.tolist()]
 
 
 def boundary_rows(old: RuleSet, new: RuleSet) -> Table:

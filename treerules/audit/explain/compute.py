@@ -10,7 +10,7 @@ import numpy as np
 from treerules.audit.explain.counterfactual import smallest_change
 from treerules.audit.explain.freedom import Freedom, Vary, decimals_of, directions_of
 from treerules.audit.explain.pools import break_down_any, model_answers
-from treerules.audit.explain.result import Contributions, Cutoff, Explanation, Term
+from treerules.audit.explain.result import Contributions, Cutoff, Explanation, RulePart
 from treerules.audit.listing import listing
 from treerules.compile.shapley import credited_features
 from treerules.language.expression_writer import write_feature
@@ -229,8 +229,8 @@ def _contributions(
             label=scored[found.columns[row]],
             base=found.base[row].item(),
             rules=[
-                Term(
-                    min(entry.tree + 1, listed.trees),
+                RulePart(
+                    listed.tree_number(entry),
                     entry.rule.id,
                     entry.line,
                     listed.text(entry),

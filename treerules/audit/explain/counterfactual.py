@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.audit.explain.edits import FORBIDDEN, Cost, Edit, Editor, Move, total
+from treerules.audit.explain.edits import FORBIDDEN, Cost, Edit, Editor, Move, total_cost
 from treerules.audit.explain.freedom import UNLIMITED, Freedom
-from treerules.audit.explain.policy_changes import PolicySearch
+from treerules.audit.explain.policy_changes import Conjunction, PolicySearch
 from treerules.audit.listing import Entry, listing
 from treerules.language.display import answer, cell
 from treerules.language.literals import write_name
@@ -38,10 +38,9 @@ _MOST_GREEDY_STEPS = 8
 _CELLS_AT_ONCE = 1 << 20
 
 Row = Mapping[str, Any]
-Conjunction = tuple[Condition, ...]
 
 
-class Change(NamedTuple):
+class Counterfactual(NamedTuple):
     edits: list[Edit]
     prediction: Any
     proven: bool
@@ -76,7 +75,7 @@ class _Candidate(NamedTuple):
         return conjunction([*self.outer, *simple, *self.case])
 
 
-def smallest_change(rules: RuleSet, row: Row, freedom: Freedom = UNLIMITED) -> Change:
+def smallest_change(rules: RuleSet, row: Row, freedom: Freedom = UNLIMITED) -> Counterfactual:
     """The edits are to raw columns, whatever derived features the row holds too."""
     search = _Search(rules, {name: row[name] for name in row if not rules.schema[name].is_derived}, freedom)
     found = None
@@ -92,13 +91,13 @@ class _Search:
         self.is_exhaustive = not any(feature.is_derived for feature in rules.used_features)
         """Whether the least move into each test is known."""
 
-    def in_policy(self) -> Change | None:
+    def in_policy(self) -> Counterfactual | None:
         search = PolicySearch(self.rules.lists[0], self.editor, self.outcome)
         if found := search.run():
-            return Change([move.edit for move in found[0]], found[1], self.is_exhaustive)
-        return Change([], self.outcome, True) if search.is_complete else None
+            return Counterfactual([move.edit for move in found[0]], found[1], self.is_exhaustive)
+        return Counterfactual([], self.outcome, True) if search.is_complete else None
 
-    def exact(self) -> Change | None:
+    def exact(self) -> Counterfactual | None:
         """Try the nearest row of each rule with another outcome, avoiding earlier rules that take it."""
         listed, order = listing(self.rules), count()
         pending: list[tuple[Cost, int, Entry, _Candidate]] = []
@@ -106,23 +105,23 @@ class _Search:
             if entry.rule.outcome != self.outcome:
                 candidate = _Candidate((), listed.conditions(entry), None, ())
                 if (tests := candidate.tests()) is not None:
-                    pending.append((total(self._moves_into(tests)), next(order), entry, candidate))
+                    pending.append((total_cost(self._moves_into(tests)), next(order), entry, candidate))
         heapq.heapify(pending)
         for _ in range(_MOST_CANDIDATES_TRIED):
             if not pending or pending[0][0][0] >= FORBIDDEN:
-                return Change([], self.outcome, True)
+                return Counterfactual([], self.outcome, True)
             least, number, goal, candidate = heapq.heappop(pending)
             if (tests := candidate.tests()) is None:
                 continue
             moves = self._moves_into(tests)
             # It was queued at a cost that ignores the conditions passed, which seldom add to it.
-            if total(moves) > (least[0], least[1], least[2] * (1 + 1e-12)):
-                heapq.heappush(pending, (total(moves), number, goal, candidate))
+            if total_cost(moves) > (least[0], least[1], least[2] * (1 + 1e-12)):
+                heapq.heappush(pending, (total_cost(moves), number, goal, candidate))
                 continue
             row = {**self.row, **{move.edit.feature: move.edit.new for move in moves}}
             fired = listed.entries[Outputs(self.rules, self._table([moves])).leaves()[0, 0]]
             if fired.rule.outcome != self.outcome:
-                return Change([move.edit for move in moves], fired.rule.outcome, True)
+                return Counterfactual([move.edit for move in moves], fired.rule.outcome, True)
             # To miss the rule that fired is to pass its first few conditions and fail the next. A goal's
             # surrogate test that is not met yet is the same as failing its negation.
             unmet = next((test for test in listed.conditions(goal) if not holds(test, row)), None)
@@ -142,9 +141,11 @@ class _Search:
         tests = conjunction([*(known[name] for name in sorted(features) if name in known), *case])
         if tests is None:
             return None
-        return total([move for move in moves if move.edit.feature not in features] + self._moves_into(tests))
+        return total_cost(
+            [move for move in moves if move.edit.feature not in features] + self._moves_into(tests)
+        )
 
-    def greedy(self) -> Change:
+    def greedy(self) -> Counterfactual:
         """Try every change of one value. While none is enough, keep the one that comes closest and go on."""
         space = Space(self.rules.tests)
         tests = [
@@ -164,9 +165,11 @@ class _Search:
                 if flipped is not None:
                     return self._trimmed(kept, outcomes[flipped])
                 options = [move for move in options if move.edit.feature != kept[-1].edit.feature]
-        return Change([], self.outcome, self.is_exhaustive and sum(map(self.editor.is_free, space.full)) < 2)
+        return Counterfactual(
+            [], self.outcome, self.is_exhaustive and sum(map(self.editor.is_free, space.full)) < 2
+        )
 
-    def _trimmed(self, moves: list[Move], outcome: Any) -> Change:
+    def _trimmed(self, moves: list[Move], outcome: Any) -> Counterfactual:
         """Without the early steps that the later ones made needless."""
         proven = self.is_exhaustive and len(moves) == 1 and not moves[0].cost[0]
         for move in moves[:-1]:
@@ -174,7 +177,7 @@ class _Search:
             (found,), _ = self._tried([others])
             if found != self.outcome:
                 moves, outcome = others, found
-        return Change([move.edit for move in moves], outcome, proven)
+        return Counterfactual([move.edit for move in moves], outcome, proven)
 
     def _tried(self, trials: list[list[Move]]) -> tuple[list[Any], Floats]:
         """Each trial's prediction, and how far the present class is still ahead in it."""

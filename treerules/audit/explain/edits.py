@@ -61,7 +61,7 @@ class Editor:
 
     def _limit(self, name: str) -> Simple | None:
         if not self.is_free(name):
-            return self._as_it_is(name)
+            return self._unchanged(name)
         old, direction = self.cells[name], (self.freedom.directions or {}).get(name)
         if not direction or old is None:
             return None
@@ -80,7 +80,7 @@ class Editor:
         return test.holds(self.finder.terms.tested(test.feature).value(cells))
 
     def moves_into(self, tests: Iterable[Simple]) -> list[Move] | None:
-        """For one test per feature. Only with derived ones may they not be the least, or not be found."""
+        """For one test per feature. With derived features, the moves may be missed or not be the least."""
         tests, terms, moves = list(tests), self.finder.terms, list[Move]()
         for facts in independent_groups(terms.facts(tests)):
             group = (
@@ -94,13 +94,13 @@ class Editor:
             if (found := self._moves_of_group(group) if is_derived else [self.move(group[0])]) is None:
                 return None
             moves += found
-        return moves if total(moves)[0] < FORBIDDEN else None
+        return moves if total_cost(moves)[0] < FORBIDDEN else None
 
     def single_moves(self, tests: tuple[Simple, ...]) -> Iterator[list[Move]]:
         """For each column that is found to be enough by itself, its move."""
         columns = self._columns(tests)
         for free in filter(self.is_free, columns):
-            fixed = (self._as_it_is(name) for name in columns if name != free)
+            fixed = (self._unchanged(name) for name in columns if name != free)
             if (found := self.finder.find([*self._limited(tests), *fixed], self.cells)) is not None:
                 yield self._moves_to(found, tests)
 
@@ -114,22 +114,22 @@ class Editor:
         if not self.finder.is_possible(limited := self._limited(tests)):
             return None
         options = list(self.single_moves(tests))
-        if all(total(moves)[0] for moves in options) and (found := self.finder.find(limited, self.cells)):
+        if all(total_cost(moves)[0] for moves in options) and (
+            found := self.finder.find(limited, self.cells)
+        ):
             options.append(self._moves_to(found, tests))
-        return min(options, key=total, default=None)
+        return min(options, key=total_cost, default=None)
 
-    def _as_it_is(self, name: str) -> Simple:
+    def _unchanged(self, name: str) -> Simple:
         value = self.cells[name]
         if value is None:
             return is_missing(self.schema[name])
-        return (
-            Levels(name, False, frozenset([value]))
-            if isinstance(value, str)
-            else between(value, value)._replace(feature=name)
-        )
+        if isinstance(value, str):
+            return Levels(name, False, frozenset([value]))
+        return between(value, value)._replace(feature=name)
 
     def _moves_to(self, found: Row, tests: tuple[Simple, ...]) -> list[Move]:
-        """Each changed cell goes back as far as it can."""
+        """From the row to `found`, with each changed cell taken back as far as the tests allow."""
 
         def passes(cells: Row) -> bool:
             return all(self.passes(test, cells) for test in self._limited(tests))
@@ -173,7 +173,7 @@ def _rounded(
     return value, f"just {'below' if value < short else 'above'} {number_text(short)}"
 
 
-def total(moves: list[Move]) -> Cost:
+def total_cost(moves: list[Move]) -> Cost:
     return sum(move.cost[0] for move in moves), len(moves), sum(move.cost[2] for move in moves)
 
 

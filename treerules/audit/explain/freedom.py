@@ -45,7 +45,7 @@ def directions_of(rules: RuleSet, vary: Vary) -> dict[str, int] | None:
 
 
 def decimals_of(rules: RuleSet, table: Table, typed: Mapping[str, Any] | None = None) -> dict[str, int]:
-    """`typed` is a lone row as it was given. There a float such as 1.0 is no sign of whole numbers."""
+    """`typed` is a lone row as the user gave it, in which 1.0 does not show that a column is whole."""
     found = {}
     for feature in (feature for feature in rules.columns if feature.kind.is_number):
         decimals = _decimals(table.columns[feature.name].values[:_ROWS_SAMPLED])

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from treerules.audit.explain.compute import Explanations
-from treerules.audit.explain.result import Explanation, Pattern
+from treerules.audit.explain.result import Explanation, LinePattern
 from treerules.audit.serialise import json_text
 from treerules.language.display import cell
 from treerules.model.ruleset import RuleSet
@@ -62,7 +62,7 @@ def _lines(found: Explanations, known: dict[int, _Template], as_json: bool) -> I
     cells[1] += 1 + rows
     count = len(slots) + 1 + len(rows)
     for slot in np.unique(slots)[2:]:
-        values, indices = _spelt(found.table.columns[names[slot - 2]], as_json)
+        values, indices = _distinct_texts(found.table.columns[names[slot - 2]], as_json)
         cells[slot], count = count + indices, count + len(values)
         words.append(values)
     vocabulary, firsts = pa.concat_arrays(words), lengths.cumsum() - lengths
@@ -75,17 +75,17 @@ def _lines(found: Explanations, known: dict[int, _Template], as_json: bool) -> I
         yield text[: np.frombuffer(offsets, np.int32)[order.size]]
 
 
-def _json_pattern(example: Explanation) -> Pattern:
+def _json_pattern(example: Explanation) -> LinePattern:
     fixed = example.to_dict(change=False)
     del fixed["row"]
     if example.contributions:
-        return Pattern([f", {json_text(fixed)[1:]}"], [])
+        return LinePattern([f", {json_text(fixed)[1:]}"], [])
     names = list(fixed.pop("values"))
     pieces = [*(f"{', ' if index else ''}{json_text(name)}: " for index, name in enumerate(names)), "}}"]
-    return Pattern([f', {json_text(fixed)[1:-1]}, "values": {{{pieces[0]}', *pieces[1:]], names)
+    return LinePattern([f', {json_text(fixed)[1:-1]}, "values": {{{pieces[0]}', *pieces[1:]], names)
 
 
-def _spelt(column: Column, as_json: bool) -> tuple[pa.Array, Integers]:
+def _distinct_texts(column: Column, as_json: bool) -> tuple[pa.Array, Integers]:
     """The text of a column's distinct values, and each row's index among them."""
     encoded = from_numpy(column.values).dictionary_encode()
     distinct = replace(column, values=to_numpy(encoded.dictionary))

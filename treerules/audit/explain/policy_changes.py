@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from treerules.audit.explain.edits import Cost, Editor, Move, total
+from treerules.audit.explain.edits import Cost, Editor, Move, total_cost
 from treerules.logic.boxes import leaf_paths
 from treerules.model.conditions import AnyOf, Compound, Condition, Simple, conjunction, holds, simple_parts
 from treerules.model.rules import Block
@@ -68,7 +68,7 @@ class PolicySearch:
         """That of the simple tests, and of each compound on columns of its own; None if no row is found."""
         if (moves := self._moves(tests)) is None:
             return None
-        costs, counted = [total(moves)], {move.edit.feature for move in moves}
+        costs, counted = [total_cost(moves)], {move.edit.feature for move in moves}
         for test in (test for test in tests if isinstance(test, Compound)):
             columns = set[str]().union(*(self.terms[part.feature].columns for part in test.tests))
             if counted.isdisjoint(columns):

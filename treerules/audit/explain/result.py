@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from treerules.audit.explain.counterfactual import Change
+from treerules.audit.explain.counterfactual import Counterfactual
 from treerules.audit.explain.pools import ModelAnswer
 from treerules.audit.grid import Grid, Heading
 from treerules.audit.listing import NO_CONDITIONS
@@ -18,14 +18,14 @@ from treerules.model.schema import Label
 _NUMBER, _TEXT = Heading("", "number"), Heading("", "text")
 
 
-class Pattern(NamedTuple):
+class LinePattern(NamedTuple):
     """What follows a row's number: pieces of text, with the row's value of a feature between each two."""
 
     pieces: list[str]
     features: list[str]
 
 
-class Term(NamedTuple):
+class RulePart(NamedTuple):
     """What one rule adds to a score."""
 
     tree: int
@@ -46,7 +46,7 @@ class Contributions(NamedTuple):
     label: Label | None
     """The class whose score it is."""
     base: float
-    rules: list[Term]
+    rules: list[RulePart]
     other_rules: float
     average: float
     features: dict[str, float]
@@ -58,6 +58,11 @@ class Contributions(NamedTuple):
     """How the answers of `models` give the score: by their mean, vote or median."""
     boundary: float = 0.0
     """What a lone score must pass for its class to win."""
+
+    @property
+    def has_average(self) -> bool:
+        """A number that can be `missing` has none, and so is not taken apart by feature."""
+        return self.average == self.average
 
 
 class Cutoff(NamedTuple):
@@ -83,7 +88,7 @@ class Explanation:
     values: dict[str, Any]
     """The row's values of the features named here."""
     contributions: Contributions | None
-    _change: Callable[[], Change] = field(compare=False)
+    _change: Callable[[], Counterfactual] = field(compare=False)
     _written_names: dict[str, str] = field(compare=False)
     reason: str | None = None
     """The `because` text of the rule that decided."""
@@ -92,7 +97,7 @@ class Explanation:
     """If so, `contributions.rules` are all the rules that hold, and `tested` has the features of each."""
 
     @cached_property
-    def change(self) -> Change:
+    def change(self) -> Counterfactual:
         """The smallest change to the row that gives another outcome. It is searched for on first use."""
         return self._change()
 
@@ -108,7 +113,11 @@ class Explanation:
             "values",
             *["change"] * change,
         ]
-        return as_data({name: getattr(self, name) for name in names})
+        found = as_data({name: getattr(self, name) for name in names})
+        is_whole = self.prediction == self.prediction and (
+            not self.contributions or self.contributions.has_average
+        )
+        return found if is_whole else _with_none_for_nan(found)
 
     def summary(self) -> str:
         """One line, with the row's values in brackets."""
@@ -116,16 +125,16 @@ class Explanation:
         rest = (cell(self.values[name]) + piece for name, piece in zip(names, pieces, strict=True))
         return f"{self.row}{first}{''.join(rest)}"
 
-    def pattern(self) -> Pattern:
+    def pattern(self) -> LinePattern:
         """The summary of this row, which also fits every other row that the same rule decides."""
         if self.contributions:
-            return Pattern([self._score_summary(self.contributions)], [])
+            return LinePattern([self._score_summary(self.contributions)], [])
         pieces = [f": {self._verdict()} by rule {self.rule}: {'' if self.conditions else NO_CONDITIONS}"]
         for index, (condition, names) in enumerate(zip(self.conditions, self.tested, strict=True)):
             pieces[-1] += f"{' and ' if index else ''}{condition} ["
             pieces += [*[", "] * (len(names) - 1), "]"]
         pieces[-1] += _because(self.reason)
-        return Pattern(pieces, [name for names in self.tested for name in names])
+        return LinePattern(pieces, [name for names in self.tested for name in names])
 
     def _score_summary(self, parts: Contributions) -> str:
         if parts.blends_one_tree:
@@ -142,6 +151,8 @@ class Explanation:
             )
             score, base = approximate(parts.score), approximate(parts.base)
             return f": {self._verdict()}, score {score} = base {base}{''.join(held)}"
+        if not parts.has_average:
+            return f": {self._verdict()}"
         terms = [*self._feature_terms(parts, "{} [{}]"), (parts.other_features, "others")]
         *lines, (score, _) = _sum((parts.average, "average"), terms, parts.score)
         return f": {self._verdict()}, score {score} = {' '.join(map(' '.join, lines))}"
@@ -179,10 +190,8 @@ class Explanation:
         lines.append(
             [approximate(parts.score), "in all" if parts.rules else "in all, since no rule holds", ""]
         )
-        table, verdict = (
-            Grid(f"{_subject(parts)}:", [_NUMBER, _TEXT, _TEXT], lines),
-            answer(self.prediction, True),
-        )
+        table = Grid(f"{_subject(parts)}:", [_NUMBER, _TEXT, _TEXT], lines)
+        verdict = answer(self.prediction, True)
         if self.cutoff:
             positive, threshold, probability = self.cutoff
             own, cutoff = against_cutoff(probability, threshold)
@@ -207,7 +216,7 @@ class Explanation:
         ]
 
     def _sums(self, parts: Contributions) -> list[Grid]:
-        def source(term: Term) -> str:
+        def source(term: RulePart) -> str:
             tree = "" if parts.blends_one_tree else f"tree {term.tree}, "
             part = "" if term.part == 1 else f", {share(term.part)} of the row"
             return f"{tree}rule {term.rule}{part}: {term.conditions}"
@@ -219,6 +228,8 @@ class Explanation:
             "feature": _sum((parts.average, start), features, parts.score),
             "rule": _sum((parts.base, "the base"), rules, parts.score),
         }
+        if not parts.has_average:
+            del sums["feature"]
         if parts.models:
             del sums["rule"]
             weighted = len({model.weight for model in parts.models}) > 1
@@ -236,6 +247,15 @@ class Explanation:
         ]
 
 
+def _with_none_for_nan(data: Any) -> Any:
+    """A number that is `missing` is NaN, which JSON lacks."""
+    if isinstance(data, dict):
+        return {key: _with_none_for_nan(part) for key, part in data.items()}
+    if isinstance(data, list):
+        return list(map(_with_none_for_nan, data))
+    return data if data == data else None
+
+
 def _because(reason: str | None) -> str:
     return "" if reason is None else f", because {write_value(reason)}"
 
@@ -247,12 +267,14 @@ def _subject(parts: Contributions) -> str:
 
 def _sum(start: tuple[float, str], terms: list[tuple[float, str]], total: float) -> list[list[str]]:
     """The lines of an addition, without those that round to nothing."""
-    largest = max(abs(total), *(abs(value) for value, _ in [start, *terms]))
-    lines = [
-        [aligned(start[0], largest), start[1]],
-        *([aligned(value, largest, True), words] for value, words in terms),
-    ]
-    return [*(line for line in lines if line[0].strip("+0.")), [aligned(total, largest), "in all"]]
+    values = [total, *(value for value, _ in [start, *terms])]
+    largest = max((abs(value) for value in values if value == value), default=0.0)
+
+    def spelt(value: float, signed: bool = False) -> str:
+        return aligned(value, largest, signed) if value == value else "missing"
+
+    lines = [[spelt(start[0]), start[1]], *([spelt(value, True), words] for value, words in terms)]
+    return [*(line for line in lines if line[0].strip("+0.")), [spelt(total), "in all"]]
 
 
 def _probability(probability: float) -> str:

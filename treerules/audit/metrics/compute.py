@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from treerules.audit.metrics.drift import Limits, Reference, baseline_question, stored_totals
-from treerules.audit.metrics.figures import Figures, table_title
+from treerules.audit.metrics.drift import AlertLimits, Baseline, baseline_question, stored_totals
 from treerules.audit.metrics.from_rows import fill_from_rows
 from treerules.audit.metrics.groups import PERIODS
 from treerules.audit.metrics.outcomes import Outcome, outcome_of
 from treerules.audit.metrics.question import Question
 from treerules.audit.metrics.result import Evaluation
+from treerules.audit.metrics.summarise import Summariser
 from treerules.audit.metrics.totals import Totals
 from treerules.language.display import counted
 from treerules.language.literals import write_value
@@ -48,7 +48,7 @@ def evaluate(
     shares `max_missing` and `max_unseen`, is listed in `alerts`.
     With `recount`, `recounted` is the rule file with this table's support, and its layout as it was.
     """
-    limits = Limits(max_psi, max_missing, max_unseen)
+    limits = AlertLimits(max_psi, max_missing, max_unseen)
     question = Question(
         rules, outcome_of(rules.target, target, positive), positive, amount or None, by or None, period
     )
@@ -73,7 +73,7 @@ def evaluate(
         _check_options(question, limits, recount)
         totals, count = _totals(question, data, recount)
     _check_outcomes(totals, may_lack and not recount, recount)
-    found = Figures(totals, reference, limits).evaluation()
+    found = Summariser(totals, reference, limits).evaluation()
     if count is None:
         return found
     return replace(found, recounted=with_figures(rules, count.result(rows_only=not question.outcome.feature)))
@@ -101,17 +101,19 @@ def _in_engine(totals: Totals, table: Any, recount: bool) -> Recount | None:
     return count_rules(table, rules, outcome_sql(table, rules.target, target.name) if target else "0")
 
 
-def _reference(question: Question, baseline: Any) -> Reference | None:
+def _reference(question: Question, baseline: Any) -> Baseline | None:
     if baseline is None:
         stored = stored_totals(question)
-        return Reference(stored, None) if stored else None
+        return Baseline(stored, None) if stored else None
     totals, _ = _totals(baseline_question(question), baseline)
     if not totals.by_truth("rows", None).any():
         raise DataError("The baseline has no rows, so there is nothing to compare with.")
-    return Reference(totals, "the baseline" if totals.title == "The table" else table_title(totals))
+    return Baseline(
+        totals, "the baseline" if totals.title.lower() in ("the table", "the query") else totals.title
+    )
 
 
-def _check_options(question: Question, limits: Limits, recount: bool) -> None:
+def _check_options(question: Question, limits: AlertLimits, recount: bool) -> None:
     if question.period is not None:
         choose("period", question.period, PERIODS)
         if question.by is None:

@@ -22,7 +22,7 @@ _ROWS_OF_AN_EMPTY_BIN = 0.5
 _CHANCE = 0.01
 
 
-class Limits(NamedTuple):
+class AlertLimits(NamedTuple):
     psi: float | None = None
     missing: float | None = None
     unseen: float | None = None
@@ -53,8 +53,11 @@ def stored_totals(question: Question) -> Totals | None:
     return totals
 
 
-class Reference:
-    """`title` is None for the stored counts. They say nothing of columns, nor of an ensemble's answers."""
+class Baseline:
+    """What drift is measured from.
+
+    `title` is None for the stored counts. They say nothing of columns, nor of an ensemble's answers.
+    """
 
     def __init__(self, totals: Totals, title: str | None) -> None:
         self.totals, self.title, self.rules = totals, title, totals.question.rules
@@ -142,11 +145,11 @@ def _largest(now: Floats, before: Floats, sets: Integers | None = None) -> tuple
     return Stability(float(found[worst]), float(chance)), worst
 
 
-def alerts(found: Evaluation, limits: Limits) -> Iterator[str]:
+def alerts(found: Evaluation, limits: AlertLimits) -> Iterator[str]:
     if limits.psi is not None and (drift := found.drift):
         parts = {"the rules' shares": drift.rules, "the score": drift.score, "the answers": drift.answers}
         indices = {name: part.psi for name, part in parts.items() if part}
-        indices |= {f"the gaps in {plain(column.name)}": column.psi for column in drift.columns}
+        indices |= {f"the missing and unseen values in {plain(own.name)}": own.psi for own in drift.columns}
         for name, psi in indices.items():
             if psi > limits.psi:
                 yield f"The PSI of {name} is {psi:.3g}, past the limit of {limits.psi:g}."

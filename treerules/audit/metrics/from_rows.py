@@ -90,8 +90,8 @@ class _RowReader:
             if rules.blend:
                 own = {name: values * weights for name, values in own.items()} | {"rows": weights}
             cells = Cells(None if groups is None else groups[at], leaves, truths[at], own)
-            found.append(self._gathered(cells, firsts[tree], firsts[tree + 1]))
-            if tree == len(rules.lists) - 1:  # for all trees at once, since each call has its price
+            found.append(self._aggregated(cells, firsts[tree], firsts[tree + 1]))
+            if tree == len(rules.lists) - 1:  # for all trees at once, since each call costs time
                 self.totals.add_leaves(_joined(found))
                 found = []
 
@@ -115,13 +115,13 @@ class _RowReader:
             if numbers is not None:
                 sums = sums | formulas.errors(numbers, scores, self.origin or 0.0)
         self.totals.add_answers(
-            self._gathered(Cells(groups, answers, truths, sums), 0, question.no_answer + 1)
+            self._aggregated(Cells(groups, answers, truths, sums), 0, question.no_answer + 1)
         )
         if needs_scores and scores is not None:
             self.totals.add_scores(groups, scores, truths, None)
 
-    def _gathered(self, cells: Cells, first: int, end: int) -> Cells:
-        """Like rows as one cell, unless cells could outnumber rows. Keys lie from `first` to `end`."""
+    def _aggregated(self, cells: Cells, first: int, end: int) -> Cells:
+        """Equal rows as one cell, unless cells could outnumber rows. Keys lie from `first` to `end`."""
         groups, keys, truths, sums = cells
         truth_count = self.question.outcome.truth_count
         shape = (len(self.totals.groups) or 1, end - first, truth_count)

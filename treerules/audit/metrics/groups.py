@@ -18,9 +18,8 @@ def distinct_values(column: Column, period: str | None) -> tuple[list[Hashable],
     if column.kind is Kind.TEXT:
         occurs = np.bincount(column.values + 1, minlength=1) > 0
         levels: list[Hashable] = [None, *column.levels]
-        return [levels[at] for at in np.flatnonzero(occurs).tolist()], (occurs.cumsum() - 1)[
-            column.values + 1
-        ]
+        indices = occurs.cumsum() - 1
+        return [levels[at] for at in np.flatnonzero(occurs).tolist()], indices[column.values + 1]
     numbers = column.values
     if column.kind.is_temporal:
         known = np.isfinite(numbers)
@@ -30,9 +29,8 @@ def distinct_values(column: Column, period: str | None) -> tuple[list[Hashable],
         number = period_number(np, period, years + 1970, month + 1, (days - months).astype(np.int64) + 1)
         numbers = np.where(known, number, np.nan)
     distinct = np.unique(numbers)
-    return [group_value(own, column.kind, period) for own in distinct.tolist()], np.searchsorted(
-        distinct, numbers
-    )
+    values = [group_value(own, column.kind, period) for own in distinct.tolist()]
+    return values, np.searchsorted(distinct, numbers)
 
 
 def group_value(cell: Any, kind: Kind, period: str | None) -> Hashable:

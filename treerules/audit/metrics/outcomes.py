@@ -1,4 +1,4 @@
-"""A table's column of outcomes, as one small code a row: its truth."""
+"""A table's column of outcomes. Each row's outcome becomes a small integer code, called its truth."""
 
 from contextlib import suppress
 from typing import NamedTuple

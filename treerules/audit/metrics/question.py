@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from treerules.audit.listing import leaf_predictions, listing
+from treerules.audit.listing import leaf_outputs, leaf_predictions, listing
 from treerules.audit.metrics.outcomes import Outcome
 from treerules.model.cutoff import named_event, usual_event
 from treerules.model.rules import total_support
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Label
 from treerules.model.table import Floats, Integers
-from treerules.runtime.predict import Outputs
-from treerules.runtime.program import program
 from treerules.tables.reading import needed_features
 from treerules.util.errors import OptionError
 
@@ -119,8 +117,7 @@ class Question:
 
     @cached_property
     def leaf_probabilities(self) -> Floats:
-        model = program(self.rules)
-        return Outputs(self.rules, model.leaf_scores + model.base).probabilities()
+        return leaf_outputs(self.rules).probabilities()
 
     @cached_property
     def watched(self) -> list[Feature]:

@@ -68,7 +68,7 @@ class AnswerMetrics(NamedTuple):
     baseline_share: float | None = None
     """In the baseline table, or else by the stored counts."""
     ratio: float | None = None
-    """In a group: the share, over the highest that any group has for this answer."""
+    """In a group: the share, over the highest that any group has for this answer, small groups aside."""
     events: float | None = None
     event_rate: float | None = None
     capture: float | None = None

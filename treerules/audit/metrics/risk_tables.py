@@ -10,11 +10,7 @@ from treerules.model.schema import Label
 
 _MOST_ANSWERS_BESIDE_GROUPS = 6
 
-index = "{:.3f}".format
-
-
-def money(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else approximate(value)
+three_decimals = "{:.3f}".format
 
 
 def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
@@ -24,8 +20,8 @@ def headlines(found: Evaluation) -> list[tuple[str, str, str]]:
             ("Event rate", optional(share, found.event_rate), f"{event} in {counted(found.events, 'row')}")
         )
     if found.amount is not None:
-        part = optional(lambda own: f"{money(own)} of it {event}", found.event_amount)
-        measures.append(("Amount", money(found.amount), part))
+        part = optional(lambda own: f"{approximate(own)} of it {event}", found.event_amount)
+        measures.append(("Amount", approximate(found.amount), part))
     bound = f", to within {found.ranking_error:.1g}" if found.ranking_error else ""
     measures += [
         ("AUC", optional("{:.4f}".format, found.auc), f"of the score for {event}{bound}"),
@@ -48,7 +44,7 @@ def _stability(name: str, found: Stability | None, remark: str) -> tuple[str, st
     if found is None:
         return name, "", ""
     verdict = "more than chance explains" if found.psi > found.chance else "chance could explain it"
-    return name, index(found.psi), f"{remark}; {verdict}"
+    return name, three_decimals(found.psi), f"{remark}; {verdict}"
 
 
 def risk_columns(event: Label | None, with_capture: bool = True) -> list[GridColumn]:
@@ -62,8 +58,8 @@ def risk_columns(event: Label | None, with_capture: bool = True) -> list[GridCol
         (name, "number", lambda part: optional(amount, part.events)),
         (f"{name} rate", "number", lambda part: optional(share, part.event_rate)),
         *(captures if with_capture else ()),
-        ("amount", "number", lambda part: optional(money, part.amount)),
-        (f"{name} amount", "number", lambda part: optional(money, part.event_amount)),
+        ("amount", "number", lambda part: optional(approximate, part.amount)),
+        (f"{name} amount", "number", lambda part: optional(approximate, part.event_amount)),
     ]
 
 
@@ -111,7 +107,7 @@ def group_grids(found: Evaluation) -> list[Grid]:
     def psi(part: str) -> Callable[[Evaluation], str]:
         def cell(own: Evaluation) -> str:
             stability = getattr(own.drift, part, None) if found.shows_drift else None
-            return index(stability.psi) if stability else ""
+            return three_decimals(stability.psi) if stability else ""
 
         return cell
 
@@ -121,8 +117,8 @@ def group_grids(found: Evaluation) -> list[Grid]:
         ("accuracy", "number", lambda own: optional(share, own.accuracy)),
         ("mean error", "number", lambda own: optional(approximate, own.mae)),
         ("bias", "number", lambda own: optional(approximate, own.bias)),
-        ("AUC", "number", lambda own: optional(index, own.auc)),
-        ("KS", "number", lambda own: optional(index, own.ks)),
+        ("AUC", "number", lambda own: optional(three_decimals, own.auc)),
+        ("KS", "number", lambda own: optional(three_decimals, own.ks)),
         ("PSI of rules", "number", psi("rules")),
         ("PSI of score", "number", psi("score")),
     ]
@@ -133,6 +129,8 @@ def group_grids(found: Evaluation) -> list[Grid]:
         return share(part.share) + optional(" ({:.2f})".format, part.ratio)
 
     title = f"Answers by {name}: the share of each group, and its ratio to the highest"
+    if any(part.share and not 0 < (part.ratio or 0) <= 1 for own in groups.values() for part in own.answers):
+        title += " of the larger groups"
     labels = [part.answer for part in found.answers]
     if len(labels) > _MOST_ANSWERS_BESIDE_GROUPS:
         pairs = [(value, answers[value][label]) for value in groups for label in labels]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treerules.audit.listing import Claim, listing
-from treerules.audit.metrics.drift import Reference
+from treerules.audit.metrics.drift import Baseline
 from treerules.audit.metrics.result import Z95, RuleMetrics, ratio, wilson
 from treerules.audit.metrics.totals import Totals
 from treerules.model.rules import RuleId
@@ -16,8 +16,8 @@ _ROWS_FOR_A_MEAN = 10  # with fewer, a normal interval is too narrow
 _SUMS = ("rows", "labelled", "hits", "error", "absolute", "squared", "events", "amount", "event_amount")
 
 
-class RuleFigures:
-    def __init__(self, totals: Totals, reference: Reference | None) -> None:
+class RuleSummariser:
+    def __init__(self, totals: Totals, reference: Baseline | None) -> None:
         self.totals, self.reference, self.question = totals, reference, totals.question
         self.rules, self.listing = self.question.rules, listing(self.question.rules)
 
@@ -31,7 +31,7 @@ class RuleFigures:
     def never_fired(self, group: int | None) -> list[tuple[int, RuleId | None]]:
         listed, rows = self.listing, self.totals.leaves.get("rows", group).tolist()
         idle = (listed.entries[index] for index in listed.written if not rows[index])
-        return [(min(entry.tree + 1, listed.trees), entry.rule.id) for entry in idle]
+        return [(listed.tree_number(entry), entry.rule.id) for entry in idle]
 
     @cached_property
     def stored_accuracy(self) -> float | None:
@@ -65,10 +65,10 @@ class RuleFigures:
                 fields["baseline_share"] = float(reference.leaves[index] / baseline_rows)
                 drift["share"] = _apart(share, all_rows, fields["baseline_share"], baseline_rows)
             captured[entry.tree] += own["events"]
-            fields |= risk(question.true_event is not None, bool(question.amount), own, all_events)
+            fields |= event_metrics(question.true_event is not None, bool(question.amount), own, all_events)
             if question.true_event is not None and not self.rules.terms:
                 fields["cumulative_capture"] = ratio(captured[entry.tree], all_events)
-            tree = min(entry.tree + 1, self.listing.trees)
+            tree = self.listing.tree_number(entry)
             found.append(
                 RuleMetrics(
                     *(tree, entry.rule.id, entry.line, self.listing.text(entry), claim.outcome),
@@ -109,7 +109,9 @@ class RuleFigures:
         return own
 
 
-def risk(has_events: bool, has_amount: bool, sums: dict[str, float], all_events: float) -> dict[str, Any]:
+def event_metrics(
+    has_events: bool, has_amount: bool, sums: dict[str, float], all_events: float
+) -> dict[str, Any]:
     """The events and money of any set of rows: a rule's, an answer's, or those of a swap."""
     found: dict[str, Any] = {"amount": sums["amount"]} if has_amount else {}
     if has_events:

@@ -110,10 +110,8 @@ def _members(groups: Integers | None, is_event: Flags) -> Iterator[tuple[tuple[i
     else:
         cells = (2 * groups + is_event).astype(np.uint16)
         sizes = np.bincount(cells)
-        keys, members = (
-            list(range(len(sizes))),
-            np.split(np.argsort(cells, kind="stable"), sizes.cumsum()[:-1]),
-        )
+        keys = list(range(len(sizes)))
+        members = np.split(np.argsort(cells, kind="stable"), sizes.cumsum()[:-1])
     return (((key // 2, bool(key % 2)), at) for key, at in zip(keys, members, strict=True) if len(at))
 
 

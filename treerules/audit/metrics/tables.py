@@ -6,7 +6,6 @@ from treerules.audit.grid import Grid, GridColumn, Heading, Rounded, grid, optio
 from treerules.audit.metrics import risk_tables
 from treerules.audit.metrics.result import Evaluation, RuleMetrics
 from treerules.language.display import (
-    against_cutoff,
     aligned,
     amount,
     answer,
@@ -59,14 +58,19 @@ def _error_headlines(found: Evaluation) -> list[tuple[str, str, str]]:
     ]
     if found.positive is not None:
         event = plain(found.positive)
-        cutoff = found.threshold and against_cutoff(0, found.threshold)[1]
+        cutoff = optional(_cutoff, found.threshold)
         measures[:0] = [
-            ("Cut-off", cutoff or "", f"the least probability of {event} that is flagged"),
+            ("Cut-off", cutoff, f"the least probability of {event} that is flagged"),
             ("Flagged", optional(share, found.flagged), f"of the rows are predicted {event}"),
             ("Recall", optional(share, found.recall), f"of the {event} rows are flagged"),
             ("Precision", optional(share, found.precision), f"of the flagged rows are {event}"),
         ]
     return [measure for measure in measures if measure[1]]
+
+
+def _cutoff(threshold: float) -> str:
+    """Rounded, unless that would make it look certain."""
+    return f"{100 * threshold:.{4 if threshold < 0.999 else 12}g}%"
 
 
 def remarks(found: Evaluation) -> list[str]:
@@ -145,7 +149,11 @@ def gap_grid(found: Evaluation) -> Grid:
         ("missing before", "number", lambda column: earlier(column.name, "missing")),
         ("unseen", "number", lambda column: often(column.unseen)),
         ("unseen before", "number", lambda column: earlier(column.name, "unseen")),
-        ("PSI", "number", lambda column: risk_tables.index(before[column.name].psi) if before else ""),
+        (
+            "PSI",
+            "number",
+            lambda column: risk_tables.three_decimals(before[column.name].psi) if before else "",
+        ),
         ("such as", "code", lambda column: ", ".join(map(write_value, column.unseen_examples))),
     ]
     shown = [c for c in found.columns if c.missing or c.unseen or (before and before[c.name].psi)]
@@ -184,7 +192,11 @@ def metric_columns(found: Evaluation) -> list[GridColumn]:
         ("share", "number", lambda rule: optional(share, rule.share)),
         ("stored share", "number", lambda rule: optional(share, rule.stored_share)),
         ("baseline", "number", lambda rule: optional(share, rule.baseline_share)),
-        ("PSI", "number", lambda rule: optional(risk_tables.index, rule.psi if found.shows_drift else None)),
+        (
+            "PSI",
+            "number",
+            lambda rule: optional(risk_tables.three_decimals, rule.psi if found.shows_drift else None),
+        ),
         *(risk_tables.risk_columns(found.event) if found.shows_risk else ()),
         *([] if found.shows_risk and found.is_scorecard else [precision]),
         ("mean", "number", lambda rule: optional(approximate, rule.mean)),

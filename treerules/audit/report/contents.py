@@ -1,6 +1,7 @@
 """What a report says. The templates lay it out as a page, as Markdown or in a notebook."""
 
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from treerules.audit.report.rule_table import RuleTable
 from treerules.language.display import counted, plain, share, with_wide_spaces
 from treerules.language.summary import cutoff_words
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Kind, Label
+from treerules.model.schema import Feature, Kind, Label
 from treerules.targets.graphviz.events import Events, stored_events
 from treerules.targets.graphviz.picture import Picture
 from treerules.targets.graphviz.scorecard import ScorecardPicture
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _RULES_IN_A_NOTEBOOK = 50
 _MOST_IMPORTANCES = 30
 _LEADING = ("Accuracy", "AUC", "Event rate", "R²")
+_LEADING_WITH_A_CUTOFF = ("Flagged", "Recall", "Precision", "AUC")  # accuracy says little of a rare event
 _PRINTED_OF_AN_ENSEMBLE = 60
 
 
@@ -57,7 +59,7 @@ class Report:
         self.title = summary.title_of(rules, options["target"])
         self.file, self.sha256 = summary.file_name(rules), rules_hash(rules)
         self.forbidden = [forbidden] if isinstance(forbidden, str) else list(forbidden)
-        findings = check(rules, forbidden=self.forbidden)
+        findings = check(rules, forbidden=[n for n in self.forbidden if not _only_in_data(n, rules, data)])
         self.finding_count, self.findings = len(findings), grouped(findings, most_findings)
         self.held_out = summary.held_out_scores(rules)
         self.counted = rules
@@ -107,7 +109,8 @@ class Report:
             return self.held_out
         rows = counted(self.evaluation.rows, "row")
         where = f"on the {rows} of {'its own counts' if self.table.repeats_stored else 'the data'}"
-        return self.held_out + [(name, value, where) for name, value, _ in self.headlines if name in _LEADING]
+        leading = _LEADING if self.evaluation.threshold is None else _LEADING_WITH_A_CUTOFF
+        return self.held_out + [(name, value, where) for name, value, _ in self.headlines if name in leading]
 
     def data_words(self) -> str:
         """Which rows were measured, and against what."""
@@ -146,6 +149,19 @@ class Report:
         except ExportError as error:
             log.warning(f"The picture is left out. {error}")
             return None
+
+
+def _only_in_data(name: str, rules: RuleSet, data: Any) -> bool:
+    """`check` takes a column that the rules do not know for a misspelling, which the data may disprove."""
+    if data is None or name.strip().casefold() in map(str.casefold, rules.schema):
+        return False
+    from treerules.tables.header import is_stream
+    from treerules.tables.names import AbsentColumn
+    from treerules.tables.reading import chunks
+
+    with suppress(AbsentColumn), closing(chunks(data, [Feature(name, Kind.ANY)])) as parts:
+        return not is_stream(data) and name in next(parts).columns
+    return False
 
 
 def notebook_html(rules: RuleSet) -> str:

@@ -18,32 +18,32 @@ from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 
 
-class Column(NamedTuple):
+class Field(NamedTuple):
     role: str
     """`key` names the rule, `test` and `compound` hold its conditions, `answer` and `support` follow."""
     name: str
 
 
-Row = dict[Column, Any]
+Record = dict[Field, Any]
 """Only the cells that hold something."""
 
-MODEL, TREE, RULE = (Column("key", name) for name in ("model", "tree", "rule"))
-COMPOUND = Column("compound", "other conditions")
-CLASS, THEN, ADD, BECAUSE = (Column("answer", name) for name in ("class", "then", "add", "because"))
-ROWS, CONFIDENCE = Column("support", "rows"), Column("support", "confidence")
+MODEL, TREE, RULE = (Field("key", name) for name in ("model", "tree", "rule"))
+COMPOUND = Field("compound", "other conditions")
+CLASS, THEN, ADD, BECAUSE = (Field("answer", name) for name in ("class", "then", "add", "because"))
+ROWS, CONFIDENCE = Field("support", "rows"), Field("support", "confidence")
 
 
 class DecisionTable:
     def __init__(self, rules: RuleSet) -> None:
         self.rules, self.listing = rules, listing(rules)
         self._cell = cache(lambda test: _cell(test, rules.schema[test.feature].kind))
-        self._scores = [Column("answer", f"score of {label}") for label in rules.classes]
-        self._counts = [Column("support", f"count of {label}") for label in rules.classes]
+        self._scores = [Field("answer", f"score of {label}") for label in rules.classes]
+        self._counts = [Field("support", f"count of {label}") for label in rules.classes]
         self._classes = scored_classes(rules)
         self.rows = list(self._all_rows())
         # A `let` that only other expressions read still needs its definition in a heading.
-        filled = {RULE, *(Column("test", feature.name) for feature in rules.definitions)}.union(*self.rows)
-        tests = (Column("test", feature.name) for feature in rules.features)
+        filled = {RULE, *(Field("test", feature.name) for feature in rules.definitions)}.union(*self.rows)
+        tests = (Field("test", feature.name) for feature in rules.features)
         answers = CLASS, THEN, ADD, *self._scores, BECAUSE
         order = MODEL, TREE, RULE, *tests, COMPOUND, *answers, ROWS, CONFIDENCE, *self._counts
         self.columns = [column for column in order if column in filled]
@@ -59,11 +59,11 @@ class DecisionTable:
         schema = self.rules.schema
         return [heading(schema[name]) if role == "test" else name for role, name in self.columns]
 
-    def _all_rows(self) -> Iterator[Row]:
+    def _all_rows(self) -> Iterator[Record]:
         models = self.rules.innermost
         starts = accumulate((len(model.lists) for model in models), initial=0)
         first_lists = {start: number for number, start in zip(range(len(models)), starts, strict=False)}
-        key: Row = {}
+        key: Record = {}
         for index in self.listing.written:
             tree = self.listing.entries[index].tree
             if tree in first_lists:
@@ -72,7 +72,7 @@ class DecisionTable:
                 yield from (key | row for row in self._base_rows(models[number]))
             yield key | self._row(index)
 
-    def _base_rows(self, model: RuleSet) -> Iterator[Row]:
+    def _base_rows(self, model: RuleSet) -> Iterator[Record]:
         if model.combine is Combine.SUM and model.score_count == 1:
             scored = {CLASS: model.classes[model.score_class]} if model.classes else {}
             yield {RULE: "base", ADD: sum(model.base), **scored}
@@ -82,10 +82,10 @@ class DecisionTable:
         elif model.base:
             yield {RULE: "base", **dict(zip(self._scores, model.base, strict=True))}
 
-    def _row(self, index: int) -> Row:
+    def _row(self, index: int) -> Record:
         entry, claim = self.listing.entries[index], self.listing.claim(index)
         rule, conditions = entry.rule, self.listing.conditions(entry)
-        row: Row = {TREE: entry.tree + 1 if self.listing.trees > 1 else None, RULE: rule.id}
+        row: Record = {TREE: entry.tree + 1 if self.listing.trees > 1 else None, RULE: rule.id}
         by_feature: dict[str, list[Simple]] = {}
         compound: list[Condition] = []
         for test in conditions:
@@ -94,7 +94,7 @@ class DecisionTable:
             else:
                 by_feature.setdefault(test.feature, []).append(test)
         for name, tests in by_feature.items():
-            row[Column("test", name)] = self._cell(reduce(both, tests))
+            row[Field("test", name)] = self._cell(reduce(both, tests))
         if compound:
             row[COMPOUND] = " and ".join(write_conditions(compound, self.rules.schema))
         if isinstance(rule.outcome, tuple):

@@ -14,10 +14,10 @@ from treerules.model.conditions import Simple, both, either, is_always, is_missi
 from treerules.model.rules import Block, Rule
 from treerules.model.schema import Feature, Kind
 
-Ways = list[dict[str, Simple]]
+Disjunction = list[dict[str, Simple]]
 """A test in disjunctive form: a row passes if it meets all the conditions of any one way."""
 
-ANY_ROW: Ways = [{}]
+ANY_ROW: Disjunction = [{}]
 """Also stands for a test that cannot be read."""
 
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
@@ -26,7 +26,7 @@ _MOST_WAYS = 32
 
 @dataclass(eq=False)
 class Branch:
-    ways: Ways
+    ways: Disjunction
     yes: "Branch | None"
     no: "Branch | None"
     """None stands for a leaf."""
@@ -49,12 +49,12 @@ def compared(feature: Feature | None, operator: str, values: Sequence[Any]) -> S
     return conditions.compared(exact, operator, float(present[0]))
 
 
-def passing(test: Simple | None) -> Ways:
+def passing(test: Simple | None) -> Disjunction:
     return ANY_ROW if test is None else [{test.feature: test}]
 
 
-def all_of(tests: Iterable[Ways]) -> Ways:
-    def together(first: Ways, second: Ways) -> Ways:
+def all_of(tests: Iterable[Disjunction]) -> Disjunction:
+    def together(first: Disjunction, second: Disjunction) -> Disjunction:
         ways = (
             a | {name: both(a[name], test) if name in a else test for name, test in b.items()}
             for a, b in product(first, second)
@@ -64,9 +64,9 @@ def all_of(tests: Iterable[Ways]) -> Ways:
     return reduce(together, tests, ANY_ROW)
 
 
-def any_of(tests: Iterable[Ways]) -> Ways:
-    """Ways that differ on one feature become one. Those that cannot be read are left out."""
-    found: dict[frozenset[str], Ways] = {}
+def any_of(tests: Iterable[Disjunction]) -> Disjunction:
+    """Disjunction that differ on one feature become one. Those that cannot be read are left out."""
+    found: dict[frozenset[str], Disjunction] = {}
     given = [way for ways in tests for way in ways]
     for way in filter(None, given):
         alike = found.setdefault(frozenset(way), [])

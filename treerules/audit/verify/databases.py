@@ -90,7 +90,7 @@ class Database:
         return [quoted(name, self.dialect).replace(KEPT_NEWLINE, "\n") for name in (ROW, *rows.table.columns)]
 
 
-class _Loading(Database):
+class _TemporaryTable(Database):
     """An engine whose driver is known well enough to fill a temporary table."""
 
     types: ClassVar = {
@@ -124,7 +124,7 @@ class _Loading(Database):
             )
 
 
-class _Sqlite(_Loading):
+class _Sqlite(_TemporaryTable):
     placeholder = "?"
 
     def hold(self, rows: InputRows) -> Iterator[str]:
@@ -138,7 +138,7 @@ class _Sqlite(_Loading):
             self.query(f"RELEASE {self.table}")
 
 
-class _Postgres(_Loading):
+class _Postgres(_TemporaryTable):
     refuses_nul = True
 
     def query(self, sql: str) -> Result:
@@ -155,15 +155,15 @@ class _Postgres(_Loading):
             yield self.table
 
 
-class _Mysql(_Loading):
+class _Mysql(_TemporaryTable):
     types: ClassVar = {
-        **_Loading.types,
+        **_TemporaryTable.types,
         Kind.TEXT: "TEXT CHARACTER SET utf8mb4",
         Kind.TIMESTAMP: "DATETIME(6)",
     }
 
 
-class _Duckdb(_Loading):
+class _Duckdb(_TemporaryTable):
     def query(self, sql: str) -> Result:
         result = self.connection.execute(sql)  # a cursor would be another connection, without the rows
         return [column[0] for column in result.description], result.fetchall()
@@ -189,7 +189,7 @@ class _Duckdb(_Loading):
             self.connection.unregister(self.table)
 
 
-class _Chdb(_Loading):
+class _Chdb(_TemporaryTable):
     types: ClassVar = {
         Kind.NUMBER: "Nullable(Float64)",
         Kind.BOOLEAN: "Nullable(Bool)",
@@ -214,7 +214,7 @@ class _Chdb(_Loading):
         self.query(f"INSERT INTO {self.table} VALUES {values}")
 
 
-class _Spark(_Loading):
+class _Spark(_TemporaryTable):
     def query(self, sql: str) -> Result:
         frame = self.connection.sql(sql)
         return frame.columns, [tuple(row) for row in frame.collect()]

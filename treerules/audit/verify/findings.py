@@ -14,6 +14,7 @@ from treerules.audit.verify.rows import InputRows, OutputColumns
 from treerules.language.display import counted
 from treerules.language.literals import write_name, write_value
 from treerules.logic.space import Space
+from treerules.model.bounds import number_text
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.model.table import Table
@@ -35,7 +36,9 @@ class Mismatch(NamedTuple):
     found: Any
 
     def __str__(self) -> str:
-        values = ", ".join(f"{write_name(name)} = {_shown(value)}" for name, value in self.values.items())
+        values = ", ".join(
+            f"{write_name(name)} = {_shown_cell(value)}" for name, value in self.values.items()
+        )
         return (
             f"row {self.row:,} of {self.table}: {self.output} is {_shown(self.found)}, "
             f"but should be {_shown(self.expected)}\n    {values}"
@@ -170,6 +173,10 @@ def _plain(value: Any, rules: RuleSet) -> Any:
     if rules.answers_missing and value != value:
         return None
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _shown_cell(value: Any) -> str:
+    return number_text(value) if isinstance(value, float) and value == value else _shown(value)
 
 
 def _shown(value: Any) -> str:

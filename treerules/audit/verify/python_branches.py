@@ -14,7 +14,7 @@ from treerules.audit.verify.branches import (
     ANY_ROW,
     MIRRORED,
     Branch,
-    Ways,
+    Disjunction,
     all_of,
     any_of,
     as_lists,
@@ -79,7 +79,7 @@ class _Reader:
         self.branches.append(Branch(self._ways(test, True), yes, no))
         return self.branches[-1]
 
-    def _ways(self, node: ast.expr, truth: bool) -> Ways:
+    def _ways(self, node: ast.expr, truth: bool) -> Disjunction:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return self._ways(node.operand, not truth)
         if isinstance(node, ast.BoolOp):
@@ -128,7 +128,7 @@ def _splits(module: Mapping[str, Any], features: Mapping[str, Feature]) -> list[
 def _steps(module: Mapping[str, Any], inputs: Sequence[tuple[Feature | None, str]]) -> list[Branch]:
     """The root of each tree in the NumPy module. Each input comes with its key in `_CODES`."""
     slots, thresholds, children = (module[name].tolist() for name in ("_SLOTS", "_THRESHOLDS", "_CHILDREN"))
-    exits: list[dict[int, Ways]] = [{} for _ in slots]
+    exits: list[dict[int, Disjunction]] = [{} for _ in slots]
     branches: dict[int, Branch] = {}
     following = {step: children[2 * step : 2 * step + 2] for step, slot in enumerate(slots) if slot}
     for step in filter(following.__contains__, TopologicalSorter(following).static_order()):
@@ -145,7 +145,7 @@ def _steps(module: Mapping[str, Any], inputs: Sequence[tuple[Feature | None, str
     return [branches[root] for root in module["_ROOTS"].tolist() if root in branches]
 
 
-def _folded(children: dict[int, Ways], exits: list[dict[int, Ways]]) -> dict[int, Ways]:
+def _folded(children: dict[int, Disjunction], exits: list[dict[int, Disjunction]]) -> dict[int, Disjunction]:
     """A test takes several steps. Where a step and its children lead to only two others, the ways there."""
     for inner, other in permutations(children, 2):
         ends = exits[inner]

@@ -153,14 +153,12 @@ class Deployed(Answered):
                 f"{scores.title} has no column `prediction`, nor any other output. Give rename."
             )
         ours, theirs = (_unique_key(side, keys) for side in (table, scores))
-        self.absent, self.sql = (
-            0,
-            (
-                f"SELECT {', '.join(items)}, CASE WHEN deployed.{theirs[0]} IS NULL THEN 1 ELSE 0 END "
-                f"AS {table.quoted('treerules_absent')} FROM (SELECT * FROM {table.source}) AS real_rows "
-                f"LEFT JOIN (SELECT * FROM {scores.source}) AS deployed ON "
-                + " AND ".join(f"real_rows.{a} = deployed.{b}" for a, b in zip(ours, theirs, strict=True))
-            ),
+        self.absent = 0
+        self.sql = (
+            f"SELECT {', '.join(items)}, CASE WHEN deployed.{theirs[0]} IS NULL THEN 1 ELSE 0 END "
+            f"AS {table.quoted('treerules_absent')} FROM (SELECT * FROM {table.source}) AS real_rows "
+            f"LEFT JOIN (SELECT * FROM {scores.source}) AS deployed ON "
+            + " AND ".join(f"real_rows.{a} = deployed.{b}" for a, b in zip(ours, theirs, strict=True))
         )
         if table.dialect_name == "clickhouse":  # it would fill an absent row with zeros
             self.sql += " SETTINGS join_use_nulls = 1"

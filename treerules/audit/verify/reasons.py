@@ -92,7 +92,9 @@ def _paths(rules: RuleSet, shape: Outline, table: Table) -> Iterator[tuple[Rule,
         for child in node.children:
             own = shape.nodes[child]
             taken = left if child == node.children[-1] else table.passing(own.conditions, left)
-            left, follows = np.setdiff1d(left, taken), 1.0 * np.isin(rows, taken)
+            follows = np.zeros(table.rows)
+            follows[taken] = 1.0
+            left = left[follows[left] == 0]
             if own.share is not None:
                 follows[table.columns[next(simple_parts(asked)).feature].missing] = own.share
             share = totals[child].mass / whole.mass if whole.mass else totals[child].rules / whole.rules

@@ -13,7 +13,7 @@ from treerules.audit.verify.branches import (
     ANY_ROW,
     MIRRORED,
     Branch,
-    Ways,
+    Disjunction,
     all_of,
     any_of,
     as_lists,
@@ -38,7 +38,7 @@ def sql_lists(file: SqlFile, columns: Mapping[str, Feature], features: FileFeatu
     """`columns` are by their names in the file. There are no lists if the SQL cannot be parsed."""
     arms, statement = _split_arms(file.tokens)
     reader, parser = _Reader(SqlValues(file.lexer.dialect, columns, features)), ConditionParser(file.lexer)
-    known: dict[tuple[Token, ...], Ways] = {}
+    known: dict[tuple[Token, ...], Disjunction] = {}
     try:
         with deep_recursion():
             reader.define_names(file.lexer.sqlglot.parser().parse(statement, "")[0])
@@ -119,7 +119,7 @@ class _Reader:
                 for name, value in zip(names, node.expressions[0].expressions, strict=False):
                     self.values.define(name, value)
 
-    def ways(self, node: Any, truth: bool) -> Ways:
+    def ways(self, node: Any, truth: bool) -> Disjunction:
         """The rows for which a predicate has that truth value. NULL has neither."""
         node = node.unnest()
         if isinstance(node, exp.Not):
@@ -157,12 +157,12 @@ class _Reader:
             return passing(compared(feature, "=", [truth]))
         return ANY_ROW
 
-    def _having(self, test: Simple | None, truth: bool) -> Ways:
+    def _having(self, test: Simple | None, truth: bool) -> Disjunction:
         return passing(test if truth else test and test.negated().or_missing(False))
 
     def _compared(self, operand: Any, operator: str, *constants: Any) -> Simple | None:
         feature = self._feature(operand)
-        return feature and compared(feature, operator, [self._constant(node, feature) for node in constants])
+        return compared(feature, operator, [self._constant(node, feature) for node in constants if feature])
 
     def _feature(self, node: Any) -> Feature | None:
         return self.values.features.feature(self.values.read(node))

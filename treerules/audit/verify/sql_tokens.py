@@ -83,11 +83,11 @@ class ConditionParser:
         numbers = [token for token in tokens if token.token_type is TokenType.NUMBER]
         shape = tuple(t.token_type is TokenType.NUMBER or (t.token_type.value, t.text) for t in tokens)
         if shape in self._by_shape:
-            node, literals = self._by_shape[shape]
+            known, literals = self._by_shape[shape]
             for literal, number in zip(literals, numbers, strict=True):
                 literal.set("this", number.text)
-            return node
-        node = self._parser.parse_into(exp.Condition, list(tokens), "")[0]
+            return known
+        node: Any = self._parser.parse_into(exp.Condition, list(tokens), "")[0]
         by_start = {own.meta.get("start"): own for own in node.find_all(exp.Literal) if own.is_number}
         starts = [number.start for number in numbers]
         if len(starts) == len(by_start) and set(starts) == by_start.keys():  # each number is one literal

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treerules.audit.metrics.drift import Limits, Reference, alerts
+from treerules.audit.metrics.drift import AlertLimits, Baseline, alerts
 from treerules.audit.metrics.groups import in_order
 from treerules.audit.metrics.ranking import ranking_metrics
 from treerules.audit.metrics.result import (
@@ -18,33 +18,43 @@ from treerules.audit.metrics.result import (
     ratio,
     wilson,
 )
-from treerules.audit.metrics.rule_metrics import RuleFigures, risk
+from treerules.audit.metrics.rule_metrics import RuleSummariser, event_metrics
 from treerules.audit.metrics.totals import UNSEEN_EXAMPLES, Totals
 from treerules.model.cutoff import named_event
 from treerules.model.table import Floats
 
+_ROWS_OF_A_LARGE_GROUP = 30
+
 
 def sums_by_outcome(rows: Floats, amount: Floats, event: int | None) -> dict[str, Any]:
-    """What `risk` takes, from totals that have a row for each truth, the last of which is `missing`."""
+    """What `event_metrics` takes, from totals with a row for each truth, of which `missing` is last."""
     found = {"rows": rows.sum(axis=0), "labelled": rows[:-1].sum(axis=0), "amount": amount.sum(axis=0)}
     return found if event is None else found | {"events": rows[event], "event_amount": amount[event]}
 
 
-class Figures:
-    def __init__(self, totals: Totals, reference: Reference | None, limits: Limits) -> None:
+class Summariser:
+    def __init__(self, totals: Totals, reference: Baseline | None, limits: AlertLimits) -> None:
         self.totals, self.reference, self.limits = totals, reference, limits
         self.question, self.rules = totals.question, totals.question.rules
-        self.per_rule = RuleFigures(totals, reference)
+        self.per_rule = RuleSummariser(totals, reference)
 
     def evaluation(self) -> Evaluation:
         totals, question = self.totals, self.question
-        shares = [self._shares(group) for group in totals.groups.values()]
-        highest = np.max(shares, axis=0) if shares else None
+        highest = self._highest_shares() if totals.groups else None
         groups = {
             shown: self._of(totals.groups[value], highest)
             for shown, value in in_order(totals.groups, question.period is not None)
         }
         return replace(self._of(None, None), groups=groups, by=question.by)
+
+    def _highest_shares(self) -> Floats:
+        """For each answer. Chance alone gives a small group an extreme share, so it sets no standard."""
+        rows = np.array(
+            [self.totals.by_truth("rows", group).sum(axis=0) for group in self.totals.groups.values()]
+        )
+        sizes = rows.sum(axis=1)
+        large = (sizes >= _ROWS_OF_A_LARGE_GROUP) | (sizes > sizes.max() / 2)
+        return (rows[large] / sizes[large, None]).max(axis=0)
 
     def _shares(self, group: int | None) -> Floats:
         rows = self.totals.by_truth("rows", group).sum(axis=0)
@@ -61,7 +71,7 @@ class Figures:
         if question.true_event is not None and group in totals.bands:
             metrics |= ranking_metrics(totals.bands[group], self.rules.is_classifier)
         found = Evaluation(
-            table=table_title(totals),
+            table="the table" if totals.title == "The table" else totals.title,
             target=target.name if target else None,
             rows=int(counts.sum()),
             unlabelled=int(counts[-1].sum()),
@@ -90,7 +100,7 @@ class Figures:
         question, event = self.question, self.question.true_event
         sums = sums_by_outcome(counts, self.totals.by_truth("amount", group), event)
         whole = {name: float(own.sum()) for name, own in sums.items()}
-        found = risk(event is not None, bool(question.amount), whole, 0)
+        found = event_metrics(event is not None, bool(question.amount), whole, 0)
         found.pop("capture", None)
         label = question.outcome.event if question.event is None else self.rules.classes[question.event]
         return found | {"event": label}
@@ -113,7 +123,7 @@ class Figures:
                     float(shares[index]),
                     baseline_share=None if before is None else float(before[index] / before.sum()),
                     ratio=None if highest is None else ratio(float(shares[index]), float(highest[index])),
-                    **risk(event is not None, bool(question.amount), own, all_events),
+                    **event_metrics(event is not None, bool(question.amount), own, all_events),
                 )
             )
         found.sort(key=lambda part: 1 if part.event_rate is None else -part.event_rate)
@@ -183,7 +193,3 @@ class Figures:
                 ColumnMetrics(feature.name, missing[index], unseen[index] if has_levels else None, examples)
             )
         return found
-
-
-def table_title(totals: Totals) -> str:
-    return "the table" if totals.title == "The table" else totals.title
