@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from treerules.learn.kernels import grow as phases
 from treerules.learn.kernels import layout
-from treerules.learn.kernels.layout import Growth, Sample, Scratch, Settings
+from treerules.learn.kernels.layout import Growth, Scratch, Settings, SortedSample
 from treerules.learn.kernels.sorting import select
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.presort import CELLS_WORTH_A_THREAD, Presorted
@@ -171,7 +171,14 @@ class Job:
     """One subtree to grow, from a stretch of a sample."""
 
     def __init__(
-        self, settings: Settings, sample: Sample, start: int, end: int, depth: int, seed: int, spreads: bool
+        self,
+        settings: Settings,
+        sample: SortedSample,
+        start: int,
+        end: int,
+        depth: int,
+        seed: int,
+        spreads: bool,
     ) -> None:
         self.settings, self.sample, self.size = settings, sample, end - start
         self.columns, self.spreads = len(sample.entries), spreads
@@ -276,16 +283,16 @@ class Job:
         self.growth = Growth(self.growth.task, *larger, self.growth.candidates, self.growth.level_branches)
 
 
-def _sample(entries: Any, outcomes: Floats, weights: Floats, origins: Any, *shared: Any) -> Sample:
+def _sample(entries: Any, outcomes: Floats, weights: Floats, origins: Any, *shared: Any) -> SortedSample:
     """`shared` is the fields from `class_rows` on."""
     room, size = entries.shape[1], len(origins)
     positions = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.uint32)
-    sample = Sample(entries, np.empty((room, 2)), *positions, *shared)
+    sample = SortedSample(entries, np.empty((room, 2)), *positions, *shared)
     sample.rows[:size, 0], sample.rows[:size, 1], sample.origins[:size] = outcomes, weights, origins
     return sample
 
 
-def _moved(old: Sample, start: int, end: int, room: int) -> Sample:
+def _moved(old: SortedSample, start: int, end: int, room: int) -> SortedSample:
     """A stretch of a sample, at the start of new memory."""
     entries = np.empty((len(old.entries), room), np.uint64)
     np.subtract(old.entries[:, start:end], np.uint64(start), out=entries[:, : end - start])

@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from treerules.model.table import Floats, Integers
 from treerules.runtime.loading import BLOCK_ROWS, load_column
 from treerules.runtime.program import Program
-from treerules.util.jit import kernel, step
+from treerules.util.jit import step, unrolled_kernel
 
 _BYTE = 256
 _LANES = 32
@@ -151,7 +151,7 @@ def _rank(plan: Sweep, feature: int, cells: Any, nodes: Any, scratch: Any) -> No
             ranks[row] = rank if cells[row] == cells[row] else missing
 
 
-@kernel
+@unrolled_kernel
 def _sweep(
     plan: Sweep,
     columns: Any,

@@ -6,7 +6,7 @@ import numpy as np
 
 from treerules.runtime.loading import BLOCK_ROWS, load_column
 from treerules.runtime.program import STOP, Steps
-from treerules.util.jit import kernel, step
+from treerules.util.jit import step, unrolled_kernel
 
 _TWO = np.uint64(2)
 
@@ -88,7 +88,7 @@ def _blend(
         at, depth = steps.forks[side], depth + 1
 
 
-@kernel
+@unrolled_kernel
 def walk(
     steps: Steps,
     columns: Any,

@@ -8,9 +8,10 @@ from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler, event
+from numba.core import event
 from numpy.typing import NDArray
 
+from treerules.util.jit_compiler import KernelCompiler, StepCompiler, UnrollingCompiler, tune_cache
 from treerules.util.progress import log
 
 Array = NDArray[Any]
@@ -23,49 +24,38 @@ R = TypeVar("R")
 # Kernels take their arrays from Python and allocate none, so they need no reference counting,
 # which would slow both the calls between them and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_STEP_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
-# Before it loads a cached kernel, numba imports what only compiling needs, which doubles a small job.
-# It also makes machine code for every step, which nothing calls. Skipping these reaches into its internals,
-# so it is done only on the versions that the tests have run on.
+# The short cuts that reach into numba's internals are taken only on versions that the tests have run on.
 _KNOWN_INTERNALS = numba.__version__.startswith(("0.68.",))
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, compiler: type = KernelCompiler) -> F:
     """Compile a function that Python calls. It is cached on disk where some cache folder is writable."""
     try:
-        compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = _jit(function, compiler, cache=True)
     except RuntimeError:
-        compiled = numba.njit(**_OPTIONS)(function)
-    else:
-        if _KNOWN_INTERNALS:
-            compiled._cache.load_overload = compiled._cache._load_overload
-    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        compiled.compile = partial(interruptible, compiled.compile)
+        compiled = _jit(function, compiler)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    if _KNOWN_INTERNALS and compiled.stats.cache_path:
+        tune_cache(compiled._cache, function.__module__)
+    compiled.compile = partial(interruptible, compiled.compile)
     return cast(F, compiled)
 
 
+def unrolled_kernel(function: F) -> F:
+    """A kernel whose short loops are worth unrolling, although that compiles more slowly."""
+    return kernel(function, UnrollingCompiler)
+
+
 def step(function: F) -> F:
-    """Compile a function that only kernels call. A kernel's cache notices edits to its own file alone."""
-    pipeline = _StepCompiler if _KNOWN_INTERNALS else compiler.Compiler
-    return cast(F, numba.njit(pipeline_class=pipeline, **_STEP_OPTIONS)(function))
+    """Compile a function that only kernels call."""
+    return cast(F, _jit(function, StepCompiler, no_cpython_wrapper=True))
 
 
-class _StepLibrary(codegen.JITCodeLibrary):
-    """A kernel links in its own copy of a step, so the step itself needs no machine code."""
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # makes the copy that kernels take
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        super()._finalize_final_module()
-
-
-class _StepCompiler(compiler.Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        self.state.library = _StepLibrary(self.state.targetctx.codegen(), func.__qualname__)
-        return super().compile_extra(func)
+def _jit(function: F, compiler: type, **options: Any) -> Any:
+    if _KNOWN_INTERNALS:
+        options["pipeline_class"] = compiler
+    return numba.njit(**_OPTIONS, **options)(function)
 
 
 def worker_count() -> int:

@@ -5,10 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from treerules.learn.kernels.layout import ENTROPY, GINI, ROW_BITS, Settings
+from treerules.learn.kernels.layout import ENTROPY, GINI, ROW_BITS, TIE, Settings
 from treerules.util.jit import step
 
 _BITS = 1 / math.log(2)  # `log` is faster than `log2`
+
+
+@step
+def tie_margin(settings: Settings, node: Any) -> float:
+    """Gains that differ by less than this are tied."""
+    return TIE * (node.weight if settings.classes else node.loss)
 
 
 @step

@@ -7,7 +7,7 @@ import numpy as np
 from treerules.learn.kernels import layout
 from treerules.learn.kernels.bitmap import pack_flags, read_flag
 from treerules.learn.kernels.criteria import clear
-from treerules.learn.kernels.layout import CACHED_ROWS, ROW_BITS, Growth, Sample, Scratch, Settings
+from treerules.learn.kernels.layout import CACHED_ROWS, ROW_BITS, Growth, Scratch, Settings, SortedSample
 from treerules.learn.kernels.search import count_present, is_constant
 from treerules.util.jit import step
 
@@ -15,7 +15,9 @@ _BLOCK = 1024
 
 
 @step
-def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_level: int) -> tuple[int, int]:
+def apply_test(
+    sample: SortedSample, growth: Growth, node: Any, column: int, first_level: int
+) -> tuple[int, int]:
     """Record a column's candidate as the node's next test, and route by it the rows that have no branch yet.
 
     Returns the highest branch it uses, and the branch of its commonest level.
@@ -55,7 +57,7 @@ def apply_test(sample: Sample, growth: Growth, node: Any, column: int, first_lev
 
 
 @step
-def weigh_branches(sample: Sample, node: Any, weights: Any, sizes: Any) -> int:
+def weigh_branches(sample: SortedSample, node: Any, weights: Any, sizes: Any) -> int:
     """Sum the weight and the rows routed to each branch. Returns the heaviest."""
     clear(weights)
     for branch in range(len(sizes)):
@@ -97,7 +99,9 @@ def settle_routes(
 
 
 @step
-def move_rows(sample: Sample, scratch: Scratch, node: Any, children: Any, weights: Any, cursors: Any) -> None:
+def move_rows(
+    sample: SortedSample, scratch: Scratch, node: Any, children: Any, weights: Any, cursors: Any
+) -> None:
     """Regroup the node's rows by child. A row spread over all of them goes last in each, at a share."""
     size, saved = node.end - node.start, scratch.rows
     rows, origins = sample.rows[node.start : node.end], sample.origins[node.start : node.end]
@@ -131,7 +135,7 @@ def move_rows(sample: Sample, scratch: Scratch, node: Any, children: Any, weight
 
 
 @step
-def partition(sample: Sample, scratch: Scratch, node: Any, children: Any, column: int) -> None:
+def partition(sample: SortedSample, scratch: Scratch, node: Any, children: Any, column: int) -> None:
     """Divide one column's stretch among the children, keeping its order."""
     entries, spare, moved = sample.entries[column], scratch.entries, sample.moved
     own = entries[node.start : node.end]

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels import layout
-from treerules.learn.kernels.criteria import class_loss, clear
+from treerules.learn.kernels.criteria import class_loss, clear, tie_margin
 from treerules.learn.kernels.divide import apply_test, move_rows, partition, settle_routes, weigh_branches
-from treerules.learn.kernels.layout import TIE, Growth, Sample, Scratch, Settings
+from treerules.learn.kernels.layout import TIE, Growth, Scratch, Settings, SortedSample
 from treerules.learn.kernels.monotone import pass_bounds
 from treerules.learn.kernels.random_cuts import draw, random_cut
 from treerules.learn.kernels.search import choose_column, is_constant, search_column
 from treerules.learn.kernels.surrogates import search_surrogate
-from treerules.learn.kernels.thresholds import tie_margin
 from treerules.util.jit import kernel, step
 
 # A large node is split one phase at a time, so that threads can share out its columns.
@@ -24,7 +23,7 @@ _CELLS_PER_CALL = 1 << 23  # Ctrl-C is seen only between calls
 @kernel
 def grow(
     settings: Settings,
-    sample: Sample,
+    sample: SortedSample,
     growth: Growth,
     scratch: Scratch,
     phases: int,
@@ -37,9 +36,9 @@ def grow(
     """Run some phases on the top pending node, or all of them on one node after another for a while.
 
     `span` is the range of columns to search and partition.
-    Returns False if it needs more room, and can then be called again. `order_sums` is for absolute
-    error and `votes` for surrogates; where they are None, that code is not even compiled. Likewise
-    one of `best_cuts` and `random_cuts` is None.
+    Returns False if it needs more room, and can then be called again. `order_sums` is scratch space for
+    absolute error, and `votes` for surrogates. Of `best_cuts` and `random_cuts`, one is True and the other
+    None. numba does not compile the code behind an argument that is None, which shortens a first run.
     """
     task, nodes = growth.task[0], growth.nodes
     if phases == START:
@@ -108,7 +107,7 @@ def _is_unbeatable(settings: Settings, node: Any, gain: float) -> bool:
 
 
 @step
-def _summarise(settings: Settings, sample: Sample, node: Any, counts: Any) -> None:
+def _summarise(settings: Settings, sample: SortedSample, node: Any, counts: Any) -> None:
     rows, origins = sample.rows[node.start : node.end], sample.origins[node.start : node.end]
     clear(counts)
     node.branches = node.tests = node.first_child = 0
@@ -169,7 +168,7 @@ def _next_column(settings: Settings, task: Any, columns: Any, slot: int) -> int:
 
 @step
 def _divide(
-    settings: Settings, sample: Sample, growth: Growth, scratch: Scratch, node: Any, votes: Any
+    settings: Settings, sample: SortedSample, growth: Growth, scratch: Scratch, node: Any, votes: Any
 ) -> bool:
     task, size = growth.task[0], node.end - node.start
     column = choose_column(settings, node, growth.candidates)
@@ -214,7 +213,13 @@ def _divide(
 
 @step
 def _add_surrogates(
-    settings: Settings, sample: Sample, growth: Growth, node: Any, heaviest: int, levels: int, votes: Any
+    settings: Settings,
+    sample: SortedSample,
+    growth: Growth,
+    node: Any,
+    heaviest: int,
+    levels: int,
+    votes: Any,
 ) -> int:
     """Record the best surrogates as further tests. Returns how many entries of `growth.levels` are used."""
     column = growth.tests[node.first_test].column

@@ -101,7 +101,7 @@ class Settings(NamedTuple):
     """Whether each sampled column offers one random split, and not its best."""
 
 
-class Sample(NamedTuple):
+class SortedSample(NamedTuple):
     """Training rows, laid out for growing. Threads may share it, each in its own stretch."""
 
     entries: NDArray[np.uint64]

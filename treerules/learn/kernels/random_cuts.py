@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.criteria import add_entries, clear, combine, purity
-from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, TOTAL, Sample, Scratch, Settings
+from treerules.learn.kernels.layout import MISSING_RANK, RANK_SHIFT, TOTAL, Scratch, Settings, SortedSample
 from treerules.learn.kernels.search import count_present
 from treerules.util.jit import step
 
@@ -20,7 +20,7 @@ def draw(task: Any) -> int:
 @step
 def random_cut(
     settings: Settings,
-    sample: Sample,
+    sample: SortedSample,
     scratch: Scratch,
     node: Any,
     entries: Any,

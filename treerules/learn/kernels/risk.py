@@ -40,9 +40,9 @@ def _score(tree: Any, unseen: Any, index: int, parent: int, prior: float, shares
 
 @kernel
 def find_leaves(nodes: Any, for_answers: Any, for_risks: Any, leaves: Any) -> None:
-    """Flag the leaves of the subtree that has both sets of splits, less idle ones of `for_answers`.
+    """Flag the leaves of the subtree that keeps the splits flagged in `for_answers` or `for_risks`.
 
-    A split is idle if all the leaves below it answer as it would.
+    A split of `for_answers` is first unflagged if all the leaves below it give the node's own answer.
     """
     for index in range(len(nodes) - 1, -1, -1):
         node, busy = nodes[index], False

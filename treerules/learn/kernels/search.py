@@ -6,8 +6,18 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels import layout
-from treerules.learn.kernels.criteria import absolute_loss, add_entries, clear, combine, load, purity, x_log_x
-from treerules.learn.kernels.layout import ABSENT, SEARCHED, TIE, TOTAL, Sample, Scratch, Settings
+from treerules.learn.kernels.best_cuts import cut_by_classes, cut_by_mean, cut_by_median
+from treerules.learn.kernels.criteria import (
+    absolute_loss,
+    add_entries,
+    clear,
+    combine,
+    load,
+    purity,
+    tie_margin,
+    x_log_x,
+)
+from treerules.learn.kernels.layout import ABSENT, SEARCHED, TIE, TOTAL, Scratch, Settings, SortedSample
 from treerules.learn.kernels.subsets import (
     ORDER,
     SIDES,
@@ -17,7 +27,6 @@ from treerules.learn.kernels.subsets import (
     pool_small_levels,
     tally_levels,
 )
-from treerules.learn.kernels.thresholds import cut_by_classes, cut_by_mean, cut_by_median, tie_margin
 from treerules.util.jit import step
 
 # The best subset of this many levels gains about as much by chance as the best threshold does.
@@ -46,7 +55,7 @@ def count_present(entries: Any) -> int:
 @step
 def search_column(
     settings: Settings,
-    sample: Sample,
+    sample: SortedSample,
     scratch: Scratch,
     node: Any,
     entries: Any,

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels.criteria import clear
-from treerules.learn.kernels.layout import BELOW_RANK, RANK_SHIFT, ROW_BITS, TIE, Growth, Sample
+from treerules.learn.kernels.layout import BELOW_RANK, RANK_SHIFT, ROW_BITS, TIE, Growth, SortedSample
 from treerules.learn.kernels.search import count_present, is_constant
 from treerules.util.jit import step
 
 
 @step
 def search_surrogate(
-    sample: Sample, growth: Growth, node: Any, column: int, heaviest: int, votes: Any
+    sample: SortedSample, growth: Growth, node: Any, column: int, heaviest: int, votes: Any
 ) -> None:
     """Make the column's candidate its best imitation of the split.
 

@@ -2,7 +2,8 @@
 
 A condition is a column and a mask of the bins that pass it. To revise a rule, the sweep lifts it out, so
 that each row shows what it would lose or gain by the rule. A histogram of those gains then prices every
-threshold and category set at once. `heat` is the annealing temperature.
+threshold and category set at once. A price is the fall in loss that a condition or rule must bring to be
+kept, and `heat` is the annealing temperature.
 """
 
 import math

@@ -1,5 +1,6 @@
 """The scorecard's loops over rows.
 
+A term is one rule of the card, and a test is one of its conditions, as a mask of a column's bins.
 Each row has a vector: its gradient, curvature, count and skew, then its coordinates in an orthonormal
 basis of the terms so far. Summed over a candidate's rows, it gives the candidate's exact gain.
 """
@@ -29,7 +30,7 @@ SMOOTHING = 5.0
 """Times the ridge: how far the effect of one category is shrunk."""
 
 
-class Bins(NamedTuple):
+class BinnedColumns(NamedTuple):
     """Binned columns. Bin 0 is missing, and a set's last bin pools the categories that have no name."""
 
     codes: Array
@@ -62,7 +63,7 @@ class ScanSpace(NamedTuple):
     masks: Array
 
     @classmethod
-    def of(cls, bins: Bins, width: int) -> "ScanSpace":
+    def of(cls, bins: BinnedColumns, width: int) -> "ScanSpace":
         most, columns = int(bins.sizes.max()), len(bins.codes)
         histograms = aligned_zeros(_COLUMNS_AT_ONCE * (most + 2), width).reshape(-1, most + 2, width)
         order, masks = np.empty(most, np.int64), np.zeros(columns, np.int64)
@@ -213,7 +214,13 @@ def _gain(gradient: float, curvature: float, skew: float, explained: Any, ridge:
 
 @kernel
 def scan(
-    bins: Bins, columns: Array, rows: Array, vectors: Array, sign: int, criteria: Criteria, work: ScanSpace
+    bins: BinnedColumns,
+    columns: Array,
+    rows: Array,
+    vectors: Array,
+    sign: int,
+    criteria: Criteria,
+    work: ScanSpace,
 ) -> None:
     """For each column, the best test to add to a term of these rows and sign, and its gain over chance."""
     histograms, last = work.histograms, len(columns) - 1
@@ -241,7 +248,13 @@ def scan(
 
 @step
 def _best_test(
-    bins: Bins, column: int, sums: Array, is_alone: bool, sign: int, criteria: Criteria, work: ScanSpace
+    bins: BinnedColumns,
+    column: int,
+    sums: Array,
+    is_alone: bool,
+    sign: int,
+    criteria: Criteria,
+    work: ScanSpace,
 ) -> None:
     """From the sums of a column's bins, which two rows of zeros follow."""
     size, is_set = bins.sizes[column], bins.is_set[column]

@@ -8,7 +8,7 @@ import numpy as np
 
 from treerules.learn.binning import Binning, binnings, encoded
 from treerules.learn.sampling import drawn_rows
-from treerules.learn.scorecard.kernel import Bins
+from treerules.learn.scorecard.kernel import BinnedColumns
 from treerules.learn.scorecard.points import Response
 from treerules.learn.training import Training
 from treerules.model.conditions import Ranges, Simple
@@ -29,7 +29,7 @@ Term = tuple[BinTest, ...]
 @dataclass(frozen=True)
 class BinnedSample:
     columns: list[Binning]
-    bins: Bins
+    bins: BinnedColumns
     response: Response
     counts: Array
     """How many of the table's rows each stands for."""
@@ -131,7 +131,7 @@ def sampled(
         if column.feature.kind is Kind.NUMBER and column.feature.name not in monotone
     ]
     columns += filter(None, (_as_codes(column, training.table, response) for column in free))
-    bins = Bins(
+    bins = BinnedColumns(
         encoded(training.table, columns),
         np.array([column.bins for column in columns]),
         np.array([column.cuts is None for column in columns]),

@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from treerules.learn.kernels import layout
-from treerules.learn.kernels.criteria import absolute_loss, clear, combine, insert, load, purity, x_log_x
+from treerules.learn.kernels.criteria import (
+    absolute_loss,
+    clear,
+    combine,
+    insert,
+    load,
+    purity,
+    tie_margin,
+    x_log_x,
+)
 from treerules.learn.kernels.layout import BELOW_RANK, CLASS_SHIFT, RANK_SHIFT, ROW_BITS, TIE, Settings
 from treerules.learn.kernels.monotone import allows_cut
 from treerules.util.jit import step
@@ -22,11 +31,6 @@ _SECOND_CLASS = np.uint64(1) << CLASS_SHIFT
 
 Cut = tuple[float, int, float, int]
 """The gain, the entries and the weight that go low, and how many cuts were tried."""
-
-
-@step
-def tie_margin(settings: Settings, node: Any) -> float:
-    return TIE * (node.weight if settings.classes else node.loss)
 
 
 @step
