@@ -225,6 +225,15 @@ def test_imported_text_is_read_as_numbers_and_booleans(engine):
     assert_agrees_on(engine, FLAG, source, [True, False, True, False, None, None, None])
 
 
+@on("duckdb", "postgres", "clickhouse", "spark", "bigquery")
+def test_a_boolean_column_is_no_text_of_yes_and_no(engine):
+    text = 'if x = "yes" then 1\nif x is missing then 2\nelse 0'
+    assert answers(engine, text, column_of("'yes'", "'no'", "'true'", "NULL")) == [1, 0, 0, 2]
+    with pytest.raises(Exception, match="is BOOLEAN, but the rules read it as text"):
+        answers(engine, text, column_of("TRUE", "FALSE"))
+    assert answers(engine, 'if x = "true" then 1\nelse 0', column_of("TRUE", "FALSE")) == [1, 0]
+
+
 @on("mariadb", "mysql")
 def test_bit_columns_are_numbers_and_booleans(engine):
     assert_agrees_on(engine, FLAG, table_of(engine, "BIT(1)", ["1", "0", "NULL"]), [True, False, None])
@@ -307,7 +316,8 @@ def test_postgres_never_compiles_a_large_model(engine, name):
             [plan] = engine.query(f"EXPLAIN (VERBOSE, FORMAT JSON) {sql}")[1][0][0]
             assert ("JIT" in plan) == (rows == 10**9)
             # The plan shows every expression outside VALUES. Compiled, each one inside would be a function.
-            assert "CASE" not in str(plan)
+            # The one CASE that may show picks a two-class forest's label from its sum.
+            assert str(plan).count("CASE") <= (rules.score_count == 2) and "NaN" not in str(plan)
             assert "JIT" not in plan or plan["JIT"]["Functions"] < 20
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 
 
 class Sql:

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from treerules.model.conditions import Levels
+from treerules.model.known_levels import with_known_levels
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Floats, Table
@@ -138,18 +137,7 @@ def labelled_chunks(rules: RuleSet, data: Any, target: str | None = None) -> Ite
 
 def needed_features(rules: RuleSet) -> tuple[Feature, ...]:
     """The features in use and their inputs, those of text with all the categories that the rules know."""
-
-    def make() -> tuple[Feature, ...]:
-        levels = {f.name: set(f.levels or ()) for f in rules.needed_features if f.kind is Kind.TEXT}
-        for test in rules.tests if levels else ():
-            if isinstance(test, Levels) and test.values:
-                levels[test.feature] |= test.values
-        return tuple(
-            replace(f, levels=tuple(sorted(levels[f.name]))) if f.name in levels else f
-            for f in rules.needed_features
-        )
-
-    return rules.cached("needed features", make)
+    return tuple(with_known_levels(rules).values())
 
 
 def columns_of(features: Sequence[Feature]) -> list[Feature]:

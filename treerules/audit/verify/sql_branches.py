@@ -135,6 +135,10 @@ class _Reader:
             return (all_of if truth else any_of)(self._having(end, truth) for end in ends)
         if isinstance(node, exp.IsNan):
             return self._having(compared(self._feature(node.this), "=", [None]), truth)
+        if isinstance(node.this, exp.Anonymous) and node.this.name == "list_position":  # `> 0`, or `IS NULL`
+            listed, operand = node.this.expressions
+            test = self._compared(operand, "=", *listed.expressions)
+            return passing(test if truth == isinstance(node, exp.GT) else test and test.negated())
         if isinstance(node, exp.Is):
             test = self._compared(node.this, "=", node.expression)
             return passing(test if truth != bool(node.args.get("negate")) else test and test.negated())

@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from treerules.importers.sql.engines import Engine
 from treerules.model.schema import Kind
-from treerules.targets.sql.dialects import DIALECTS, Dialect
+from treerules.targets.sql.dialect import Dialect
+from treerules.targets.sql.dialects import DIALECTS
 
 _JOINED = (exp.National, exp.Chr, exp.Anonymous)  # SQL Server's text, which `+` joins
 _SLOT = "treerules_slot_"
@@ -72,7 +73,12 @@ def _patterns(dialect: Dialect) -> Iterator[tuple[str, Kind | None, Any]]:
             *(dialect.column, dialect.double_column, dialect.column_for_many_trees, dialect.without_nan),
             *(dialect.as_double, dialect.threshold_when_large, "{0} * 1::real", "CONCAT({0}) + 0e0"),
         ),
-        Kind.TEXT: (dialect.exact_text, dialect.text_column, dialect.matched_text),
+        Kind.TEXT: (
+            dialect.exact_text,
+            dialect.text_unless_boolean,
+            dialect.text_column,
+            dialect.matched_text,
+        ),
         Kind.BOOLEAN: (dialect.flag_column,),
         Kind.TIMESTAMP: (
             calendar.column,

@@ -1,1 +1,1 @@
-"""RuleSet to SQL. One generator serves every engine; `dialects.py` holds all that differs."""
+"""RuleSet to SQL. One generator serves every engine; a `Dialect` holds all that differs."""

@@ -27,46 +27,46 @@ class Arrays(NamedTuple):
     """A long array of expressions, kept from a compiler that would run out of memory on it."""
 
 
-ARRAYS = {
-    "DuckDB": Arrays(
-        1,
-        "[{0}]",
-        "'[{0}]'::{1}[]",
-        ("BIGINT", "DOUBLE"),
-        "list_transform([{value}], lambda {name}:\n{body})[1]",
-        "list_transform(list_zip({arrays}),\nlambda {name}: {body})",
-        lambda name, index: f"{name}[{index + 1}]",
-        "{0}",
-        # A slice would copy the whole list.
-        "list_sum(list_transform(range({count}), lambda {name}: {0}[{skipped} + {name} + 1]))",
-        "list_sort({0})",
-    ),
-    "PostgreSQL": Arrays(
-        1,
-        "ARRAY[{0}]",
-        "'{{{0}}}'::{1}[]",
-        ("int", "float8"),
-        "(SELECT\n{body}\nFROM (SELECT {value} AS {name} OFFSET 0) AS {name}_row)",
-        "ARRAY(SELECT {body}\nFROM unnest({arrays}) AS {name} ({fields}))",
-        lambda name, index: f"{name}_{index + 1}",
-        "ARRAY(SELECT sum(x) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(0::float8 || {0}) AS x)",
-        "({0}[{skipped} + {count} + 1] - {0}[{skipped} + 1])",
-        "ARRAY(SELECT x FROM unnest({0}) AS x ORDER BY x)",
-    ),
-    "Spark SQL": Arrays(
-        0,
-        "array({0})",
-        "from_json('[{0}]', 'array<{1}>')",
-        ("int", "double"),
-        "transform(array({value}), {name} ->\n{body})[0]",
-        "transform(arrays_zip({arrays}),\n{name} -> {body})",
-        lambda name, index: f"{name}.`{index}`",
-        "{0}",
-        "aggregate(slice({0}, {skipped} + 1, {count}), 0e0, (a, b) -> a + b)",
-        "sort_array({0})",
-        "map_filter(map(0, {0}), (k, v) -> TRUE)[0]",  # Spark has no generated code for this function
-    ),
-}
+DUCKDB = Arrays(
+    1,
+    "[{0}]",
+    "'[{0}]'::{1}[]",
+    ("BIGINT", "DOUBLE"),
+    "list_transform([{value}], lambda {name}:\n{body})[1]",
+    "list_transform(list_zip({arrays}),\nlambda {name}: {body})",
+    lambda name, index: f"{name}[{index + 1}]",
+    "{0}",
+    # A slice would copy the whole list.
+    "list_sum(list_transform(range({count}), lambda {name}: {0}[{skipped} + {name} + 1]))",
+    "list_sort({0})",
+)
+
+POSTGRES = Arrays(
+    1,
+    "ARRAY[{0}]",
+    "'{{{0}}}'::{1}[]",
+    ("int", "float8"),
+    "(SELECT\n{body}\nFROM (SELECT {value} AS {name} OFFSET 0) AS {name}_row)",
+    "ARRAY(SELECT {body}\nFROM unnest({arrays}) AS {name} ({fields}))",
+    lambda name, index: f"{name}_{index + 1}",
+    "ARRAY(SELECT sum(x) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(0::float8 || {0}) AS x)",
+    "({0}[{skipped} + {count} + 1] - {0}[{skipped} + 1])",
+    "ARRAY(SELECT x FROM unnest({0}) AS x ORDER BY x)",
+)
+
+SPARK = Arrays(
+    0,
+    "array({0})",
+    "from_json('[{0}]', 'array<{1}>')",
+    ("int", "double"),
+    "transform(array({value}), {name} ->\n{body})[0]",
+    "transform(arrays_zip({arrays}),\n{name} -> {body})",
+    lambda name, index: f"{name}.`{index}`",
+    "{0}",
+    "aggregate(slice({0}, {skipped} + 1, {count}), 0e0, (a, b) -> a + b)",
+    "sort_array({0})",
+    "map_filter(map(0, {0}), (k, v) -> TRUE)[0]",  # Spark has no generated code for this function
+)
 
 
 class ArrayWriter:

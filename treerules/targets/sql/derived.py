@@ -7,7 +7,7 @@ from treerules.model.dates import DAY
 from treerules.model.derived import DATE_PARTS
 from treerules.model.expressions import Expression, interpret
 from treerules.model.schema import Kind
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 
 _ATOM, _PRODUCT, _SUM = range(3)
 _INFIX = {

@@ -1,139 +1,32 @@
-"""What differs between engines. In a pattern, `{0}` stands for the operand."""
+"""The dialect of each engine, and finding one by its name."""
 
 import re
 import unicodedata
-from collections.abc import Callable
-from typing import NamedTuple
 
 from treerules.model.bounds import number_text
-from treerules.model.patterns import Pattern
-from treerules.targets.sql import calendars, literals, matching
+from treerules.targets.sql import arrays, calendars, literals, matching
+from treerules.targets.sql.dialect import LOG_ONE_PLUS, Dialect
 from treerules.targets.sql.single_precision import mysql_comparison, postgres_comparison
 from treerules.util.cell_conventions import FALSE_WORDS, TRUE_WORDS
 from treerules.util.errors import choose
 
-# Adding a tiny number to 1 would lose its digits.
-_LOG_ONE_PLUS = "CASE WHEN {0} < 1e-5 THEN {0} * (1 - {0} / 2) ELSE LN(1 + {0}) END"
-
+_NOT_TEXT = "'A yes/no column is BOOLEAN, but the rules read it as text. Load it as text.'"
+# A cast to text would drop the padding of char(n), which a client reads.
+_POSTGRES_TEXT = "textin(bpcharout({0}::bpchar))"
+_POSTGRES_DOUBLE = "CASE WHEN pg_typeof({0}) = 'real'::regtype THEN {0}::text::float8 ELSE {0}::float8 END"
 _SQLITE_DOUBLE = "(CASE WHEN {0} <= CAST(9e999 AS REAL) THEN CAST({0} AS REAL) END)"
 # Small whole numbers print as they are, and a BIT would print as bytes.
 _MYSQL_DOUBLE = "IF({0} BETWEEN 0 AND 999999 AND {0} = FLOOR({0}), {0} + 0e0, CONCAT({0}) + 0e0)"
-
-
-class Dialect(NamedTuple):
-    title: str
-
-    # Spelling
-    text: Callable[[str], str]
-    calendar: calendars.Calendar
-    number: Callable[[float], str] = literals.exponent_number
-    booleans: tuple[str, str] = ("FALSE", "TRUE")
-    quotes: str = '""'
-    names_take_escapes: bool = False
-    names_ignore_case: bool = True
-    names_ignore_width: bool = False
-    name_bytes: int | None = None
-    name_characters: int | None = None
-    fits_names: Callable[[str], bool] = lambda character: True
-    names_end_in_spaces: bool = True
-    upper_case_tables: bool = False
-    substituted_name: str | None = None
-    """How to name a column through a string, where the engine would replace `${x}` in a plain name."""
-    greatest: str = "GREATEST"
-    least: str = "LEAST"
-    log_one_plus: str = _LOG_ONE_PLUS
-    all_but: str | None = None
-    """Every column of a step, except some."""
-    replacing_view: str = "CREATE OR REPLACE VIEW {0} AS"
-
-    # Comparing
-    holds_nan: bool = True
-    holds_infinity: bool = True
-    holds_subnormals: bool = True
-    column: str = "{0}"
-    """A numeric column as it is compared, which is the value that a client reads from it."""
-    flag_column: str = "{0}"
-    compare: Callable[[str, str, float], str | None] | None = None
-    """Spells `column operator value` where the plain comparison would not be the client's."""
-    column_for_many_trees: str | None = None
-    """Replaces `compare`, in a fenced first step: dear for each row, but it keeps the trees short."""
-    fences_inputs: bool = False
-    threshold: str = "{0}"
-    as_double: str = "CAST({0} AS DOUBLE)"
-    is_nan: str | None = None
-    not_nan: str | None = None
-    """Set where NaN passes `x > t`."""
-    any_is_nan: str | None = None
-    """For a column whose type is not known."""
-    exact_text: str = "{0}"
-    category: Callable[[str], str] | None = None
-    """What `exact_text` is compared with, if that is not plain `text`."""
-    flags: tuple[str, str] = ("NOT {0}", "{0}")
-
-    # Computing derived features
-    double_column: str | None = None
-    """A numeric column as the double that a client reads from it, if `column` is not that."""
-    text_column: str | None = None
-    """Replaces `exact_text`, where that is text only when it is compared with text."""
-    integer_as_double: str | None = None
-    """If `as_double` is not that."""
-    without_nan: str = "{0}"
-    least_skips_null: bool = True
-    truth: str = "({0})"
-    """A comparison as a boolean value."""
-    matched_text: str = "{0}"
-    """From `exact_text` to text in which `like` tells case apart, and counts characters and not bytes."""
-    like: Callable[[Pattern, Callable[[str], str]], str] = matching.like
-
-    # Shape, chosen by measuring
-    prepares_inputs: bool = False
-    """Whether a first step applies `column` and `exact_text`, so that the comparisons need not."""
-    array: str | None = None
-    """Element `{1}`, counted from 1, of the list `{0}`. Without it, values are found by binary search."""
-    fence: str = ""
-    """Ends a step, so that the engine does not copy its expressions into each place that uses them.
-    A filter on a kept column still passes it. `{0}` is a NULL for each of the step's columns."""
-    past_fence: str = "{0}"
-    """An output such that a filter on it stays outside the fence, where it would copy the walks."""
-    lateral: str | None = None
-    """Joins a step to each row as a VALUES list. Without it, steps are the parts of a WITH."""
-    joins_inputs: bool = False
-    """Whether an ensemble prepares its inputs in such a step, so that not every tree does."""
-    uncompiled: str | None = None
-    """A last item that keeps such a list whole, and away from the engine's compiler."""
-    binding: str | None = None
-    """The bare expression `{0}` with the named inputs `{1}`, where an expression can name values."""
-
-    at_least_in_ensembles: str | None = None
-    """`{0} >= {1}` and not NaN, in one test. It is faster, but turns `> 2.5` into many digits."""
-    row_by_row: bool = False
-    """Whether looking a value up costs about as much as walking a tree."""
-    pinned: str = "{0}"
-    """Reads a value so that it stays in its own step, where the engine would merge steps until too deep."""
-    quick_sum_terms: int | None = None
-    """Set where planning a sum takes time quadratic in its terms."""
-    zero_when_large: str | None = None
-    """Added in each step of a large ensemble."""
-    threshold_when_large: str | None = None
-    slow_to_compile: bool = False
-    """Whether a large model must stand wholly in lists that end in `uncompiled`."""
-
-    # Limits, with room left for what surrounds an expression
-    case_depth: int = 100
-    sum_terms: int = 200
-    columns: int = 10_000
-    steps: int = 200
-    max_bytes: int | None = None
-    max_bytes_setting: str = "query length"
-    view_characters: int | None = None
-    list_operands: int | None = None
-    """The most names and constants in one select list."""
 
 
 def _flag_from_words(value: str) -> str:
     """For engines without a boolean type, where an imported file leaves words and empty strings."""
     true, false = (f"LOWER({value}) IN {words}" for words in (TRUE_WORDS, FALSE_WORDS))
     return f"CASE WHEN {{0}} + 0 <> 0 THEN 1 WHEN {false} THEN 0 WHEN {true} THEN 1 END"
+
+
+def _unless(is_boolean: str, raising: str, text: str) -> str:
+    return f"IF({is_boolean}, {raising}({_NOT_TEXT}), {text})"
 
 
 def _is_basic_plane(character: str) -> bool:
@@ -161,7 +54,12 @@ DIALECTS = {
         is_nan="isnan({0})",
         not_nan="NOT isnan({0})",
         any_is_nan="(typeof({0}) IN ('FLOAT', 'DOUBLE') AND {0}::VARCHAR IN ('nan', '-nan'))",
+        column_for_many_trees="NULLIF(TRY({0})::DOUBLE, 'NaN'::DOUBLE)",
         exact_text='{0}::VARCHAR COLLATE "C"',
+        text_unless_boolean=_unless("typeof({0}) = 'BOOLEAN'", "error", "{0}::VARCHAR") + ' COLLATE "C"',
+        arrays=arrays.DUCKDB,
+        # The planner makes a join of a long IN, and each join sets up all the trees after it once more.
+        position_when_large="list_position([{1}], {0})",
         prepares_inputs=True,
         array="[{0}][{1}]",
         quick_sum_terms=25,
@@ -213,11 +111,15 @@ DIALECTS = {
         not_nan="{0} <> 'NaN'::float8",
         any_is_nan="(pg_typeof({0})::text IN ('real', 'double precision', 'numeric') AND {0}::text = 'NaN')",
         compare=postgres_comparison,
-        double_column="CASE WHEN pg_typeof({0}) = 'real'::regtype THEN {0}::text::float8 "
-        "ELSE {0}::float8 END",
+        double_column=_POSTGRES_DOUBLE,
         without_nan="NULLIF({0}, 'NaN'::float8)",
-        # A cast to text would drop the padding of char(n), which a client reads.
-        exact_text='textin(bpcharout({0}::bpchar)) COLLATE "C"',
+        exact_text=f'{_POSTGRES_TEXT} COLLATE "C"',
+        # There is no function that raises an error, but a failed cast quotes its text.
+        text_unless_boolean="CASE WHEN pg_typeof({0}) = 'boolean'::regtype "
+        f'THEN concat({_NOT_TEXT})::int::text ELSE {_POSTGRES_TEXT} END COLLATE "C"',
+        arrays=arrays.POSTGRES,
+        # Without quotes, the planner reads each number as a decimal and then converts it.
+        number_when_large=lambda value: f"'{number_text(value)}'::float8",
         prepares_inputs=True,
         array="(ARRAY[{0}])[{1}]",
         row_by_row=True,
@@ -226,6 +128,8 @@ DIALECTS = {
         # JIT can take minutes over a large model, and cannot be interrupted. It leaves alone a VALUES list
         # that holds a subquery, and the planner leaves alone one that is volatile. This is never run.
         uncompiled="now() IS NULL AND clock_timestamp() IN (VALUES (now()))",
+        # Here a second row keeps the list whole: a volatile output would stop a join from using an index.
+        uncompiled_label="(VALUES (CASE WHEN now() IN (VALUES (now())) THEN {0} END), (NULL) LIMIT 1)",
         slow_to_compile=True,
         sum_terms=1500,
         columns=1664,
@@ -272,6 +176,7 @@ DIALECTS = {
         as_double="{0}",
         # toString alone would drop the padding of a FixedString, which a client reads.
         exact_text="concat({0}, '')",
+        text_unless_boolean=f"concat({{0}}, left('', throwIf(toTypeName({{0}}) LIKE '%Bool%', {_NOT_TEXT})))",
         prepares_inputs=True,
         binding="({0}, {1}).1",
         is_nan="isNaN({0})",
@@ -298,6 +203,10 @@ DIALECTS = {
         any_is_nan="(typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN')",
         # Bytes have no collation, whatever a view's default. Spark 3 has no COLLATE.
         exact_text="BINARY(STRING({0}))",
+        text_unless_boolean="BINARY({})".format(
+            _unless("typeof({0}) = 'boolean'", "raise_error", "STRING({0})")
+        ),
+        arrays=arrays.SPARK,
         category=lambda text: f"BINARY({literals.escaped_text(text)})",
         double_column="CAST({0} AS DOUBLE)",
         without_nan="nanvl({0}, NULL)",
@@ -328,6 +237,9 @@ DIALECTS = {
         is_nan="IS_NAN({0})",
         any_is_nan="FORMAT('%T', {0}) = 'CAST(\"nan\" AS FLOAT64)'",
         exact_text="CAST(CAST({0} AS STRING) AS BYTES)",
+        text_unless_boolean=_unless(
+            "FORMAT('%T', {0}) IN ('true', 'false')", "ERROR", "CAST(CAST({0} AS STRING) AS BYTES)"
+        ),
         category=lambda text: f"b{literals.byte_escaped_text(text)}",
         prepares_inputs=True,
         array="[{0}][ORDINAL({1})]",
@@ -370,11 +282,12 @@ DIALECTS = {
         holds_subnormals=False,
         holds_nan=False,
         holds_infinity=False,
-        log_one_plus=_LOG_ONE_PLUS.replace("LN", "LOG"),
+        log_one_plus=LOG_ONE_PLUS.replace("LN", "LOG"),
         as_double="CAST({0} AS FLOAT)",
         exact_text="(CAST({0} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",
         category=lambda text: _sqlserver_text(f"{text}|"),  # or trailing spaces would be ignored
-        lateral="CROSS APPLY",  # a WITH cannot stand in a subquery
+        nests_with=False,
+        lateral="CROSS APPLY",
         prepares_inputs=True,
         flags=("{0} = 0", "{0} = 1"),
         double_column="CAST({0} AS FLOAT)",
@@ -403,4 +316,4 @@ def dialect_name(name: str) -> str:
 def stated_dialect(sql: str) -> str | None:
     """The engine that the first comment of an export names."""
     stated = re.search(r"^-- Written by treerules for ([\w ]+):", sql, re.MULTILINE)
-    return next((name for name, facts in DIALECTS.items() if stated and facts.title == stated[1]), None)
+    return next((name for name, own in DIALECTS.items() if stated and own.title == stated[1]), None)

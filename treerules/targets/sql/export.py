@@ -1,11 +1,12 @@
-"""SQL."""
+"""`to_sql`: its options, checked and handed on."""
 
 import re
 from collections.abc import Mapping, Sequence
 
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
-from treerules.targets.sql.dialects import DIALECTS, Dialect, dialect_name
+from treerules.targets.sql.dialect import Dialect
+from treerules.targets.sql.dialects import DIALECTS, dialect_name
 from treerules.targets.sql.forms import Form
 from treerules.targets.sql.names import qualified
 from treerules.targets.sql.query import feature_columns, fitted, write_expression, write_select
@@ -45,12 +46,12 @@ def to_sql(
     `replace` lets the view replace an older one.
     `max_bytes` replaces the engine's default limit on the length of a statement.
     """
-    facts = fitted(DIALECTS[dialect_name(dialect)], model, max_bytes)
+    engine = fitted(DIALECTS[dialect_name(dialect)], model, max_bytes)
     kept = [keep] if isinstance(keep, str) else list(keep)
     try:
         with bulk_allocation():
-            read = feature_columns(model, columns or {}, facts)
-            plan = sql_reason_plan(model, reasons, toward, facts)
+            read = feature_columns(model, columns or {}, engine)
+            plan = sql_reason_plan(model, reasons, toward, engine)
             if expression:
                 if plan:
                     raise OptionError("Reasons take several steps, so export a SELECT or a view for them.")
@@ -60,14 +61,14 @@ def to_sql(
                         "probabilities, rule or rename. Name the output instead, as in --expression rule."
                     )
                 return write_expression(
-                    model, facts, read, "prediction" if expression is True else expression
+                    model, engine, read, "prediction" if expression is True else expression
                 )
             if probabilities:
                 model.require_probabilities()
-            created = None if view is None else qualified(view, facts)
+            created = None if view is None else qualified(view, engine)
             form = Form(kept, probabilities or False, rule, rename or {}, created, replace)
             form.check()
-            return write_select(model, facts, read, _relation(table, source, facts), form, plan)
+            return write_select(model, engine, read, _relation(table, source, engine), form, plan)
     except UnicodeEncodeError as error:
         raise ExportError(
             f"SQL cannot hold {error.object[error.start]!r}, which is not Unicode text."
@@ -82,9 +83,9 @@ def _relation(table: str | None, source: str | None, dialect: Dialect) -> str:
     source = source.strip().rstrip(";")
     if not source:
         raise OptionError("The source is empty. Give a subquery, or name a table.")
-    if dialect.title == "SQL Server" and re.match(r"[(\s]*with\s", source, re.IGNORECASE):
+    if not dialect.nests_with and re.match(r"[(\s]*with\s", source, re.IGNORECASE):
         raise OptionError(
-            "SQL Server takes no WITH in a subquery. Make the source a view, or a plain SELECT."
+            f"{dialect.title} takes no WITH in a subquery. Make the source a view, or a plain SELECT."
         )
     if re.match(r"(select|with)\s|--", source, re.IGNORECASE):
         source = f"({source}\n)" if "--" in source else f"({source})"

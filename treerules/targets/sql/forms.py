@@ -6,7 +6,7 @@ from typing import NamedTuple
 from treerules.compile.outputs import output_names, probability_names
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.names import output_columns
 from treerules.targets.sql.steps import Step
 from treerules.util.errors import OptionError, suggestion

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from treerules.compile.formulas import FormulaPrinter, InfixCode
 from treerules.compile.stages import Segments
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.predicates import membership
 
 _MOST_ARGUMENTS = 100
@@ -66,15 +66,13 @@ class SqlPrinter(FormulaPrinter):
         ]
         pieces = list(zip([*segments.knots, math.inf], [number(segments.heights[0]), *lines], strict=True))
 
-        def case(group: list[tuple[float, str]]) -> tuple[float, str]:
+        def searched(group: list[tuple[float, str]]) -> tuple[float, str]:
             arms = [f"WHEN {value} < {number(end)} THEN {sql}" for end, sql in group[:-1]]
             end, last = group[-1]
-            return end, "\n".join(["CASE", *arms, f"ELSE {last}"]).replace(
-                "\n", "\n  "
-            ) + "\nEND" if arms else last
+            return end, case(arms, last)
 
         size = max(_MOST_KNOTS_IN_TURN, math.isqrt(len(pieces)))
-        return case([case(pieces[start : start + size]) for start in range(0, len(pieces), size)])[1]
+        return searched([searched(pieces[start : start + size]) for start in range(0, len(pieces), size)])[1]
 
     def exceeds(self, values: Sequence[str], classes: Sequence[int]) -> str:
         first, second = map(self.grouped, values)
@@ -84,15 +82,23 @@ class SqlPrinter(FormulaPrinter):
 
     def first_highest(self, values: Sequence[str], classes: Sequence[int]) -> str:
         *labels, last = (self.labels[index] for index in classes)
-        arms = "".join(f"\n  WHEN {value} THEN {label}" for value, label in zip(values, labels, strict=False))
-        return f"CASE {self.greatest(values)}{arms}\n  ELSE {last}\nEND" if arms else last
+        arms = [f"WHEN {value} THEN {label}" for value, label in zip(values, labels, strict=False)]
+        return case(arms, last, self.greatest(values))
 
     def respell(self, values: Sequence[str], spellings: Sequence[tuple[str, str | None]]) -> str:
         cells, write = defaultdict(list), self.dialect.category or self.dialect.text
         for cell, category in spellings:
             cells["NULL" if category is None else write(category)].append(cell)
-        arms = (f"WHEN {membership(values[0], own, self.dialect)} THEN {sql}" for sql, own in cells.items())
-        return "\n  ".join(["CASE", *arms, f"ELSE {values[0]}"]) + "\nEND"
+        arms = [
+            f"WHEN {membership(values[0], own, self.dialect).sql} THEN {sql}" for sql, own in cells.items()
+        ]
+        return case(arms, values[0])
+
+
+def case(arms: Sequence[str], otherwise: str, subject: str = "") -> str:
+    """A CASE with each of its arms on a line."""
+    lines = [f"CASE {subject}".rstrip(), *arms, f"ELSE {otherwise}"]
+    return "\n".join(lines).replace("\n", "\n  ") + "\nEND" if arms else otherwise
 
 
 def enclosed(sql: str) -> str:

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from treerules.model.derived import inputs_of
+from treerules.model.known_levels import with_known_levels
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 from treerules.targets.sql.derived import DerivedPrinter, Value
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.formulas import SqlPrinter
 from treerules.targets.sql.names import folded, quoted, valid_name
 from treerules.targets.sql.steps import SelectChain, Step
+from treerules.util.cell_conventions import FALSE_WORDS, TRUE_WORDS
 
 # In characters, with every name written out wherever it is used.
 _MOST_LEFT_TO_THE_PLANNER = 20_000
@@ -25,10 +27,10 @@ def bound_inputs(
     rules: RuleSet, columns: Mapping[str, str], steps: SelectChain
 ) -> tuple[dict[str, Value], list[str]]:
     """For a bare expression: each feature's operand, and the definitions of those that are names."""
-    dialect, computed_from = steps.dialect, _computed_from(rules)
+    dialect, computed_from, schema = steps.dialect, _computed_from(rules), with_known_levels(rules)
     operands, definitions = {}, []
     for feature, column in columns.items():
-        value = _reading(quoted(column, dialect), rules.schema[feature], dialect, feature in computed_from)
+        value = _reading(quoted(column, dialect), schema[feature], dialect, feature in computed_from)
         if dialect.binding and value.kind.is_number:
             # Expressions that share a query give one name the same definition, which is allowed.
             name = quoted(f"tr_number_{column}", dialect)
@@ -63,11 +65,15 @@ def input_steps(
     joined, computed_from = dialect.joins_inputs, _computed_from(rules)
     operands, names, plain, computed = {}, [], [quoted(column, dialect) for column in keep], []
     for index, (feature, column) in enumerate(columns.items(), 1):
-        own, key, is_input = rules.schema[feature], folded(column, dialect), feature in computed_from
+        own, key, is_input = (
+            with_known_levels(rules)[feature],
+            folded(column, dialect),
+            feature in computed_from,
+        )
         name = quoted(kept.get(key, column), dialect)
         value = _reading(name, own, dialect, is_input)
-        is_dear = own.kind is Kind.BOOLEAN or own.kind.is_temporal or own.expression or is_input
-        early = dialect.prepares_inputs or is_dear
+        is_costly = own.kind is Kind.BOOLEAN or own.kind.is_temporal or own.expression or is_input
+        early = dialect.prepares_inputs or is_costly
         sql = value.sql if early else name
         if sql == name and key not in hidden:
             plain.append(name)
@@ -83,7 +89,7 @@ def input_steps(
 
     derived = _DerivedSteps(rules, dialect, prefix, [*columns.values(), *keep, *outputs], operands)
     names += (name for step in derived.steps for _, name in step.computed)
-    fenced = dialect.fences_inputs or derived.is_large
+    fenced = dialect.has_many_trees or derived.is_large
     first = Step(f"{prefix}inputs", list(dict.fromkeys(plain)), computed, fenced)
     if dialect.lateral and joined and computed:
         steps = [first._replace(computed=[]), Step(f"{prefix}values", [], computed, True)]
@@ -130,7 +136,8 @@ class _DerivedSteps:
                 name = _working_name(f"{self.prefix}value_{sum(map(len, self._levels)) + 1}", wanted)
             self._taken.add(key)
             self._names[value.sql] = name
-            self._levels += [[]] * (value.step == len(self._levels))
+            if value.step == len(self._levels):
+                self._levels.append([])
             self._levels[value.step].append((value.sql, name))
         return Value(
             self._names[value.sql], value.kind, value.may_be_nan, size=value.size + 1, step=value.step + 1
@@ -148,12 +155,20 @@ def _reading(column: str, feature: Feature, dialect: Dialect, is_input: bool = F
         value = Value(sql, kind, dialect.holds_nan, size=len(sql))
         return DerivedPrinter(dialect, lambda part: part).for_comparing(value)
     text = (is_input and dialect.text_column) or dialect.exact_text
+    if kind is Kind.TEXT and _is_yes_or_no(feature):
+        text = dialect.text_unless_boolean or text
     patterns = {Kind.TEXT: text, Kind.BOOLEAN: dialect.flag_column, Kind.ANY: "{0}"}
     sql = patterns.get(kind, dialect.column).format(column)
     if feature.expression:
         sql = SqlPrinter({feature.name: [sql]}, dialect).print([feature.expression])[0][0]
     is_number = kind is Kind.NUMBER
-    return Value(sql, kind, may_be_nan=is_number, is_stored=is_number, size=is_input * len(sql))
+    return Value(sql, kind, is_number and not dialect.has_many_trees, is_number, size=is_input * len(sql))
+
+
+def _is_yes_or_no(feature: Feature) -> bool:
+    """Whether an engine may have loaded this text as BOOLEAN, and would not cast that back to it."""
+    words = set(feature.levels or ())
+    return {word.lower() for word in words} <= {*TRUE_WORDS, *FALSE_WORDS} and bool(words - {"true", "false"})
 
 
 def _computed_from(rules: RuleSet) -> set[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.steps import Step
 from treerules.util.errors import ExportError
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from treerules.compile.outputs import probability_names, rule_names
 from treerules.model.ruleset import RuleSet
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.literals import TEMPLATE_BRACE
 from treerules.util.errors import ExportError, OptionError
 

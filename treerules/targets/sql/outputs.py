@@ -8,8 +8,8 @@ from treerules.model.expressions import Expression, interpret
 from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
-from treerules.targets.sql.dialects import Dialect
-from treerules.targets.sql.formulas import SqlPrinter
+from treerules.targets.sql.dialect import Dialect
+from treerules.targets.sql.formulas import SqlPrinter, case
 from treerules.targets.sql.lookups import label_lookup
 from treerules.targets.sql.predicates import Predicates
 from treerules.targets.sql.steps import SelectChain
@@ -17,6 +17,10 @@ from treerules.targets.sql.walks import Walk, Walks
 
 _LONGEST_REPEATED_TOTAL = 8  # terms
 _MOST_COPIES = 16  # of each model's trees, in one expression
+
+
+class Brief(str):
+    """An output that leaves the engine's compiler so little that it needs no step of its own."""
 
 
 class OutputColumns:
@@ -30,10 +34,8 @@ class OutputColumns:
         rules = self.rules
         if rules.combine is Combine.FIRST:
             return self._of_one_list(probabilities, rule)
-        plan, walks = (
-            output_plan(rules, overflow_raises=True, labels=label),
-            Walks(rules, self.predicates, self.steps, rule),
-        )
+        plan = output_plan(rules, overflow_raises=True, labels=label)
+        walks = Walks(rules, self.predicates, self.steps, rule)
         assert plan.prediction
         if not probabilities and not rule and (zone := self._tie_zone()):
             return [self._winner_by_one_sum(walks, plan.prediction, *zone)]
@@ -118,11 +120,14 @@ class OutputColumns:
         ((near_tie,),) = SqlPrinter({SUMS.detail: [walks.lone_sum(0), second]}, self.dialect, labels).print(
             [winner]
         )
+        # A further step would cost every row, and this costs only those near a tie.
+        if self.dialect.slow_to_compile:
+            near_tie = self.dialect.uncompiled_label.format(near_tie)
         arms = [
             f"WHEN {second} < {number(low)} THEN {labels[0]}",
             f"WHEN {second} > {number(high)} THEN {labels[1]}",
         ]
-        return "\n".join(["CASE", *arms, f"ELSE {near_tie}"]).replace("\n", "\n  ") + "\nEND"
+        return Brief(case(arms, near_tie))
 
 
 def _inline_size(part: Expression, operands: list[tuple[int, int]]) -> tuple[int, int]:

@@ -14,9 +14,10 @@ from treerules.compile.comparisons import And, Between, Compare, Comparison, In,
 from treerules.model.conditions import Condition, Ranges, simple_parts
 from treerules.model.schema import Feature, Kind
 from treerules.targets.sql.derived import Value
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 
 _LONGEST_RUN = 100  # of AND or OR; engines limit the height of an expression
+_LONGEST_PLAIN_IN = 4
 _EXACT_INTEGERS = 2.0**53
 # SQL has no portable literal for infinity, and the largest finite number serves as well.
 _WITHOUT_INFINITY = {
@@ -110,7 +111,7 @@ class Predicates:
             case In(feature, (bool() as flag,)):
                 return Predicate(dialect.flags[flag].format(self.operands[feature]))
             case In(feature, values, negated):
-                return Predicate(membership(self.operands[feature], values, dialect, negated))
+                return membership(self.operands[feature], values, dialect, negated)
             case Between(low, high) if (only := self._only_value(low, high)) is not None:
                 return self._compare(low.feature, "=", only)
             case Between():
@@ -174,8 +175,13 @@ def _feature_of(test: Compare | Between | In) -> str:
     return test.low.feature if isinstance(test, Between) else test.feature
 
 
-def membership(operand: str, categories: Sequence[str], dialect: Dialect, negated: bool = False) -> str:
+def membership(operand: str, categories: Sequence[str], dialect: Dialect, negated: bool = False) -> Predicate:
     values = list(map(dialect.category or dialect.text, categories))
     if len(values) == 1:
-        return f"{operand} {'<>' if negated else '='} {values[0]}"
-    return f"{operand} {'NOT IN' if negated else 'IN'} ({', '.join(values)})"
+        return Predicate(f"{operand} {'<>' if negated else '='} {values[0]}")
+    if len(values) <= _LONGEST_PLAIN_IN or not dialect.position_when_large:
+        return Predicate(f"{operand} {'NOT IN' if negated else 'IN'} ({', '.join(values)})")
+    position = dialect.position_when_large.format(operand, ", ".join(values))
+    if negated:
+        return Predicate(f"{operand} IS NOT NULL AND {position} IS NULL", "AND", 2)
+    return Predicate(f"{position} > 0")

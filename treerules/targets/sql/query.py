@@ -8,13 +8,13 @@ from treerules.compile.reasons import ReasonPlan
 from treerules.language.summary import header_lines
 from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.forms import ALL_COLUMNS, Form, passing_all
 from treerules.targets.sql.formulas import enclosed
 from treerules.targets.sql.inputs import bound_inputs, input_steps
 from treerules.targets.sql.layout import operand_count, write_chain
 from treerules.targets.sql.names import KEPT_NEWLINE, first_clash, output_columns, quoted
-from treerules.targets.sql.outputs import OutputColumns
+from treerules.targets.sql.outputs import Brief, OutputColumns
 from treerules.targets.sql.predicates import Predicates
 from treerules.targets.sql.reasons import reason_columns
 from treerules.targets.sql.steps import SelectChain, Step
@@ -22,22 +22,29 @@ from treerules.targets.text.writer import rules_hash
 from treerules.util.errors import ExportError, OptionError, choose, suggestion
 from treerules.util.templates import render
 
-_RULES_THAT_SLOW_COMPILING = 200
-_CONDITIONS_THAT_SLOW_COMPILING = 2000
+_MOST_RULES_OF_A_SMALL_MODEL = 200
+_MOST_CONDITIONS_OF_A_SMALL_MODEL = 2000
 _RULES_THAT_SLOW_PARSING = 5000
 _OPERANDS_PER_RULE = 10
 _TREES_THAT_REPAY_AN_INPUT = 4
 
 
 def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
-    """The dialect's facts for a model of this size, and for the user's server."""
+    """The dialect as it serves a model of this size, and for the user's server."""
     size = rules.size
     if size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
         dialect = dialect._replace(threshold=dialect.threshold_when_large)
     if len(rules.lists) == 1:
         dialect = dialect._replace(at_least_in_ensembles=None, zero_when_large=None, joins_inputs=False)
-    if size.rules <= _RULES_THAT_SLOW_COMPILING and size.conditions <= _CONDITIONS_THAT_SLOW_COMPILING:
+    is_large = (
+        size.rules > _MOST_RULES_OF_A_SMALL_MODEL or size.conditions > _MOST_CONDITIONS_OF_A_SMALL_MODEL
+    )
+    if not is_large:
         dialect = dialect._replace(slow_to_compile=False, zero_when_large=None)
+    if is_large and len(rules.lists) > 1 and not rules.terms:  # nobody reads these, so speed comes first
+        dialect = dialect._replace(number=dialect.number_when_large or dialect.number)
+    else:
+        dialect = dialect._replace(position_when_large=None)
     if dialect.list_operands:
         trees = dialect.list_operands * len(rules.lists) // (_OPERANDS_PER_RULE * size.rules)
         dialect = dialect._replace(quick_sum_terms=max(1, trees))
@@ -102,7 +109,7 @@ def write_select(
             "tell apart. Leave one out, or rename it."
         )
     if dialect.column_for_many_trees and len(rules.lists) > _TREES_THAT_REPAY_AN_INPUT * len(columns):
-        dialect = dialect._replace(column=dialect.column_for_many_trees, compare=None, fences_inputs=True)
+        dialect = dialect._replace(column=dialect.column_for_many_trees, compare=None, has_many_trees=True)
     lets = [feature.name for feature in rules.needed_features if feature.is_derived]
     steps = SelectChain(dialect, [source, *keep, *columns.values(), *lets], inline=False)
     # With *, any name but a working one may be that of a column.
@@ -118,7 +125,7 @@ def write_select(
         dialect.list_operands and sum(operand_count(sql, dialect) for sql in results) > dialect.list_operands
     ):
         results = [
-            sql if sql.isidentifier() else steps.define(f"output_{index}", sql)
+            sql if sql.isidentifier() or isinstance(sql, Brief) else steps.define(f"output_{index}", sql)
             for index, sql in enumerate(results, 1)
         ]
     kept = [quoted(column, dialect) for column in keep]

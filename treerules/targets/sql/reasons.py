@@ -10,8 +10,9 @@ from treerules.language.reasons import planned_reasons
 from treerules.model.conditions import simple_parts
 from treerules.model.rules import Rule
 from treerules.model.ruleset import RuleSet
-from treerules.targets.sql.arrays import ARRAYS, ArrayWriter
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.arrays import ArrayWriter
+from treerules.targets.sql.dialect import Dialect
+from treerules.targets.sql.dialects import DIALECTS
 from treerules.targets.sql.formulas import SqlPrinter
 from treerules.targets.sql.predicates import Predicates
 from treerules.targets.sql.steps import SelectChain
@@ -27,9 +28,10 @@ _CURE = "Take the reasons from `predict` or from Python."
 def sql_reason_plan(rules: RuleSet, reasons: int | None, toward: Any, dialect: Dialect) -> ReasonPlan | None:
     """The refusals come first, since the plan for a large forest takes seconds."""
     if reasons is not None and not rules.terms and not is_by_rule(rules):
-        if dialect.title not in ARRAYS:
+        if dialect.arrays is None:
+            able = ", ".join(own.title for own in DIALECTS.values() if own.arrays)
             raise ExportError(
-                f"These reasons are SHAP values, which SQL gives for {', '.join(ARRAYS)}, and not for "
+                f"These reasons are SHAP values, which SQL gives for {able}, and not for "
                 f"{dialect.title}. {_CURE}"
             )
         leaves = rules.leaf_count // (len(rules.classes) if rules.tree_class else 1)
@@ -104,7 +106,8 @@ class _Writer:
                 f"SHAP values in SQL go at most {MOST_DEPTH} decisions deep, and these rules go "
                 f"{depth:,}. {_CURE}"
             )
-        sql = ArrayWriter(ARRAYS[self.dialect.title], self.steps.prefix)
+        assert self.dialect.arrays
+        sql = ArrayWriter(self.dialect.arrays, self.steps.prefix)
         shares = [self._yes_share(decision) for decision in game.decisions]
         # PostgreSQL does not compile a step. Only a `let` reads it, so no planner copies it into a loop.
         listed = sql.spelling.uncompiled.format(sql.listed([*shares, self.one]))

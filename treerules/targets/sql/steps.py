@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from treerules.targets.sql.dialects import Dialect
+from treerules.targets.sql.dialect import Dialect
 from treerules.util.errors import ExportError
 
 _LONGEST_LIST = 100
