@@ -6,6 +6,9 @@ import pytest
 from sqlglot import exp
 
 import treerules as tr
+from tests import generate
+from tests.audit.test_verify_policies import POLICY
+from treerules.audit.verify.sql_files import SqlFile
 from treerules.audit.verify.sql_tokens import ConditionParser, Lexer
 from treerules.targets.sql.dialects import DIALECTS
 
@@ -26,6 +29,17 @@ def test_tests_that_differ_in_their_numbers_read_as_they_do_alone(dialect):
         ]
         end = [token.text for token in tokens].index("THEN")
         assert parser.parse(tokens[2:end]) == lexer.sqlglot.parse_into(exp.Condition, test)[0]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_skipping_tests_changes_no_query(dialect):
+    tricky = tr.parse(
+        """if `a THEN (` in {"' THEN FROM (", "x WHEN \\\\", ") --"} then " WHEN a" else "b" """
+    )
+    for rules in tricky, tr.parse(POLICY), *(generate.model(kind, 0) for kind in generate.MAKERS):
+        sql = tr.to_sql(rules, dialect, rule=True)
+        quick, whole = (SqlFile(sql, "m.sql", Lexer(dialect, skips)) for skips in (True, False))
+        assert (quick.reading("t"), quick.kept) == (whole.reading("t"), whole.kept)
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])

@@ -3,6 +3,8 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from rich.cells import cell_len
+
 from treerules.audit.grid import Grid, GridColumn, Rounded, grid, optional
 from treerules.audit.listing import NO_CONDITIONS, Entry, listing
 from treerules.audit.metrics import tables
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from treerules.audit.metrics.result import Evaluation
 
 _BESIDE_AN_EVENT_RATE = {"precision", "95% interval", "stored precision", "lift"}
+_PAGE, _CHARACTER, _CELL_PADDING, _BARS = 516, 4.9, 8, 78  # widths in points, as report.css prints them
+_CRAMPED, _ROOMY = 110, 200  # for the conditions
+_SHORT_TABLE = 12
 
 
 class RuleTable:
@@ -41,6 +46,15 @@ class RuleTable:
     def features_read(self) -> list[list[str]]:
         """For each rule, the features that it tests and those that they are computed from."""
         return [features_behind(self.listing.conditions(entry), self.rules.schema) for entry in self.entries]
+
+    def needs_landscape(self) -> bool:
+        """Turning the page leaves the one before it part empty, so a short table may cramp its conditions."""
+        others = 0.0
+        for heading, cells in zip(self.grid.headings, zip(*self.grid.rows, strict=True), strict=True):
+            if heading.kind != "conditions" and heading.name != "because":
+                others += _CELL_PADDING + _CHARACTER * max(map(cell_len, [*heading.name.split(), *cells]))
+        others += _BARS * bool(self.rules.terms)
+        return _PAGE - others < (_CRAMPED if len(self.entries) <= _SHORT_TABLE else _ROOMY)
 
     def point_bars(self) -> list[float]:
         """For a scorecard, each rule's points as a share of the largest."""

@@ -204,7 +204,7 @@ def fresh_sql(
         with suppress(ExportError):
             texts.append(to_sql(rules, **options, **form))
             fullest = fullest or (len(texts) - 1) * ("probabilities" in form)
-    lexer = Lexer(database.dialect_name)
+    lexer = Lexer(database.dialect_name, skips_tests=True)
     files = [SqlFile(text, "The export", lexer) for text in texts]
     export = SqlExport(rules, database, files, database.title, columns)
     export.fullest = fullest

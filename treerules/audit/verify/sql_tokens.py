@@ -16,12 +16,16 @@ from treerules.util.allocation import bulk_allocation
 
 _CUT = re.compile(r" [WT]HEN(?=\s)")
 _NUMBER = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?)(?![\w.])")
+_SIMPLY_QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*"|`[^`\\]*`""")
+_PLAIN_TEST = re.compile(r" WHEN (?!.*(?:SELECT|--))[\w\s.,:()<>=!+*-]* THEN", re.DOTALL)
 
 
 class Lexer:
     """Cuts the text before each WHEN and THEN, and tokenises each shape of piece once."""
 
-    def __init__(self, dialect: str) -> None:
+    def __init__(self, dialect: str, skips_tests: bool = False) -> None:
+        """Plain tests may be skipped where only the outline of a fresh export is needed, to run it."""
+        self._skips_tests = skips_tests
         self.dialect, self.sqlglot = dialect, engine_named(dialect, True).sqlglot
         self._tokenizer = self.sqlglot.tokenizer()
         self._by_text: dict[str, list[Token]] = {}
@@ -42,15 +46,20 @@ class Lexer:
         start = 0
         for cut in _CUT.finditer(sql):
             text = sql[start : cut.end()]
-            if (tokens := self._by_text.get(text) or self._piece(text)) is None:
-                break
-            self._by_text[text] = tokens
-            yield start, tokens
+            if text not in self._by_text:
+                if (tokens := self._piece(text)) is None:
+                    break
+                self._by_text[text] = tokens
+            yield start, self._by_text[text]
             start = cut.start()
         yield start, self._tokenizer.tokenize(sql[start:])
 
     def _piece(self, text: str) -> list[Token] | None:
         """All but the keyword that ends the text. None if that word lies in a quote or a comment."""
+        if self._skips_tests:
+            bare = _SIMPLY_QUOTED.sub("", text)
+            if _PLAIN_TEST.fullmatch(bare) and bare.count("(") == bare.count(")"):
+                return []
         parts = _NUMBER.split(text)
         numbers = parts[1::2]
         shape = *parts[::2], *map(len, numbers)
