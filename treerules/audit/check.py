@@ -105,10 +105,12 @@ class _Checker:
     def breaches(self, monotone: Mapping[str, int], positive: Label | None) -> Iterator[Finding]:
         from treerules.audit.monotone import breaches
 
-        for kind, message, rule, rows in breaches(self.rules, monotone, positive):
+        for kind, message, rule, rows, tree in breaches(self.rules, monotone, positive):
             ids = [rule.id for _, rule in self.rules.walk()]
-            line = self._line(0 if rule is None else ids.index(rule))
-            yield Finding(line, rule, kind, message, rows=tuple(rows or ()))
+            start = sum(1 for block in self.rules.lists[:tree] for _ in block.walk())
+            line = self._line(0 if rule is None else ids.index(rule, start))
+            in_ensemble = rule is not None and len(self.rules.lists) > 1 and not self.rules.terms
+            yield Finding(line, rule, kind, message, tree + 1 if in_ensemble else None, tuple(rows or ()))
 
     def findings(self, tree: int) -> Iterator[Finding]:
         reach = Reach(self.rules.lists[tree], self.rules.schema)
