@@ -48,22 +48,21 @@ def convert(
     Some rows in --data supply the names and types that the model does not store, and the conversion is
     checked on them. --derive gives the formula of a column that was computed before the model.
     """
-    if from_dialect or column or match_case or model.lower().endswith(".sql"):
-        if any(
-            value is not None for value in (features, classes, dummies, derive, missing, threshold, positive)
-        ):
-            raise OptionError("SQL takes none of a fitted model's options but --target and --data.")
-        if dialect and not from_dialect and output_format(to, output) != "sql":
-            from_dialect, dialect = dialect, None  # no SQL is written, so it is that of the input
-        export = exporter(to, output, flat=flat, dialect=dialect, table=table)
-        text, name = read_text(model), display_name(model)
-        export(
-            treerules.from_sql(
-                text, from_dialect, column=column, data=data, target=target, match_case=match_case, name=name
-            )
-        )
-        return
+    is_sql = bool(from_dialect or column or match_case or model.lower().endswith(".sql"))
+    if is_sql and dialect and not from_dialect and output_format(to, output) != "sql":
+        from_dialect, dialect = dialect, None  # no SQL is written, so it is that of the input
     export = exporter(to, output, flat=flat, dialect=dialect, table=table)
+    if is_sql:
+        if any(value is not None for value in (features, classes, dummies, derive, missing)):
+            raise OptionError("SQL takes none of a fitted model's options but --target and --data.")
+        text, name = read_text(model), display_name(model)
+        rules = treerules.from_sql(
+            text, from_dialect, column=column, data=data, target=target, match_case=match_case, name=name
+        )
+        if (threshold, positive) != (None, None):
+            rules = treerules.convert(rules, threshold=threshold, positive=positive)
+        export(rules)
+        return
     rules = treerules.convert(
         model,
         features=features,
