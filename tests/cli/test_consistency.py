@@ -133,5 +133,9 @@ class TestCommands:
             run(*command.split())
         assert {path: path.read_text() for path in Path().iterdir()} == before
 
+    def test_a_model_file_and_its_table_may_share_one_pipe_of_rows(self, cli):
+        done = cli("evaluate", "m.sql", "-", "-t", "y", "--json", stdin="x,y\n1,a\ninf,b\n3,a\n")
+        assert (json.loads(done.stdout)["accuracy"], done.stderr) == (pytest.approx(2 / 3), "")
+
     def test_the_version(self):
         assert run("--version") == f"treerules {tr.__version__}\n"

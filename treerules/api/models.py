@@ -10,9 +10,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 from treerules.audit.models import Model
 from treerules.language.display import counted
 from treerules.model.ruleset import RuleSet
-from treerules.util.files import STANDARD_STREAM
+from treerules.tables.header import is_stream
 from treerules.util.remote_table import ROWS_TO_CONVERT_ON, RemoteTable
-from treerules.util.table_file import TableFile
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -108,7 +107,7 @@ def _with_text_read(given: list[Any], data: Any) -> tuple[list[Any], Any]:
     from treerules.language.parser import load
 
     given = [load(model) if is_rule_file(model) else model for model in given]
-    if is_pipe(data) and not all(isinstance(model, RuleSet | Model) for model in given):
+    if is_stream(data) and not all(isinstance(model, RuleSet | Model) for model in given):
         from treerules.tables.reading import read
 
         data = read(data)
@@ -142,17 +141,6 @@ def _opened(model: Any, data: Any, allow_pickle: bool) -> Model:
             f"The model refuses {counted(refused, 'row')} of the data. There its rules stand in for it."
         )
     return Model(rules, True, native, tuple(notes))
-
-
-def is_pipe(data: Any) -> bool:
-    """Whether it is a path that can be read only once."""
-    path = data.path if isinstance(data, TableFile) else data
-    if not isinstance(path, str | os.PathLike):
-        return False
-    path = os.path.expanduser(path)
-    return path == STANDARD_STREAM or (
-        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    )
 
 
 def _is_sql_file(model: Any) -> bool:

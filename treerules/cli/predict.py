@@ -25,10 +25,11 @@ def predict(
     allow_pickle: opt.AllowPickle = False,
 ) -> None:
     """Write a prediction for each row of a table: as CSV, or with -o also as .tsv or .parquet."""
-    from treerules.api.models import is_pipe, is_rule_file
+    from treerules.api.models import is_rule_file
     from treerules.runtime.scoring import predict_file
+    from treerules.tables.header import is_stream
 
-    if is_pipe(data) and not is_rule_file(model):
+    if is_stream(data) and not is_rule_file(model):
         raise OptionError(
             "A pipe can be read only once, so convert the model first, or give the table as a file."
         )

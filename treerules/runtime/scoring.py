@@ -1,6 +1,5 @@
 """From a table's file, or a table in a database, to a file of predictions, in constant memory."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -23,7 +22,6 @@ from treerules.tables.header import file_header, is_stream
 from treerules.tables.output import check_extension, write_tables
 from treerules.tables.reading import column_names, columns_of, needed_features, parts
 from treerules.util.errors import OptionError
-from treerules.util.files import STANDARD_STREAM
 from treerules.util.remote_table import RemoteTable
 from treerules.util.table_file import TableFile
 
@@ -75,7 +73,7 @@ def predict_file(
 def _all_columns(data: TableFile | RemoteTable) -> list[str]:
     if isinstance(data, RemoteTable):
         return data.header
-    if is_stream(data) and (data.path == STANDARD_STREAM or os.path.exists(data.path)):
+    if is_stream(data):
         raise OptionError("--keep '*' reads the table twice, so name the columns, or give it as a file.")
     return file_header(data)
 

@@ -3,13 +3,18 @@
 import os
 from typing import Any
 
+from treerules.util.files import STANDARD_STREAM
 from treerules.util.table_file import TableFile
 
 
 def is_stream(data: Any) -> bool:
     """Whether it is a pipe, which can be read only once."""
     path = data.path if isinstance(data, TableFile) else data
-    return isinstance(path, str | os.PathLike) and not os.path.isfile(os.path.expanduser(path))
+    if not isinstance(path, str | os.PathLike):
+        return False
+    path = os.path.expanduser(path)
+    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return path == STANDARD_STREAM or is_special
 
 
 def file_header(form: TableFile) -> list[str]:

@@ -28,7 +28,7 @@ def check_output(data: Any, output: str) -> None:
     if output == STANDARD_STREAM:
         raise OptionError("The differences go to standard output, so give --write-rows a file's name.")
     if isinstance(path, str | os.PathLike):
-        if is_stream(path) and (path == STANDARD_STREAM or os.path.exists(path)):
+        if is_stream(path):
             raise OptionError("--write-rows reads the table twice, so give it as a file and not a pipe.")
         with suppress(OSError):
             if os.path.samefile(os.path.expanduser(path), os.path.expanduser(output)):

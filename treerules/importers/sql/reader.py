@@ -119,7 +119,7 @@ def _kinds_in(data: Any) -> dict[str, Kind]:
     for name, column in read(data, dates=DateSearch()).columns.items():
         if column.problem or column.unusable or column.missing.all():
             continue
-        is_whole = column.kind is Kind.NUMBER and not np.nan_to_num(column.values % 1).any()
+        is_whole = column.kind is Kind.NUMBER and not (column.values > np.floor(column.values)).any()
         # pandas makes floats of integers that have gaps.
         is_float = getattr(declared.get(name), "kind", "") == "f" and not column.missing.any()
         kinds[name.lower()] = Kind.TRUNCATED if is_whole and not is_float else column.kind
