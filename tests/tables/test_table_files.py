@@ -20,7 +20,7 @@ import pytest
 import treerules as tr
 from tests.paths import PENGUINS_CSV
 from treerules.model.schema import Feature, Kind
-from treerules.tables import files, streams
+from treerules.tables import limits, streams
 from treerules.tables.reading import read, read_labelled
 from treerules.util.table_file import TableFile
 
@@ -337,7 +337,7 @@ def test_limits(saved, monkeypatch):
     monkeypatch.setattr(streams, "MAX_ROW_BYTES", 1000)
     with pytest.raises(tr.TreeRulesError, match="row 3 is past the limit"):
         read(saved("x,y\n1,a\n2," + "b" * 2000))
-    monkeypatch.setattr(files, "MAX_CELLS", 10)
+    monkeypatch.setattr(limits, "MAX_CELLS", 10)
     with pytest.raises(tr.TreeRulesError, match="limit of 10 cells"):
         read(saved(CLEAN))
 

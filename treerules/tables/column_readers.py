@@ -1,15 +1,17 @@
 """One column of a text file as the text or booleans that rules expect, wherever its batches end."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Integers
-from treerules.tables.arrow import CATEGORIES
+from treerules.tables.arrow import CATEGORIES, STRINGS, from_strings
 from treerules.tables.distinct_cells import Cell, DistinctCells, likeness
-from treerules.tables.numbers import Notation, looks_numeric
+from treerules.tables.numbers import PLAIN_NUMBER, Notation, looks_numeric
 from treerules.util.cell_conventions import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, tidy
 from treerules.util.errors import DataError
 from treerules.util.progress import warn
@@ -27,6 +29,7 @@ class ColumnReader:
 
     arrow_type: pa.DataType = CATEGORIES
     """How it wants its cells parsed."""
+    own_missing_words: tuple[str, ...] = ()
     undecided = False
 
     def __init__(self, name: str, title: str, notation: Notation) -> None:
@@ -40,6 +43,12 @@ class ColumnReader:
 
     def finish(self) -> None:
         """Raise or warn of what only the whole column shows."""
+
+    def without_missing(self, cells: pa.Array) -> pa.Array:
+        """Strings without their outer spaces, and null in place of the usual words for missing."""
+        cells = pc.utf8_trim_whitespace(cells)
+        missing = pc.is_in(cells, from_strings([*self.notation.null_cells, *self.own_missing_words]))
+        return pc.if_else(missing, pa.nulls(1, STRINGS)[0], cells)
 
     def error(self, row: int, complaint: str) -> DataError:
         return DataError(f"{self.title}, row {row:,}, column {self.name!r}: {complaint}")
@@ -80,13 +89,15 @@ class PresenceReader(_WordReader):
 
     def scan_distinct(self, distinct: DistinctCells, rows: Integers) -> Callable[[], Column]:
         missing = distinct.among(self.notation.missing_text) | distinct.is_bare_na
-        words = np.array(list(map(self.notation.is_missing, distinct.texts)), bool)
-        is_text = ~words & ~np.array([self._settled or looks_numeric(text) for text in distinct.texts], bool)
+        words = distinct.missing_words(self.notation)
+        is_text = ~words & ~distinct.matching(PLAIN_NUMBER) & (not self._settled)
+        is_text[is_text] = [not looks_numeric(text) for text in compress(distinct.texts, is_text)]
         self._note(bool((words & ~missing).any()), distinct.first(is_text, rows))
 
         def column() -> Column:
             absent = missing if self._is_settled() else words
-            return distinct.as_levels({at: None if absent[at] else t for at, t in enumerate(distinct.texts)})
+            untidy = {at: distinct.texts[at] for at in np.flatnonzero(distinct.irregular).tolist()}
+            return distinct.as_levels(untidy | dict.fromkeys(np.flatnonzero(absent).tolist()))
 
         return column
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from treerules.model.dates import DAY, FIRST_INSTANT, to_instant
 from treerules.model.schema import Kind
-from treerules.model.table import Column, Flags
+from treerules.model.table import Column, Flags, Floats
 from treerules.tables.date_text import dates_for_numbers, looks_like_date
-from treerules.tables.instants import from_arrow_moments, from_datetime64, temporal_column
+from treerules.tables.instants import from_arrow_moments, from_datetime64, out_of_range
 from treerules.util.errors import DataError
 
 _HOLDS_DATES = "it holds dates"
@@ -117,7 +117,7 @@ def _from_numpy(values: NDArray[Any]) -> Column:
     if code in "fiub":
         return Column(Kind.BOOLEAN if code == "b" else Kind.NUMBER, values.astype(np.float64, copy=False))
     if code == "M":
-        return temporal_column(from_datetime64(values))
+        return _dates(from_datetime64(values))
     if code == "m":
         return _unusable(np.isnat(values), _HOLDS_TIMES)
     return _from_objects(values.tolist())
@@ -163,7 +163,7 @@ def _from_arrow(values: Any) -> Column:
             return _categories(to_numpy(codes), _from_arrow(values.dictionary), given.ordered)
         return Column(Kind.TEXT, to_numpy(codes), tuple(values.dictionary.to_pylist()))
     if types.is_date(given) or types.is_timestamp(given):
-        return temporal_column(from_arrow_moments(values))
+        return _dates(from_arrow_moments(values))
     if types.is_decimal(given):
         values = values.cast(pa.string())  # Arrow rounds text correctly, and decimals not always
     elif types.is_temporal(given) or not (types.is_primitive(given) or types.is_null(given)):
@@ -185,12 +185,9 @@ def _from_objects(cells: list[Any]) -> Column:
     types = set(map(type, cells))
     if datetime.date in types and types <= {datetime.date, type(None)}:
         days = np.array([np.nan if cell is None else cell.toordinal() - 1 for cell in cells])
-        return temporal_column(days * DAY + FIRST_INSTANT)
+        return _dates(days * DAY + FIRST_INSTANT)
     if types <= {float, int, type(None)}:
-        try:
-            return Column(Kind.NUMBER, np.array(cells, np.float64))
-        except OverflowError:
-            return _unusable(np.array([c is None for c in cells]), "it holds a number too large for a float")
+        return _numbers(cells, Kind.NUMBER)
     by_type = {kind: _sort(kind) for kind in types}
     sorts = [None if by_type[type(c)] in _SORTS_WITH_NAN and c != c else by_type[type(c)] for c in cells]
     found = [sort for sort in dict.fromkeys(sorts) if sort]
@@ -198,15 +195,21 @@ def _from_objects(cells: list[Any]) -> Column:
     if found == ["text"]:
         return from_codes(np.arange(len(cells)), [None if cell is None else _text(cell) for cell in present])
     if set(found) <= {"number", "boolean"}:
-        return Column(Kind.BOOLEAN if found == ["boolean"] else Kind.NUMBER, np.array(present, np.float64))
+        return _numbers(present, Kind.BOOLEAN if found == ["boolean"] else Kind.NUMBER)
     if found == ["date"]:
-        return temporal_column(np.array(list(map(_instant, present))))
+        return _dates(np.array(list(map(_instant, present))))
     missing = np.array([sort is None for sort in sorts])
     if len(found) == 1:
         return _unusable(missing, _HOLDS_TIMES if found == ["time"] else f"it holds {found[0]} values")
     examples = (f"{cells[row]!r:.40} in row {row + 1:,}" for row in map(sorts.index, found))
     problem = f"it mixes types: {' and '.join(examples)}. Convert it to one type."
     return replace(_unusable(missing, "it mixes types"), problem=problem)
+
+
+def _dates(values: Floats) -> Column:
+    if out_of_range(values).any():
+        return _unusable(np.isnan(values), "it holds a date outside the years 1 to 9999")
+    return Column(Kind.TIMESTAMP, values)
 
 
 def _instant(cell: Any) -> float:
@@ -216,6 +219,15 @@ def _instant(cell: Any) -> float:
         return float(from_datetime64(np.array([getattr(cell, "asm8", cell)]))[0])
     is_moment = isinstance(cell, datetime.datetime)
     return to_instant(cell if is_moment else datetime.datetime(cell.year, cell.month, cell.day))
+
+
+def _numbers(cells: list[Any], kind: Kind) -> Column:
+    try:
+        return Column(kind, np.array(cells, np.float64))
+    except OverflowError:
+        return _unusable(
+            np.array([cell is None for cell in cells]), "it holds a number too large for a float"
+        )
 
 
 def _text(cell: Any) -> str:

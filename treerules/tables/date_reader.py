@@ -40,6 +40,7 @@ class DateReader(ColumnReader):
     """Each cell has a reading for each of ORDERS. A cell such as 31/12/2024 rules some of them out."""
 
     arrow_type = STRINGS
+    own_missing_words = ("NaT",)
 
     def __init__(
         self, name: str, title: str, notation: Notation, pattern: str | None, kind: Kind = Kind.TIMESTAMP
@@ -66,10 +67,10 @@ class DateReader(ColumnReader):
 
     def scan(self, cells: pa.Array, rows: Integers) -> Callable[[], Column]:
         """Null cells are missing."""
-        if cells.type == STRINGS and (values := self._iso(self._without_missing(cells))) is not None:
+        if cells.type == STRINGS and (values := self._iso(self.without_missing(cells))) is not None:
             return lambda: Column(self._kind, values)
         encoded = cells.dictionary_encode()
-        texts = self._without_missing(pa.concat_arrays([encoded.dictionary, from_strings([""])]))
+        texts = self.without_missing(pa.concat_arrays([encoded.dictionary, from_strings([""])]))
         codes = to_numpy(encoded.indices.fill_null(from_numpy(np.array([len(texts) - 1], np.int32))[0]))
 
         def first(flagged: Flags) -> Cell | None:
@@ -99,11 +100,6 @@ class DateReader(ColumnReader):
         column = self.scan(cells, rows)
         self.finish()
         return column()
-
-    def _without_missing(self, cells: pa.Array) -> pa.Array:
-        cells = pc.utf8_trim_whitespace(cells)
-        missing = pc.is_in(cells, from_strings([*self.notation.null_cells, "NaT"]))
-        return pc.if_else(missing, pa.nulls(1, STRINGS)[0], cells)
 
     def _iso(self, texts: pa.Array) -> Floats | None:
         """All the cells at once, if they are ISO 8601 and either all have a zone or none has."""

@@ -15,6 +15,7 @@ from pyarrow import csv
 
 from treerules.model.table import Flags, Integers
 from treerules.tables.arrow import CATEGORIES, INTEGERS, STRINGS, from_numpy, in_one_piece, scalar, to_numpy
+from treerules.tables.date_columns import DateColumn
 from treerules.tables.layout import find_layout
 from treerules.tables.numbers import Notation, looks_numeric
 from treerules.tables.streams import QUOTED, Transcoder, UnendingRowError, whole_rows
@@ -120,6 +121,10 @@ class Delimited:
             yield Batch({index: pa.nulls(0, kind) for index, kind in types.items()}, np.arange(0))
         if empty := above - self.layout.header_row - kept:
             self._remark(f"skipped {empty:,} empty row{'' if empty == 1 else 's'}")
+
+    def date_column(self, index: int) -> DateColumn:
+        name, declared = self.layout.header[index], self.layout.date_patterns.get(index)
+        return DateColumn(name, self.title, self.date_patterns, self.notation, declared)
 
     def tell_encoding(self) -> None:
         """It is known only once the file has shown a character that is not ASCII."""

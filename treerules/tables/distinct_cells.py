@@ -14,7 +14,8 @@ from treerules.model.schema import Kind
 from treerules.model.table import Column, Flags, Integers
 from treerules.tables.arrow import from_numpy, from_strings, string_bytes, to_numpy
 from treerules.tables.columns import from_codes
-from treerules.util.cell_conventions import tidy
+from treerules.tables.numbers import Notation
+from treerules.util.cell_conventions import MISSING_WORDS, tidy
 
 
 class Cell(NamedTuple):
@@ -62,6 +63,10 @@ class DistinctCells:
         listed = from_strings(list(words))
         tried = np.isin(self.lengths, np.diff(string_bytes(listed)[1])) | self.irregular
         return self._where(tried, lambda texts: pc.is_in(pc.utf8_lower(texts) if any_case else texts, listed))
+
+    def missing_words(self, notation: Notation) -> Flags:
+        """`Notation.is_missing` for every cell."""
+        return self.among(MISSING_WORDS, any_case=True) | self.among(notation.missing_values)
 
     def _where(self, tried: Flags | None, test: Callable[[pa.Array], pa.Array]) -> Flags:
         if tried is None or tried.all():

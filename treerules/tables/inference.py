@@ -11,8 +11,7 @@ from treerules.model.table import Column, Flags, Integers
 from treerules.tables.column_readers import BooleanReader, TextReader
 from treerules.tables.distinct_cells import DistinctCells, likeness
 from treerules.tables.number_reader import NumberReader
-from treerules.tables.numbers import CURRENCIES, Notation, looks_numeric, unit_of
-from treerules.util.cell_conventions import MISSING_WORDS
+from treerules.tables.numbers import CURRENCIES, PLAIN_NUMBER, Notation, looks_numeric, unit_of
 from treerules.util.errors import DataError
 from treerules.util.progress import warn
 
@@ -22,7 +21,6 @@ _MOST_UNITS = 3
 _STRAY_SHARE = 0.01
 _CODED_SHARE = 0.1
 _MOST_LEVELS_COMPARED = 2000
-_PLAIN_NUMBER = r"^-?\d+([.,]\d+)?$"
 _MAYBE_NUMBER = r"^[^\pL\pN]*(\pN[\pN.,．，'’\pZ]*([eE][-+]?\pN+)?\PN*[23]?|(?i:inf|infinity|nan))$"
 _SERIAL = r"^([A-Z]{0,4}[-_]?\d+)?$"  # as in the identifiers 12, 13, A14
 
@@ -53,12 +51,12 @@ class WholeColumn:
 
     def inferred(self) -> Column:
         distinct, notation = self._distinct, self._notation
-        present = ~distinct.among(MISSING_WORDS, any_case=True) & ~distinct.among(notation.missing_values)
+        present = ~distinct.missing_words(notation)
         if not present.any():  # words such as None are categories where they stand alone
             return self.as_text() if any(distinct.texts) else self.as_numbers()
         if distinct.among(("true", "false"), any_case=True)[present].all():
             return BooleanReader(self._name, self._title, notation).scan_distinct(distinct, self._rows)()
-        numbers = distinct.matching(_PLAIN_NUMBER, present & ~distinct.starts_with_letter)
+        numbers = distinct.matching(PLAIN_NUMBER, present & ~distinct.starts_with_letter)
         unworded = ~distinct.starts_with_letter | distinct.among(("inf", "infinity"), any_case=True)
         measures, units = np.zeros_like(numbers), set()
         for at in np.flatnonzero(distinct.matching(_MAYBE_NUMBER, present & ~numbers & unworded)).tolist():

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.model.dates import DAY, END_OF_TIME, FIRST_INSTANT
-from treerules.model.schema import Kind
-from treerules.model.table import Column, Floats
+from treerules.model.table import Floats
 
 _EXACT = 2.0**53
 _MICROSECONDS = np.dtype("M8[us]")
@@ -51,13 +50,6 @@ def at_time(days: Floats, times: Floats) -> Floats:
 
 def out_of_range(values: Floats) -> NDArray[np.bool_]:
     return (values < FIRST_INSTANT) | (values >= END_OF_TIME)
-
-
-def temporal_column(values: Floats) -> Column:
-    if out_of_range(values).any():
-        reason = "it holds a date outside the years 1 to 9999"
-        return Column(Kind.NUMBER, np.where(np.isnan(values), np.nan, 0.0), unusable=reason)
-    return Column(Kind.TIMESTAMP, values)
 
 
 def has_times(values: Floats) -> bool:

@@ -15,7 +15,6 @@ from treerules.tables.arrow import (
     INTEGERS,
     STRINGS,
     from_numpy,
-    from_strings,
     scalar,
     string_bytes,
     to_numpy,
@@ -65,7 +64,7 @@ class NumberReader(ColumnReader):
         if self._is_bare and (column := self._scan_plain(cells, rows)):
             return column
         self._is_bare = False
-        return self._scan_plain(self._without_missing(cells), rows) or super().scan(cells, rows)
+        return self._scan_plain(self.without_missing(cells), rows) or super().scan(cells, rows)
 
     def finish(self) -> None:
         self._require_mark()
@@ -98,11 +97,6 @@ class NumberReader(ColumnReader):
         if self.notation.missing_numbers:
             values = np.where(np.isin(values, self.notation.missing_numbers), np.nan, values)
         return Column(Kind.NUMBER, values)
-
-    def _without_missing(self, cells: pa.Array) -> pa.Array:
-        cells = pc.utf8_trim_whitespace(cells)
-        missing = pc.is_in(cells, from_strings(list(self.notation.null_cells)))
-        return pc.if_else(missing, pa.nulls(1, STRINGS)[0], cells)
 
     def _scan_plain(self, cells: pa.Array, rows: Integers) -> Callable[[], Column] | None:
         """All the cells at once, if each is null or a number with no unit and at most one kind of mark."""
@@ -156,7 +150,8 @@ class NumberReader(ColumnReader):
         parsed = [_MISSING if notation.is_missing(text) else notation.number(text) for text in distinct.texts]
         if odd := distinct.first(np.array([number is None for number in parsed], bool), rows):
             raise self.error(odd.row, notation.complaint(odd.text, self.name))
-        values, marks, unclear, units = map(np.array, zip(*parsed, strict=True))
+        fields = zip(zip(*parsed, strict=True), (float, object, bool, object), strict=True)
+        values, marks, unclear, units = (np.array(field, kind) for field, kind in fields)
         for unit in dict.fromkeys(units.tolist()):
             self._note(self._units, unit, distinct.first((units == unit) & ~np.isnan(values), rows))
         ambiguous: dict[str, Flags] = {}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from treerules.tables.date_text import dates_for_numbers, looks_like_date
@@ -11,6 +11,8 @@ from treerules.util.errors import choose
 from treerules.util.table_file import TableFile, listed
 
 CURRENCIES = "$€£¥₹"
+PLAIN_NUMBER = r"^-?\d+([.,]\d+)?$"
+"""For Arrow to find most numbers with, so that Python need look only at the other cells."""
 TRUE_OR_FALSE = "true or false"
 """The words true and false read as 1 and 0. Giving them a unit keeps them from mixing with numbers."""
 
@@ -28,8 +30,11 @@ _WITH_UNIT = re.compile(
     rf"(?P<sign>[-+]?)(?P<before>[{CURRENCIES}]?) ?(?P<digits>[-+]?\.?\d(?:[\d.,]|[ ']\d{{3}})*)"
     r"(?:\s*(?P<after>[^\d\s.,:+-]\D{0,11}[23]?))?"
 )
+_AS_SHAPE = str.maketrans("23456789", "1" * 8)
+_ONE_RUN_OF_DIGITS = re.compile(r"[^\d.,]*[.,]?[01][01.,' ]*[^\d.,-]*")
 _SURE_COMMA = re.compile(r"-?\d+,(\d\d?|\d{4,})|-?(0|\d{4,}),\d+")
 _WITNESSES_THAT_SETTLE = 30
+_MOST_SHAPES_REMEMBERED = 1 << 14
 _MULTIPLIER = r"(?:[kKMB]|(?i:mn|bn|mio|mrd|thousand|[mb]illion)s?|[千万萬亿億].*)"
 _UNIT = re.compile(rf"[{CURRENCIES}%‰]|(?!{_MULTIPLIER}$)(?:[^\W\d]|[°℃/])+[23]?")
 
@@ -60,6 +65,7 @@ class Notation:
         """Whether the file itself must show which words are missing among text."""
         self.missing_values = set(map(tidy, listed(form.missing_values)))
         self.missing_text = {"", "?"} if self.finds_missing else {"", *self.missing_values}
+        self._of_shape = lru_cache(_MOST_SHAPES_REMEMBERED)(self._read_shape)
 
     @cached_property
     def null_cells(self) -> set[str]:
@@ -78,9 +84,23 @@ class Notation:
         return text.lower() in MISSING_WORDS or text in self.missing_values
 
     def number(self, text: str) -> Number | None:
+        """Most cells differ only in their digits, so each shape, such as `$1,101.10`, is parsed once."""
+        text = _as_ascii(text)
+        if (known := self._of_shape(text.translate(_AS_SHAPE))) is None:
+            return self._parsed(text)
+        (_, mark, ambiguous, unit), to_plain = known
+        return Number(float(text.translate(to_plain)), mark, ambiguous, unit)
+
+    def _read_shape(self, shape: str) -> tuple[Number, dict[int, str | None]] | None:
+        """Its reading, and the translation that leaves a plain number. None if the digits' values matter."""
+        if not _ONE_RUN_OF_DIGITS.fullmatch(shape) or (number := self._parsed(shape)) is None:
+            return None
+        return number, {ord(c): "." if c == number.mark else None for c in shape if c not in "01-"}
+
+    def _parsed(self, text: str) -> Number | None:
         if text.lower() in ("true", "false"):
             return Number(float(text.lower() == "true"), "", False, TRUE_OR_FALSE)
-        text, unit = _as_ascii(text), ""
+        unit = ""
         if not (readings := _readings(text)):
             parts = _WITH_UNIT.fullmatch(text)
             if parts is None or not _UNIT.fullmatch(unit := parts["before"] + (parts["after"] or "")):
@@ -115,7 +135,7 @@ def comma_witness(cells: Sequence[str]) -> str | None:
 def looks_numeric(text: str) -> bool:
     """Whether it is a number under either decimal mark."""
     text = _as_ascii(text)
-    return any(number.fullmatch(text) for number in _NUMBER.values())
+    return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
 
 
 def unit_of(text: str) -> str:

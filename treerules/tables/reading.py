@@ -12,6 +12,7 @@ from treerules.model.table import Floats, Table
 from treerules.tables.columns import joined
 from treerules.tables.date_columns import DateSearch, with_dates
 from treerules.tables.frames import from_frame, with_absent_cells
+from treerules.tables.limits import check_size
 from treerules.tables.names import positions
 from treerules.tables.targets import target_feature, true_outcomes
 from treerules.util.date_format import date_patterns
@@ -67,14 +68,12 @@ def read(
 
 
 def _joined(pieces: Generator[Table, None, None], width: int) -> Table:
-    from treerules.tables import files
-
     tables, rows = [], 0
     with closing(pieces):
         for table in pieces:
             tables.append(table)
             rows += table.rows
-            files.check_size(rows, width, table.name)
+            check_size(rows, width, table.name)
     columns = {
         name: joined([table.columns.pop(name) for table in tables]) for name in list(tables[0].columns)
     }

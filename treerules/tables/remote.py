@@ -8,8 +8,9 @@ import pyarrow as pa
 from treerules.model.schema import Feature
 from treerules.model.table import Table
 from treerules.tables.date_columns import DateColumn, check_names
-from treerules.tables.files import Part, check_size
+from treerules.tables.files import Part
 from treerules.tables.frames import from_frame
+from treerules.tables.limits import check_size
 from treerules.tables.names import positions
 from treerules.util.date_format import date_patterns, dates_written_as
 from treerules.util.remote_table import RemoteTable
