@@ -28,7 +28,7 @@ def recount(rules: RuleSet, table: Table, outcomes: Floats, weights: Floats | No
 
 
 def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:
-    """The rules with the figures of a table: class counts where they have labels and a target, else rows."""
+    """The rules with the support of a table: class counts where they have labels and a target, else rows."""
     if isinstance(data, RemoteTable):
         return data.counted(rules, target)
     count = Recount(rules)

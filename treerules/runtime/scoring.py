@@ -101,8 +101,8 @@ def _reasons(rules: RuleSet, table: Table, plan: ReasonPlan) -> list[pa.Array]:
     return [texts.take(from_numpy(own, own != NO_REASON)) for own in top_reasons(rules, table, plan).T]
 
 
-def _labels(rules: RuleSet, positions: Integers) -> pa.Array:
+def _labels(rules: RuleSet, indices: Integers) -> pa.Array:
     text = [label for label in rules.classes if isinstance(label, str)]
     classes = from_strings(text) if text else from_numpy(np.array(rules.classes))
-    present = positions != NO_CLASS if rules.answers_missing else None
-    return pa.DictionaryArray.from_arrays(from_numpy(positions, present), classes)
+    present = indices != NO_CLASS if rules.answers_missing else None
+    return pa.DictionaryArray.from_arrays(from_numpy(indices, present), classes)

@@ -22,7 +22,8 @@ Bar = list[tuple[str, float]]
 
 class Look(NamedTuple):
     answer: str
-    figures: str
+    support: str
+    """How many rows reach the box, and how they divide."""
     colour: str
     bar: Bar
     fill: str = ""
@@ -85,8 +86,8 @@ class Classes:
         of = "" if size.rows is None else f" of {amount(size.rows)}"
         return Look(plain(classes[named]), percent(shares[named]) + of, colour, list(bar))
 
-    def in_passing(self, size: NodeTotals) -> tuple[Bar, str]:
-        """The bar and the figures of a box that asks a question."""
+    def of_question(self, size: NodeTotals) -> tuple[Bar, str]:
+        """The bar and the support of a box that asks a question."""
         return self.look(size, None).bar if self.few else [], _rows(size)
 
 
@@ -129,7 +130,7 @@ class Values:
             colour = self._shade(part)
         return Look(text, _rows(size), colour, _gauge(colour, max(part, 0.03)))
 
-    def in_passing(self, size: NodeTotals) -> tuple[Bar, str]:
+    def of_question(self, size: NodeTotals) -> tuple[Bar, str]:
         mean = (
             f", mean {approximate(size.answer[0])}" if size.rows and size.answer and not self.signed else ""
         )
@@ -162,9 +163,9 @@ class Rates:
         gauge = _gauge(VERMILION, rate / self.top)
         return Look(answer, f"{share(rate)} {self.name}{of}", VERMILION, gauge, self.shade(rate))
 
-    def in_passing(self, size: NodeTotals) -> tuple[Bar, str]:
+    def of_question(self, size: NodeTotals) -> tuple[Bar, str]:
         look = self.look(size, None)
-        return look.bar, look.figures
+        return look.bar, look.support
 
     def note(self) -> str:
         """What the legend of a score would have said."""

@@ -60,7 +60,7 @@ class Box(NamedTuple):
     heading: list[str]
     tests: list[Phrase]
     bar: list[tuple[str, int]]
-    figures: str
+    support: str
     tag: str
     values: list[str]
     """The highlighted row's."""
@@ -204,7 +204,7 @@ class Picture:
         if whole and not any(isinstance(test, Surrogates) for test in whole):
             names = features_behind(whole, self.rules.schema)
         values = [f"{plain(name) if whole else 'this row'}: {cell(row[name])}" for name in names if row]
-        bar, figures = ([], "") if whole else self.paint.in_passing(size)
+        bar, support = ([], "") if whole else self.paint.of_question(size)
         self.boxes.append(
             Box(
                 key=f"n{node}",
@@ -212,7 +212,7 @@ class Picture:
                 heading=[] if whole else wrapped(plain(names[0])),
                 tests=rule_phrases(whole, self.rules),
                 bar=_bar(bar, lit),
-                figures=figures,
+                support=support,
                 tag="",
                 values=[line for value in values for line in wrapped(value, _VALUE_WIDTH)],
                 fill="#FFFFFF",
@@ -242,7 +242,7 @@ class Picture:
                 heading=wrapped(look.answer),
                 tests=[],
                 bar=_bar(look.bar, lit),
-                figures=look.figures,
+                support=look.support,
                 tag=f"rule {leaf.id}" if leaf else hidden,
                 values=[],
                 fill=(fill or tint(look.colour, 0.96 if lit is False else 0.87)) if leaf else "#FFFFFF",

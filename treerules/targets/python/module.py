@@ -49,7 +49,7 @@ def render_module(
         answer="label" if rules.is_classifier else "value",
         has_dates=any(feature.kind.is_temporal for feature in features),
         instants=sorted(instants.items()),
-        reasons=entries(rules.reasons),
+        because=entries(rules.reasons),
         scorecard=bool(rules.terms),
         in_each_tree=" in each tree" * ensemble,
         probabilities=f"return {probabilities}" if rules.has_probabilities else refusal,

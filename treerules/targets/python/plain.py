@@ -1,6 +1,6 @@
 """The module that scores one row at a time with the standard library alone."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from treerules.compile.lower import lower
@@ -8,7 +8,7 @@ from treerules.compile.outline import outline
 from treerules.compile.outputs import SUMS, output_plan
 from treerules.compile.reasons import ReasonPlan
 from treerules.language.phrases import write_conditions
-from treerules.model.conditions import Compound, Ranges, simple_parts
+from treerules.model.conditions import Compound, Condition, Ranges, simple_parts
 from treerules.model.derived import with_inputs
 from treerules.model.rules import Combine, Rule
 from treerules.model.ruleset import RuleSet
@@ -27,8 +27,8 @@ from treerules.targets.python.features import derivations
 from treerules.targets.python.linking import needed_lines
 from treerules.targets.python.masks import describe, masks_apply, masks_pay
 from treerules.targets.python.module import entries, function, listed, render_module
-from treerules.targets.python.ranking import plain_ranking
-from treerules.targets.python.reasons import paths, sole_path
+from treerules.targets.python.paths import paths, sole_path
+from treerules.targets.python.reasons import plain_reasons
 from treerules.util.templates import render
 
 # Where at most this share of the scores is not zero, a leaf lists only those, each with its index.
@@ -40,7 +40,7 @@ _READERS |= {Kind.DATE: "_moment", Kind.TIMESTAMP: "_moment"}
 def write_plain(rules: RuleSet, plan: ReasonPlan | None) -> str:
     writer, ensemble = _Writer(rules), len(rules.lists) > 1
     if rules.combine is Combine.FIRST:
-        prediction, probabilities = "_decide(row)[1]", "dict(zip(CLASSES, _PROBABILITIES[_decide(row)[0]]))"
+        prediction, probabilities = "_decide(row)[1]", "_by_class(_decide(row)[0]).copy()"
         definitions = [*writer.first_match()]
     else:
         masked = not rules.terms and masks_apply(rules, writer.trees) and masks_pay(rules, writer.trees)
@@ -62,7 +62,8 @@ def write_plain(rules: RuleSet, plan: ReasonPlan | None) -> str:
         conditions = "[*map(list, map(_path, _PATHS, rule))]" if ensemble else "list(_path(_PATHS[0], rule))"
         definitions.append(_table("_PATHS = (", (paths(block, rules.schema) for block in rules.lists), ")"))
     if plan:
-        definitions.insert(0, plain_ranking(plan, writer.expressions, writer.assignments(writer.variables)))
+        reading = writer.reading(decision.test for decision in plan.decisions)
+        definitions.insert(0, plain_reasons(plan, writer.expressions, reading))
     cuts = (cut for test in rules.tests if isinstance(test, Ranges) for cut in test.cuts)
     derives = len(rules.columns) < len(rules.needed_features)
     return render_module(
@@ -98,6 +99,7 @@ class _Writer:
 
     def __init__(self, rules: RuleSet) -> None:
         self.rules, self.trees, self.plan = rules, lower(rules), output_plan(rules)
+        self.tests = [test for tree in self.trees for test in tree.tests]
         self.variables = variable_names(rules.needed_features)
         self.instants = Instants()
         self.expressions = Expressions(rules.schema, self.variables, self.instants)
@@ -124,7 +126,7 @@ class _Writer:
 
         tree = Branches(self.trees[0], self.expressions, answer)
         summary = '"""The id of the rule that fires, and its answer."""'
-        yield "\n".join([function("_decide(row)", summary, *self._reading()), "", *tree.returning()])
+        yield "\n".join([function("_decide(row)", summary, *self.reading(self.tests)), "", *tree.returning()])
         if self.rules.has_probabilities:
             shares = {rule.id: self.rules.scores_of(rule) for rule in self.rules.lists[0].leaves()}
             yield _table("_PROBABILITIES = {", entries(shares), "}")
@@ -133,7 +135,7 @@ class _Writer:
         summary = '"""For each tree, the id of the rule that fires and its scores."""'
         if self.rules.terms:
             summary = '"""For each rule, its id and points if it holds, and else zeros."""'
-        lines, helpers = [function("_leaves(row)", summary, *self._reading())], []
+        lines, helpers = [function("_leaves(row)", summary, *self.reading(self.tests))], []
         for name, tree in zip(self.tree_names, self.trees, strict=True):
             branches = Branches(
                 tree, self.expressions, lambda leaf: f"{literal(leaf.id)}, {self._scores(leaf)}"
@@ -141,7 +143,7 @@ class _Writer:
             if can_assign(tree):
                 lines += "", *branches.assigning(name)
                 continue
-            features = _tested([tree])
+            features = _tested(tree.tests)
             arguments = [self.variables[feature] for feature in features]
             helpers.append("\n".join([listed(f"def _{name}(", arguments, "):"), *branches.returning()]))
             lines += "", listed(f"    {name} = _{name}(", arguments, ")", 4)
@@ -181,7 +183,7 @@ class _Writer:
     def _look_ups(self) -> Iterator[str]:
         """Statements that apply each column's mask."""
         variables = {feature.name: f"x{index}" for index, feature in enumerate(self.rules.needed_features)}
-        yield from self.assignments(variables)
+        yield from self._assignments(variables)
         for i, feature in enumerate(self.rules.used_features):
             x = variables[feature.name]
             if is_float(feature.kind):
@@ -206,14 +208,14 @@ class _Writer:
             parts = write_conditions(tests, self.rules.schema) or ["no earlier rule holds"]
             yield f"{literal(rule.id)}: {listed('[', map(literal, parts), ']', 4)}"
 
-    def _reading(self) -> Iterator[str]:
-        """Statements that check every column, and put those that the trees test in variables."""
+    def reading(self, tests: Iterable[Sequence[Condition]]) -> Iterator[str]:
+        """Statements that check every column, and put those that the tests need in variables."""
         if self.numbers:
             yield "# A missing number is NaN and fails every comparison, so `not x > 1` takes it in."
-        needed = with_inputs(_tested(self.trees), self.rules.features)
-        yield from self.assignments({feature.name: self.variables[feature.name] for feature in needed})
+        needed = with_inputs(_tested(tests), self.rules.features)
+        yield from self._assignments({feature.name: self.variables[feature.name] for feature in needed})
 
-    def assignments(self, variables: Mapping[str, str]) -> Iterator[str]:
+    def _assignments(self, variables: Mapping[str, str]) -> Iterator[str]:
         if self.numbers:
             yield listed("(", (variables.get(name, "_") for name in self.numbers), ") = _numbers(row)", 4)
         for name, call in self.others.items():
@@ -263,6 +265,5 @@ class _Writer:
             yield f"(lambda v: {test}, {literal((tree.yes[node], tree.no[node], weight))})"
 
 
-def _tested(trees: list[Tree]) -> list[str]:
-    tests = (test for tree in trees for tests in tree.tests for test in tests)
-    return list(dict.fromkeys(test.feature for test in simple_parts(tests)))
+def _tested(tests: Iterable[Sequence[Condition]]) -> list[str]:
+    return list(dict.fromkeys(part.feature for part in simple_parts(chain.from_iterable(tests))))

@@ -1,70 +1,86 @@
-"""The readable conditions that the generated `explain` gives."""
+"""The module's function `reasons`, by the plan of `compile/reasons.py`."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from treerules.language.phrases import write_conditions
-from treerules.model.conditions import Condition, Simple, both, narrowed
-from treerules.model.rules import Block, Rule, RuleId
-from treerules.model.schema import Feature
-from treerules.model.tree import Tree
-from treerules.targets.python.expressions import json_literal
-
-_Step = tuple[RuleId, tuple[Condition, ...], bool]
-"""The key of the step before, some conditions, and whether they hold."""
-
-
-def sole_path(tree: Tree, rule: Rule) -> tuple[Condition, ...]:
-    """The conditions that lead to a rule, such as a default; none if one conjunction cannot say it."""
-    found = []
-    pending: list[tuple[int, tuple[Condition, ...] | None]] = [(0, ())]
-    while pending:
-        node, path = pending.pop()
-        leaf, tests = tree.leaves[node], tree.tests[node]
-        if leaf is not None:
-            found += [path] * (leaf.id == rule.id)
-            continue
-        for child, test in ((tree.yes[node], tests[0]), (tree.no[node], tests[0].negated())):
-            pending.append((child, None if path is None or len(tests) > 1 else narrowed(path, test)))
-    return (found[0] or ()) if len(found) == 1 else ()
+from treerules.compile.reasons import ROUNDER, UNITS_PER_GRADE, ReasonPlan
+from treerules.compile.shapley import Decision, gauss_points, indexed_edges
+from treerules.model.conditions import AnyOf, Condition, Levels, Ranges, simple_parts
+from treerules.model.ruleset import RuleSet
+from treerules.targets.python.expressions import Expressions, literal
+from treerules.targets.python.module import entries, function, listed
+from treerules.util.templates import render
 
 
-def paths(block: Block, schema: Mapping[str, Feature]) -> str:
-    """JSON that maps "#" and a rule's id to `[key before, *conditions]`. Inner keys are negative; 0 ends.
+def plain_reasons(plan: ReasonPlan, expressions: Expressions, reading: Iterable[str]) -> str:
+    """`reading` is the statements that put each feature of the plan's decisions in its variable."""
 
-    Spelling out every path would take space quadratic in the depth.
-    """
-    steps: dict[RuleId, _Step] = {}
-    written: dict[RuleId, list[int | str]] = {}
+    def share(decision: Decision) -> str:
+        code = f"1.0 if {expressions.test(decision.test)} else 0.0"
+        if decision.blend_weight is None:
+            return code
+        missing = expressions.missing(next(simple_parts(decision.test)))
+        return f"{literal(decision.blend_weight)} if {missing} else {code}"
 
-    def add(
-        before: RuleId, conditions: tuple[Condition, ...], holds: bool, rule: RuleId | None = None
-    ) -> RuleId:
-        key = -1 - len(steps) if rule is None else f"#{rule}"
-        if len(conditions) == 1:
-            test, holds = conditions[0] if holds else conditions[0].negated(), True
-            earlier, last, held = steps.get(before, (0, (), False))
-            known = last[0] if held and len(last) == 1 else None
-            if isinstance(known, Simple) and isinstance(test, Simple) and known.feature == test.feature:
-                before, test = earlier, both(known, test)
-            conditions = (test,)
-        steps[key] = before, conditions, holds
-        return key
+    return _written(plan, False, "row", reading, share)
 
-    reached: list[RuleId] = [0]  # per open list, the step that a row has taken when it comes to the next rule
-    for depth, rule in block.walk():
-        del reached[depth + 1 :]
-        before = reached[depth]
-        if rule.conditions:
-            reached[depth] = add(before, rule.conditions, False)
-        key = (
-            add(before, rule.conditions, True, rule.id) if rule.conditions or rule.id is not None else before
-        )
-        if isinstance(rule.outcome, Block):
-            reached.append(key)
-            continue
-        while key and key not in written:
-            before, conditions, holds = steps[key]
-            parts = write_conditions(conditions, schema)
-            written[key] = [before, *(parts if holds else [f"not ({' and '.join(parts)})"])]
-            key = before
-    return json_literal(written)
+
+def vectorised_reasons(rules: RuleSet, plan: ReasonPlan, codes: Mapping[str, dict[str, int]]) -> str:
+    """It adds to `codes` any category that only a rule which cannot fire names."""
+    slots = {feature.name: f"block[{2 * index + 1}]" for index, feature in enumerate(rules.used_features)}
+
+    def passes(test: Condition) -> str:
+        if isinstance(test, Ranges):
+            return f"_within({slots[test.feature]}, {literal(test.cuts)}, {test.starts}, {test.missing})"
+        if isinstance(test, Levels):
+            known = codes[test.feature]
+            named = [known.setdefault(level, len(known)) for level in sorted(test.values)]
+            return f"_among({slots[test.feature]}, {named}, {test.excluded}, {test.missing})"
+        options = test.options if isinstance(test, AnyOf) else test.cases()
+        return _joined("any", [_joined("all", list(map(passes, option))) for option in options])
+
+    def share(decision: Decision) -> str:
+        code = _joined("all", list(map(passes, decision.test)))
+        if decision.blend_weight is None:
+            return code
+        cells = slots[next(simple_parts(decision.test)).feature]
+        return f"np.where(np.isnan({cells}), {literal(decision.blend_weight)}, {code})"
+
+    return _written(plan, True, "block", (), share)
+
+
+def _joined(function: str, flags: list[str]) -> str:
+    """A list, since Python cannot compile a chain of thousands of `&` or `|`."""
+    return flags[0] if len(flags) == 1 else f"np.{function}([{', '.join(flags)}], axis=0)"
+
+
+def _written(
+    plan: ReasonPlan, numpy: bool, argument: str, reading: Iterable[str], share: Callable[[Decision], str]
+) -> str:
+    summary = '"""For each decision, 1 if it holds and 0 if not, or a share if it is blended."""'
+    shares = "".join(f"\n        {share(decision)}," for decision in plan.decisions)
+    tables = [
+        function(f"_decisions({argument})", summary, *reading, f"return [{shares}\n    ]"),
+        listed("_REASON_TEXTS = (", (literal(reason.text) for reason in plan.reasons), ")"),
+        listed("_REASON_PLAYERS = (", (literal(tuple(reason.players)) for reason in plan.reasons), ")"),
+        listed("_REASON_OF_RULE = {", entries(plan.by_rule or {}), "}"),
+        listed("_POINTS = (", map(literal, plan.points), ")"),
+    ]
+    game = plan.game
+    if game:
+        trees: list[Any] = [indexed_edges([tree])[1:] for tree in game.trees]
+        lines = (f"\n    {json.dumps(nodes, separators=(',', ':'))!r}," for nodes in trees)
+        tables.append(f"_EDGES = ({''.join(lines)}\n)")
+        points = gauss_points(max(game.point_counts, default=0))
+        tables.append(listed("_GAUSS_POINTS = (", map(literal, points), ")"))
+    return render(
+        "python/reasons.py.j2",
+        numpy=numpy,
+        wanted=plan.wanted,
+        by_rule=plan.by_rule is not None,
+        players=len(game.players) if game else None,
+        rounder=ROUNDER,
+        grade=UNITS_PER_GRADE,
+        tables=tables,
+    ).rstrip()

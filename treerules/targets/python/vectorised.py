@@ -12,7 +12,7 @@ from treerules.runtime.program import Steps, program
 from treerules.targets.python.expressions import Instants, literal, variable_names
 from treerules.targets.python.features import derivations
 from treerules.targets.python.module import entries, function, listed, render_module
-from treerules.targets.python.ranking import vectorised_ranking
+from treerules.targets.python.reasons import vectorised_reasons
 
 _LONGEST_STRIDE = 8  # steps that all rows take before those that have stopped are set aside
 _NUMBERS_PER_LINE = {int: 12, float: 4}
@@ -32,7 +32,7 @@ def write_vectorised(rules: RuleSet, reasons: ReasonPlan | None) -> str:
     instants = Instants()
     features = _features(rules, instants)
     codes = {name: dict(known) for name, known in model.codes.items()}
-    ranking = vectorised_ranking(rules, reasons, codes) if reasons else ""
+    reasons_code = vectorised_reasons(rules, reasons, codes) if reasons else ""
     return render_module(
         "vectorised",
         rules,
@@ -41,7 +41,7 @@ def write_vectorised(rules: RuleSet, reasons: ReasonPlan | None) -> str:
         probabilities="dict(zip(CLASSES, _probabilities(_in_blocks(_sums, table)).T))",
         instants=instants,
         plan=reasons,
-        ranking=ranking,
+        reasons_code=reasons_code,
         features=features,
         names=list(map(literal, model.leaf_ids)) if rules.has_names else (),
         labels="[*CLASSES, None]" if rules.answers_missing else "CLASSES",

@@ -7,7 +7,7 @@ from typing import Any
 from treerules.compile.formulas import InfixCode
 from treerules.compile.lower import lower
 from treerules.compile.outputs import OutputPlan
-from treerules.model.rules import Block, Rule
+from treerules.model.rules import Block, Rule, RuleId
 from treerules.model.ruleset import RuleSet
 from treerules.model.tree import Tree
 from treerules.model.wording import is_handwritten
@@ -32,6 +32,7 @@ class Walk:
         self.model, self.tree_index, self.step, self.opens_step = model, tree_index, step, opens_step
         self.tree, self.dialect = model.trees[tree_index], model.predicates.dialect
         self.shared = shared and not model.steps.inline and not model.rules.terms
+        self._scores: dict[RuleId | None, tuple[float, ...]] = {}
 
     def value(self, answer: Callable[[Rule], str], find: Callable[..., str] = lookup) -> str:
         """The answer of the rule that fires."""
@@ -56,7 +57,7 @@ class Walk:
         model, number = self.model, self.dialect.number
 
         def score(leaf: Rule) -> float:
-            return model.rules.scores_of(leaf)[column]
+            return self._scores_of(leaf)[column]
 
         def set_aside(node: int, sql: str) -> str:
             model.steps.refuse_inline(f"blending would nest more than {self.dialect.case_depth} CASEs")
@@ -84,7 +85,13 @@ class Walk:
 
     def _key(self, leaf: Rule) -> Any:
         """Leaves of one key need not be told apart."""
-        return leaf.id if self.model.by_rule else self.model.rules.scores_of(leaf)
+        return leaf.id if self.model.by_rule else self._scores_of(leaf)
+
+    def _scores_of(self, leaf: Rule) -> tuple[float, ...]:
+        """Worked out once, and not again for each class."""
+        if leaf.id not in self._scores:
+            self._scores[leaf.id] = self.model.rules.scores_of(leaf)
+        return self._scores[leaf.id]
 
     @cached_property
     def _leaves(self) -> dict[Any, Rule]:

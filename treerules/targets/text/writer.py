@@ -38,15 +38,15 @@ def write_text(rules: RuleSet) -> str:
 
 
 def with_figures(rules: RuleSet, counted: RuleSet) -> str:
-    """The text that `rules` were read from, with the figures of `counted`, and all else as it was."""
+    """The text that `rules` were read from, with the support of `counted`, and all else as it was."""
     if rules.source is None:
         return write_text(counted)
     text, writer, copied = rules.source.text, _Writer(counted), 0
     parts: list[str] = []
     for (_, rule), position in zip(counted.walk(), rules.source.positions, strict=True):
-        if figures := writer.support(rule):
+        if support := writer.support(rule):
             gap = "  " if position.support_start == position.support_end else ""
-            parts += text[copied : position.support_start], gap, figures
+            parts += text[copied : position.support_start], gap, support
             copied = position.support_end
     return "".join([*parts, text[copied:]])
 
@@ -141,7 +141,7 @@ class _Writer:
         return self._aligned(block) if flat else self._nested(block, int(indented))
 
     def _aligned(self, block: Block) -> Iterator[str]:
-        """A flat list, with its outcomes and its figures each in a column."""
+        """A flat list, with its outcomes and its support each in a column."""
         id_width = max(len(write_id(rule.id)) for rule in block.rules)
         heads = [self._wrapped(rule) for rule in block.rules]
         outcomes = ["add " * bool(self.rules.terms) + self._outcome(rule) for rule in block.rules]
@@ -209,7 +209,7 @@ class _Writer:
         return write_value(scores[0])
 
     def support(self, rule: Rule) -> str:
-        """The figures in brackets. A scorecard's default is not written, and has none."""
+        """The counts in brackets. A scorecard's default is not written, and has none."""
         if rule.support is None or (self.totals and rule.id == NO_RULE):
             return ""
         if self.totals:
