@@ -248,11 +248,38 @@ def test_data_settles_a_division_and_a_pair_of_columns():
         ("tsql", "WHEN b LIKE '[0-9]%' THEN 2", "classes of characters"),
         ("snowflake", "WHEN DAYOFWEEK(b) = 1 THEN 2", "session"),
         ("duckdb", "WHEN a / b + c > 1 THEN 2", "NULLIF"),
+        ("postgres", "WHEN b SIMILAR TO 'x|y' ESCAPE '!' THEN 2", "no such operation"),
+        *(("duckdb", f"WHEN {name}(a, b) > 1 THEN 2", "no such operation") for name in ("add", "mul", "eq")),
+        ("clickhouse", "WHEN multiIf(a > 1, 1, a > 2, 2) > 1 THEN 2", "and then a default"),
+        ("postgres", "WHEN GREATEST('B', 'a') = b THEN 2", "Engines differ"),
+        ("postgres", "WHEN LEAST(1, 'a') = b THEN 2", "Engines differ"),
+        ("postgres", "WHEN ABS(DATE '2024-01-01') > b THEN 2", "takes numbers"),
+        ("postgres", "WHEN -(b + INTERVAL '1 day') > 1 THEN 2", "only to compare it"),
     ],
 )
 def test_what_cannot_be_held_is_refused_at_its_line(dialect, part, problem):
     with pytest.raises(tr.TreeRulesError, match=f"line 3.*{problem}"):
         tr.from_sql(f"SELECT CASE\n  WHEN a > 1 THEN 1\n  {part}\nEND AS x FROM t", dialect)
+
+
+def test_a_cast_of_a_sum_is_read_only_if_it_rounds_nothing(engine):
+    sql = "CAST(CASE WHEN debt > 1 THEN {} ELSE 0 END + CASE WHEN arrears > 1 THEN 1 ELSE 0 END AS INT)"
+    assert_agrees(engine, sql.format("2.0"))
+    with pytest.raises(tr.TreeRulesError, match="may round"):
+        tr.from_sql(sql.format("0.6"), engine[0])
+
+
+def test_an_interval_may_come_before_its_date(engine):
+    assert_agrees(engine, "CASE WHEN INTERVAL '7 days' + applied > ordered THEN 1 ELSE 0 END")
+
+
+@pytest.mark.parametrize(
+    ("joint", "problem"), [("UNION ALL", "part of a UNION"), (";", "several statements")]
+)
+def test_a_column_that_two_queries_compute_is_refused(joint, problem):
+    sql = f"SELECT CASE WHEN a THEN 1 END AS x FROM t {joint} SELECT CASE WHEN a THEN 2 END AS x FROM u"
+    with pytest.raises(tr.TreeRulesError, match=problem):
+        tr.from_sql(sql, column="x")
 
 
 def test_one_of_several_columns_is_chosen_by_name():

@@ -1,7 +1,6 @@
 """The part of the translator that takes SQL's arithmetic, and sums of CASEs."""
 
 import math
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -9,7 +8,6 @@ from sqlglot import exp
 
 from treerules.importers.sql import operations as ops
 from treerules.importers.sql.forms import (
-    ATOM,
     Arm,
     Cases,
     Constant,
@@ -18,24 +16,19 @@ from treerules.importers.sql.forms import (
     Total,
     Unsupported,
     Value,
-    grouped,
     is_null,
+    leaves,
 )
-from treerules.importers.sql.functions import Functions
+from treerules.importers.sql.functions import FunctionTranslator
 from treerules.importers.sql.idioms import recognised, unwrapped
-from treerules.importers.sql.operations import Plain, each
+from treerules.importers.sql.operations import Plain, per_arm
 from treerules.model.dates import DAY
 from treerules.model.schema import Kind
 
 
-class Arithmetic(Functions):
+class ArithmeticTranslator(FunctionTranslator):
     def _on_neg(self, node: Any) -> Value:
-        def negated(value: Plain) -> Value:
-            if isinstance(value, Constant):
-                return replace(value, value=ops.arithmetic("-", Constant(0), value).value)  # type: ignore[union-attr]
-            return Term(f"-{grouped(value, ATOM)}", value.kind)
-
-        return each(negated, [self.value(node.this)])
+        return per_arm(ops.negative, [self.value(node.this)])
 
     def _on_add(self, node: Any) -> Value:
         steps: list[Any] = []
@@ -50,6 +43,8 @@ class Arithmetic(Functions):
         sign, other = "+" if isinstance(step, exp.Add) else "-", unwrapped(step.expression)
         if isinstance(other, exp.Interval):
             return self.plus_days(left, self.days(other.this, other.unit) * (1 if sign == "+" else -1))
+        if isinstance(interval := unwrapped(step.this), exp.Interval) and sign == "+":
+            return self.plus_days(self.value(other), self.days(interval.this, interval.unit))
         parts = [left, self.value(other)]
         if not all(map(_is_points, parts)) or all(isinstance(part, Constant) for part in parts):
             return self.calculated(sign, *parts)
@@ -73,18 +68,15 @@ class Arithmetic(Functions):
     def calculated(self, sign: str, left: Value, right: Value) -> Value:
         def of_plain(a: Plain, b: Plain) -> Value:
             for constant, other in ((a, b), (b, a)):
-                if (
-                    getattr(constant, "is_decimal", False)
-                    and isinstance(other, Term)
-                    and not ops.is_float(other)
-                ):
-                    self.assumptions[
+                is_decimal = isinstance(constant, Constant) and constant.is_decimal
+                if is_decimal and isinstance(other, Term) and not ops.is_float(other):
+                    self.assume(
                         "The rules compute in float64. On integer or DECIMAL columns the engine takes "
                         f"{constant.text} as a decimal, so a row exactly on a threshold may differ."
-                    ] = None
+                    )
             return ops.arithmetic(sign, a, b)
 
-        return each(of_plain, [left, right])
+        return per_arm(of_plain, [left, right])
 
     def _on_div(self, node: Any) -> Value:
         divisor = unwrapped(node.expression)
@@ -96,8 +88,8 @@ class Arithmetic(Functions):
             inner = unwrapped(found[1][0])
         if found and found[0].meaning == "microseconds" and bottom == Constant(DAY):
             moments = [self.typed(operand, Kind.TIMESTAMP) for operand in found[1]]
-            return each(lambda a, b: ops.arithmetic("-", a, b)._replace(kind=Kind.NUMBER), moments)  # type: ignore[union-attr]
-        return each(partial(self._quotient, node, is_guarded), [self.value(node.this), bottom])
+            return per_arm(lambda a, b: ops.arithmetic("-", a, b)._replace(kind=Kind.NUMBER), moments)  # type: ignore[union-attr]
+        return per_arm(partial(self._quotient, node, is_guarded), [self.value(node.this), bottom])
 
     _on_safedivide = _on_div
 
@@ -122,7 +114,8 @@ class Arithmetic(Functions):
 
 
 def _is_points(value: Value) -> bool:
-    leaves = value.leaves() if isinstance(value, Cases) else [value]
+    """Whether it can be part of a scorecard: every answer that it gives is a constant number, or NULL."""
     return isinstance(value, Total) or all(
-        is_null(leaf) or (isinstance(leaf, Constant) and type(leaf.value) in (int, float)) for leaf in leaves
+        is_null(leaf) or (isinstance(leaf, Constant) and type(leaf.value) in (int, float))
+        for leaf in leaves(value)
     )

@@ -8,23 +8,18 @@ from typing import Any
 from sqlglot import exp
 
 from treerules.importers.sql import operations as ops
-from treerules.importers.sql.engines import Engine
-from treerules.importers.sql.forms import (
-    Cases,
-    Constant,
-    Term,
-    Test,
-    Unsupported,
-    Value,
-)
-from treerules.importers.sql.operations import Plain, as_test, each
+from treerules.importers.sql.engines import SourceEngine
+from treerules.importers.sql.forms import Cases, Constant, Term, Test, Unsupported, Value
+from treerules.importers.sql.operations import Plain, as_test, per_arm
 from treerules.importers.sql.scopes import Scopes
 from treerules.model.schema import Kind
 from treerules.util.errors import RuleError
 
 
 class TranslatorBase(ABC):
-    def __init__(self, scopes: Scopes, engine: Engine, kinds: Mapping[str, Kind], match_case: bool) -> None:
+    def __init__(
+        self, scopes: Scopes, engine: SourceEngine, kinds: Mapping[str, Kind], match_case: bool
+    ) -> None:
         """`kinds` are those of the columns that the data shows, by lower-case name."""
         self.scopes, self.engine, self.known_kinds = scopes, engine, kinds
         self.match_case = match_case or engine.is_export
@@ -38,6 +33,10 @@ class TranslatorBase(ABC):
     @abstractmethod
     def value(self, node: Any) -> Value: ...
 
+    def assume(self, assumption: str) -> None:
+        """Record something that the text does not show, for a warning and a note."""
+        self.assumptions[assumption] = None
+
     def test(self, node: Any) -> Test:
         outer, self.is_in_test = self.is_in_test, True
         with pointing_at(node):
@@ -46,24 +45,20 @@ class TranslatorBase(ABC):
         return found
 
     def typed(self, node: Any, kind: Kind | None) -> Value:
-        """A value of which the SQL shows the kind."""
+        """The value of a node whose place in the SQL shows its kind, as the operand of YEAR is a date."""
 
         def of_plain(value: Plain) -> Value:
             if isinstance(value, Constant):
-                return (
-                    self.as_number(value)
-                    if kind is Kind.NUMBER
-                    else ops.as_moment(value)
-                    if kind is Kind.TIMESTAMP
-                    else value
-                )
+                if kind is Kind.NUMBER:
+                    return self.as_number(value)
+                return ops.as_moment(value) if kind is Kind.TIMESTAMP else value
             if value.column and kind:
                 self.kinds.setdefault(value.column, kind.family)
             keeps_own = value.kind is not None and kind is not Kind.NUMBER
             return value if keeps_own or kind is None else value._replace(kind=kind)
 
         value = self.value(node)
-        return each(of_plain, [value]) if isinstance(value, Plain | Cases) and kind else value
+        return per_arm(of_plain, [value]) if isinstance(value, Plain | Cases) and kind else value
 
     def as_number(self, value: Plain) -> Plain:
         if isinstance(value, Term):

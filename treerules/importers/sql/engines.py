@@ -21,7 +21,7 @@ _LIKE_HIVE = ("hive", "spark", "spark2", "databricks")
 _LIKE_POSTGRES = ("postgres", "redshift", "materialize", "risingwave")
 
 
-class Engine(NamedTuple):
+class SourceEngine(NamedTuple):
     name: str
     """sqlglot's; empty if the user gave none."""
     is_export: bool
@@ -55,6 +55,11 @@ class Engine(NamedTuple):
         return self.name in ("duckdb", "clickhouse")
 
     @property
+    def has_decimal_literals(self) -> bool:
+        """Whether 0.07 is a decimal, and not a float."""
+        return self.name not in ("sqlite", "clickhouse", "bigquery")
+
+    @property
     def nan_is_greatest(self) -> bool:
         return self.name != "clickhouse"
 
@@ -77,12 +82,12 @@ class Engine(NamedTuple):
         return self.name in (*_LIKE_MYSQL, *others)
 
 
-def engine_of(text: str, dialect: str | None) -> Engine:
+def engine_of(text: str, dialect: str | None) -> SourceEngine:
     is_export = bool(re.search(r"(--|/\*) Rules: sha256 [0-9a-f]{64}", text))
     return engine_named(dialect or stated_dialect(text) or "", is_export)
 
 
-def engine_named(dialect: str, is_export: bool) -> Engine:
+def engine_named(dialect: str, is_export: bool) -> SourceEngine:
     name = _OTHER_NAMES.get(dialect.lower(), dialect.lower())
     try:
         Dialect.get_or_raise(name)
@@ -90,4 +95,4 @@ def engine_named(dialect: str, is_export: bool) -> Engine:
         known = sorted(filter(None, Dialect.classes))
         hint = suggestion(name, known) or f" The dialects are {', '.join(known)}."
         raise OptionError(f"There is no SQL dialect {dialect!r}.{hint}") from None
-    return Engine(name, is_export)
+    return SourceEngine(name, is_export)

@@ -11,7 +11,7 @@ from treerules.model.dates import instant_text, to_instant
 from treerules.model.schema import Kind
 from treerules.util.errors import ConversionError
 
-ATOM, PRODUCT, SUM = range(3)
+ATOM, PRODUCT, SUM = range(3)  # how loosely a term binds, which decides where it needs parentheses
 
 
 class Unsupported(ConversionError):
@@ -99,10 +99,6 @@ class Cases:
         )
         return Cases(arms, otherwise, self.is_disjoint and stays_null)
 
-    def leaves(self) -> Iterator["Value"]:
-        for value in (*(arm.value for arm in self.arms), self.otherwise):
-            yield from value.leaves() if isinstance(value, Cases) else [value]
-
 
 @dataclass(frozen=True)
 class Total:
@@ -124,8 +120,13 @@ Value = Test | Term | Total
 NULL = Constant(None)
 
 
-def grouped(value: Term | Constant, binding: int) -> str:
-    return f"({value.text})" if isinstance(value, Term) and value.binding > binding else value.text
+def leaves(value: Value) -> Iterator[Value]:
+    """The answers of a CASE at any depth, or else the value itself."""
+    if not isinstance(value, Cases):
+        yield value
+        return
+    for inner in (*(arm.value for arm in value.arms), value.otherwise):
+        yield from leaves(inner)
 
 
 def is_null(value: Value) -> bool:

@@ -9,40 +9,30 @@ from sqlglot import exp
 from treerules.importers.sql import operations as ops
 from treerules.importers.sql.forms import NULL, Arm, Cases, Constant, Term, Total, Unsupported, Value
 from treerules.importers.sql.idioms import spelling
-from treerules.importers.sql.operations import Plain, each
-from treerules.importers.sql.predicates import Predicates
+from treerules.importers.sql.operations import Plain, per_arm
+from treerules.importers.sql.predicates import PredicateTranslator
 from treerules.model.schema import Kind
 
 _TYPE = exp.DataType.Type
 _DAYS_IN = {"DAY": 1, "WEEK": 7}
-_PARTS = {
-    "YEAR": "year",
-    "MONTH": "month",
-    "DAY": "day",
-    "DAYOFMONTH": "day",
-    "HOUR": "hour",
-    "ISODOW": "weekday",
-}
-_PARTS |= {"DAYOFWEEKISO": "weekday"}
+_PARTS = {part.upper(): part for part in ("year", "month", "day", "hour")}
+_PARTS |= {"DAYOFMONTH": "day", "ISODOW": "weekday", "DAYOFWEEKISO": "weekday"}
 
 
-class Functions(Predicates):
+class FunctionTranslator(PredicateTranslator):
     def _on_abs(self, node: Any) -> Value:
-        def of_plain(value: Any) -> Value:
-            if isinstance(value, Term):
-                return ops.call("abs", value, kind=value.kind)
-            return Constant(abs(ops.arithmetic("+", value, Constant(0)).value))  # type: ignore[union-attr,arg-type]
-
-        return each(of_plain, [self.value(node.this)])
+        return per_arm(ops.absolute, [self.value(node.this)])
 
     def _on_coalesce(self, node: Any) -> Value:
-        return each(ops.coalesce, list(map(self.value, [node.this, *node.expressions])), strict=False)
+        return per_arm(ops.coalesce, list(map(self.value, [node.this, *node.expressions])), strict=False)
 
     def _on_least(self, node: Any) -> Value:
         if not self.engine.name:
             raise Unsupported("Some engines skip a NULL here and others do not. Give the dialect.")
         values = list(map(self.value, [node.this, *node.expressions]))
-        return each(partial(ops.extreme, node.key, bool(node.args.get("ignore_nulls"))), values, strict=False)
+        return per_arm(
+            partial(ops.extreme, node.key, bool(node.args.get("ignore_nulls"))), values, strict=False
+        )
 
     _on_greatest = _on_least
 
@@ -60,16 +50,16 @@ class Functions(Predicates):
         single = to.is_type(_TYPE.FLOAT) and self.engine.name not in ("sqlite", "tsql", "snowflake")
         if to.is_type(_TYPE.DOUBLE, _TYPE.FLOAT) and not single:
             floats = self.typed(node.this, Kind.NUMBER)
-            return floats if isinstance(floats, Total) else each(self.as_number, [floats])
-        return (
-            value
-            if isinstance(value, Total) and to.is_type("int", "bigint")
-            else each(partial(self._cast, to), [value])
-        )
+            return floats if isinstance(floats, Total) else per_arm(self.as_number, [floats])
+        if isinstance(value, Total) and to.is_type(_TYPE.INT, _TYPE.BIGINT):  # whole terms have a whole sum
+            return Total([per_arm(partial(self._cast, to), [part]) for part in value.parts])
+        return per_arm(partial(self._cast, to), [value])
 
     def _cast(self, to: Any, value: Plain) -> Value:
         """Only a cast that changes no value."""
         constant = value.value if isinstance(value, Constant) else None
+        if to.is_type(_TYPE.INT, _TYPE.BIGINT) and isinstance(constant, float) and constant.is_integer():
+            return Constant(int(constant))
         if to.is_type(_TYPE.BOOLEAN, _TYPE.BIT) and constant in (0, 1):
             return Constant(bool(constant))
         if to.is_type(_TYPE.INT, _TYPE.BIGINT) and (ops.is_integer(value) or isinstance(constant, bool)):
@@ -85,26 +75,22 @@ class Functions(Predicates):
     def date_part(self, name: str, moment: Value) -> Value:
         def of_plain(value: Plain) -> Value:
             if isinstance(value, Term):
-                is_date = name == "date" and value.kind is Kind.DATE
-                return (
-                    value
-                    if is_date
-                    else ops.call(name, value, kind=Kind.DATE if name == "date" else Kind.TRUNCATED)
-                )
+                if name == "date" and value.kind is Kind.DATE:
+                    return value
+                return ops.call(name, value, kind=Kind.DATE if name == "date" else Kind.TRUNCATED)
             if not isinstance(own := value.value, datetime):
                 raise Unsupported(f"{value.text} is no date.")
             if name == "date":
                 return Constant(datetime(own.year, own.month, own.day))
             return Constant(own.isoweekday() if name == "weekday" else getattr(own, name))
 
-        return each(of_plain, [moment])
+        return per_arm(of_plain, [moment])
 
     def _moment(self, node: Any) -> Value:
         return self.typed(node, Kind.TIMESTAMP)
 
     def _on_year(self, node: Any) -> Value:
-        inner = node.this.this if isinstance(node.this, exp.TsOrDsToDate) else node.this
-        return self.date_part(_PARTS[node.key.upper()], self._moment(inner))
+        return self.date_part(_PARTS[node.key.upper()], self._moment(_date_operand(node)))
 
     _on_month = _on_day = _on_dayofmonth = _on_hour = _on_dayofweekiso = _on_year
 
@@ -117,8 +103,7 @@ class Functions(Predicates):
         return self.date_part(_PARTS[part], self._moment(node.expression))
 
     def _on_dayofweek(self, node: Any) -> Value:
-        inner = node.this.this if isinstance(node.this, exp.TsOrDsToDate) else node.this
-        return self._numbered_day(inner, self.engine.sunday, monday=None)
+        return self._numbered_day(_date_operand(node), self.engine.sunday, monday=None)
 
     def _on_weekday(self, node: Any) -> Value:
         if self.engine.sunday != 1 or len(node.expressions) != 1:
@@ -138,7 +123,7 @@ class Functions(Predicates):
             ]
             return Cases(arms, NULL, is_disjoint=True)
 
-        return each(of_plain, [self.date_part("weekday", self._moment(node))])
+        return per_arm(of_plain, [self.date_part("weekday", self._moment(node))])
 
     def _on_date(self, node: Any) -> Value:
         if any(value for key, value in node.args.items() if key not in ("this", "safe")):
@@ -161,7 +146,7 @@ class Functions(Predicates):
         unit, moments = node.text("unit").upper(), [node.this, node.expression]
         if unit not in ("", "DAY") or not (self.engine.counts_midnights or (self.engine.name and not unit)):
             raise Unsupported("Rules count only days between dates, and need the dialect to know how.")
-        return each(
+        return per_arm(
             partial(ops.arithmetic, "-"), [self.date_part("date", self._moment(one)) for one in moments]
         )
 
@@ -172,18 +157,21 @@ class Functions(Predicates):
     _on_datesub = _on_dateadd
 
     def _on_interval(self, node: Any) -> Value:
-        """As the rules' difference of two dates is: in days."""
+        """In days, which is what one date minus another gives in rules."""
         return Constant(self.days(node.this, node.unit))
 
     def days(self, count: Any, unit: Any) -> int:
         sign, count = (-1, count.this) if isinstance(count, exp.Neg) else (1, count)
-        digits, length = (
-            spelling(count) or "",
-            _DAYS_IN.get(unit.name.upper().removesuffix("S") if unit else ""),
-        )
+        digits = spelling(count) or ""
+        length = _DAYS_IN.get(unit.name.upper().removesuffix("S") if unit else "")
         if not length or not digits.removeprefix("-").isdecimal():
             raise Unsupported("Rules take only a whole number of days or weeks here.")
         return sign * int(digits) * length
 
     def plus_days(self, moment: Value, days: int) -> Value:
-        return each(lambda value: ops.shifted(value, days), [moment])
+        return per_arm(lambda value: ops.shifted(value, days), [moment])
+
+
+def _date_operand(call: Any) -> Any:
+    """Without the conversion to a date that sqlglot adds in some dialects."""
+    return call.this.this if isinstance(call.this, exp.TsOrDsToDate) else call.this

@@ -1,12 +1,13 @@
 """How treerules itself spells things in a dialect, matched against the patterns that the export fills."""
 
+import sys
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from treerules.importers.sql.engines import Engine
+from treerules.importers.sql.engines import SourceEngine
 from treerules.model.schema import Kind
 from treerules.targets.sql.dialect import Dialect
 from treerules.targets.sql.dialects import DIALECTS
@@ -23,7 +24,7 @@ class Idiom(NamedTuple):
     pattern: Any
 
 
-def recognised(node: Any, engine: Engine) -> tuple[Idiom, list[Any]] | None:
+def recognised(node: Any, engine: SourceEngine) -> tuple[Idiom, list[Any]] | None:
     """The idiom that a node is, and its operands."""
     for idiom in _idioms(engine.name).get(type(node), ()) if engine.is_export else ():
         slots: dict[str, Any] = {}
@@ -43,11 +44,8 @@ def spelling(node: Any) -> str | None:
         return spelling(node.args.get("expression") or node.this)
     if isinstance(node, exp.Chr) or function == "NCHAR":
         codes = list(map(spelling, node.expressions))
-        return (
-            "".join(chr(int(code or "")) for code in codes)
-            if all(code and code.isdigit() for code in codes)
-            else None
-        )
+        are_codes = all(code and code.isdecimal() and int(code) <= sys.maxunicode for code in codes)
+        return "".join(chr(int(code or "")) for code in codes) if are_codes else None
     if isinstance(node, exp.DPipe) or (isinstance(node, exp.Add) and isinstance(node.expression, _JOINED)):
         parts = spelling(node.this), spelling(node.expression)
         return None if parts[0] is None or parts[1] is None else parts[0] + parts[1]
@@ -60,7 +58,7 @@ def _idioms(name: str) -> dict[type, list[Idiom]]:
     patterns = [entry for entry in _patterns(dialect) if entry[2] not in (None, "{0}")] if dialect else []
     for meaning, kind, text in sorted(patterns, key=lambda entry: -len(entry[2])):
         filled = text.format(f"{_SLOT}0", f"{_SLOT}1")
-        node = Engine(name, True).sqlglot.parse_into(exp.Condition, filled)[0].unnest()  # type: ignore[union-attr]
+        node = SourceEngine(name, True).sqlglot.parse_into(exp.Condition, filled)[0].unnest()  # type: ignore[union-attr]
         if not isinstance(node, exp.Column):
             found.setdefault(type(node), []).append(Idiom(meaning, kind, node))
     return found

@@ -4,7 +4,17 @@ import math
 from collections.abc import Iterator
 from datetime import datetime
 
-from treerules.importers.sql.forms import Answer, Arm, Cases, Constant, Term, Total, Unsupported, Value
+from treerules.importers.sql.forms import (
+    Answer,
+    Arm,
+    Cases,
+    Constant,
+    Term,
+    Total,
+    Unsupported,
+    Value,
+    leaves,
+)
 from treerules.importers.sql.formulas import Words, formula
 from treerules.importers.sql.operations import as_cases
 from treerules.language.literals import write_id, write_value
@@ -38,7 +48,7 @@ def rule_lines(value: Value) -> list[Line]:
 
 def _term(part: Cases) -> Line | None:
     """A CASE of one arm, with points for both sides, is a rule of a scorecard."""
-    points = [getattr(leaf, "value", None) for leaf in part.leaves()]
+    points = [getattr(leaf, "value", None) for leaf in leaves(part)]
     if len(points) != 2 or None in points or not isinstance(words := formula(part.arms[0].test), Words):
         return None
     return f"if {words.text} then add {float(points[0] - points[1])!r}", part.arms[0].line  # type: ignore[operator]
@@ -46,9 +56,8 @@ def _term(part: Cases) -> Line | None:
 
 class _ListWriter:
     def __init__(self, whole: Value, as_numbers: bool) -> None:
-        leaves = whole.leaves() if isinstance(whole, Cases) else [whole]
         self.as_numbers = as_numbers or any(
-            isinstance(getattr(leaf, "value", None), float) for leaf in leaves
+            isinstance(getattr(leaf, "value", None), float) for leaf in leaves(whole)
         )
         self.ids: set[str] = set()
 

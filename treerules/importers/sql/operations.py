@@ -3,8 +3,10 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import reduce
 from typing import Any, cast
 
 from treerules.importers.sql.forms import (
@@ -24,8 +26,8 @@ from treerules.importers.sql.forms import (
     Total,
     Unsupported,
     Value,
-    grouped,
     is_null,
+    leaves,
 )
 from treerules.language.literals import is_date, read_date
 from treerules.model.bounds import MIRRORED, number_text
@@ -46,17 +48,17 @@ _MOST_COMBINATIONS = 10_000
 _SUM_AS_INPUT = "Rules can give a sum of CASEs, but cannot test it. Choose the sum itself with --column."
 
 
-def each(function: Callable[..., Value], values: Sequence[Value], strict: bool = True) -> Value:
+def per_arm(function: Callable[..., Value], values: Sequence[Value], strict: bool = True) -> Value:
     """A function of plain values, applied to every arm of any CASE. If `strict`, a NULL makes it NULL."""
     choices = [value for value in values if isinstance(value, Cases)]
-    if len(choices) > 1 and math.prod(len(list(one.leaves())) for one in choices) > _MOST_COMBINATIONS:
+    if len(choices) > 1 and math.prod(len(list(leaves(one))) for one in choices) > _MOST_COMBINATIONS:
         raise Unsupported("Too many CASEs meet here. Make some of them columns first.")
     for index, value in enumerate(values):
         if isinstance(value, Total):
             raise Unsupported(_SUM_AS_INPUT)
         if not isinstance(value, Plain):
             return as_cases(value).mapped(
-                lambda leaf, at=index: each(function, [*values[:at], leaf, *values[at + 1 :]], strict)  # type: ignore[misc]
+                lambda leaf, at=index: per_arm(function, [*values[:at], leaf, *values[at + 1 :]], strict)  # type: ignore[misc]
             )
     return NULL if strict and any(map(is_null, values)) else function(*values)
 
@@ -81,10 +83,6 @@ def as_test(value: Value) -> Test:
     return value
 
 
-def chosen(arms: Sequence[Arm], otherwise: Value) -> Value:
-    return Cases(arms, otherwise) if arms else otherwise
-
-
 def as_moment(value: Value) -> Value:
     """Text that stands where a date is wanted."""
     if isinstance(value, Constant) and isinstance(value.value, str):
@@ -101,23 +99,29 @@ def is_temporal(value: Value) -> bool:
 
 
 def is_float(value: Value) -> bool:
-    return (
-        isinstance(value.value, float)
-        if isinstance(value, Constant)
-        else getattr(value, "kind", 0) is Kind.NUMBER
-    )
+    if isinstance(value, Constant):
+        return isinstance(value.value, float)
+    return isinstance(value, Term) and value.kind is Kind.NUMBER
 
 
 def is_integer(value: Value) -> bool:
-    return (
-        type(value.value) is int
-        if isinstance(value, Constant)
-        else getattr(value, "kind", 0) is Kind.TRUNCATED
-    )
+    if isinstance(value, Constant):
+        return type(value.value) is int
+    return isinstance(value, Term) and value.kind is Kind.TRUNCATED
 
 
 def call(name: str, *values: Plain, kind: Kind | None = None) -> Term:
     return Term(f"{name}({', '.join(map(_operand, values))})", kind)
+
+
+def negative(value: Plain) -> Plain:
+    if isinstance(value, Term):
+        return Term(f"-{_operand(value, ATOM)}", value.kind)
+    return replace(value, value=0 - _number(value))
+
+
+def absolute(value: Plain) -> Plain:
+    return call("abs", value, kind=value.kind) if isinstance(value, Term) else Constant(abs(_number(value)))
 
 
 def shifted(value: Plain, days: float) -> Plain:
@@ -133,23 +137,20 @@ def arithmetic(sign: str, left: Plain, right: Plain) -> Plain:
     if sign in "+-" and is_temporal(left) and isinstance(right, Constant) and _is_number(right):
         return shifted(left, right.value * (1 if sign == "+" else -1))  # type: ignore[arg-type,operator]
     if isinstance(left, Constant) and isinstance(right, Constant):
-        if not (_is_number(left) and _is_number(right)):
-            raise Unsupported("Arithmetic takes numbers.")
-        return NULL if sign == "/" and not right.value else _folded(sign, left, right)
+        return _folded(sign, left, right)
     binding = SUM if sign in "+-" else PRODUCT
     kind = Kind.NUMBER if sign == "/" or is_float(left) or is_float(right) else None
     kind = kind or (Kind.TRUNCATED if is_integer(left) and is_integer(right) else None)
     if is_temporal(left) or is_temporal(right):
-        kind = (
-            Kind.TRUNCATED
-            if all(getattr(side, "kind", Kind.DATE) is Kind.DATE for side in (left, right))
-            else None
-        )
+        whole_days = all(getattr(side, "kind", Kind.DATE) is Kind.DATE for side in (left, right))
+        kind = Kind.TRUNCATED if whole_days else None
     return Term(f"{_operand(left, binding)} {sign} {_operand(right, binding - 1)}", kind, binding)
 
 
 def _folded(sign: str, left: Constant, right: Constant) -> Constant:
-    values: list[Any] = [left.value, right.value]
+    values = _number(left), _number(right)
+    if sign == "/" and not right.value:
+        return NULL
     if left.is_decimal or right.is_decimal:
         exact = _ARITHMETIC[sign](*(Decimal(repr(value)) for value in values))
         return Constant(float(exact), is_decimal=exact != float(exact))
@@ -178,7 +179,7 @@ def compare(sign: str, left: Plain, right: Plain, nan_is_greatest: bool = True) 
         difference = arithmetic("-", left._replace(days=0.0), right._replace(days=0.0))
         return compare(sign, difference, Constant(right.days - left.days))
     if left.kind is Kind.BOOLEAN and isinstance(right, Constant) and _is_number(right):
-        return each(lambda flag: compare(sign, flag, right), [as_test(left)])  # type: ignore[return-value]
+        return per_arm(lambda flag: compare(sign, flag, right), [as_test(left)])  # type: ignore[return-value]
     return Atom(*(f"{left.text} {own} {right.text}" for own in (sign, _COMPARISONS[sign][1])), left.text)  # type: ignore[arg-type,call-arg]
 
 
@@ -189,7 +190,8 @@ def between(subject: Plain, low: Plain, high: Plain) -> Test:
         return Atom(f"{subject.text} {words}", f"{subject.text} not {words}", subject.text)
     sides = [(">=", low), ("<=", high)]
     return Junction(
-        "and", [as_test(each(lambda a, b, s=sign: compare(s, a, b), [subject, end])) for sign, end in sides]
+        "and",
+        [as_test(per_arm(lambda a, b, s=sign: compare(s, a, b), [subject, end])) for sign, end in sides],
     )
 
 
@@ -200,7 +202,7 @@ def member(subject: Plain, *listed: Plain) -> Test:
         words = f"in ({', '.join(value.text for value in known)})"
         tests.append(Atom(f"{subject.text} {words}", f"{subject.text} not {words}", subject.text))
         listed = tuple(value for value in listed if isinstance(value, Term) or value.value is None)
-    tests += (as_test(each(lambda a, b: compare("=", a, b), [subject, value])) for value in listed)
+    tests += (as_test(per_arm(lambda a, b: compare("=", a, b), [subject, value])) for value in listed)
     return tests[0] if len(tests) == 1 else Junction("or", tests)
 
 
@@ -213,7 +215,7 @@ def missing(value: Value) -> Test:
             return Constant(plain.value is None)
         return Atom(f"{plain.text} is null", f"{plain.text} is not null", plain.text, may_be_unknown=False)
 
-    return as_test(each(of_plain, [value], strict=False))
+    return as_test(per_arm(of_plain, [value], strict=False))
 
 
 def coalesce(*values: Plain) -> Plain:
@@ -229,7 +231,8 @@ def extreme(name: str, skips_null: bool, *values: Plain) -> Plain:
         return NULL
     first, *others = [value for value in values if not is_null(value)] or [NULL]
     if all(isinstance(value, Constant) for value in (first, *others)):
-        return (min if name == "least" else max)([first, *others], key=lambda value: value.value or 0)  # type: ignore[union-attr]
+        sign = "<" if name == "least" else ">"
+        return reduce(lambda a, b: b if compare(sign, b, a) == Constant(True) else a, others, first)
     if not skips_null:
         return call(name, first, *others, kind=common_kind(values)) if others else first
     for other in others:
@@ -251,6 +254,12 @@ def _is_number(value: Constant) -> bool:
     return isinstance(value.value, int | float)
 
 
+def _number(constant: Constant) -> float:
+    if not isinstance(constant.value, int | float):
+        raise Unsupported("Arithmetic takes numbers.")
+    return constant.value
+
+
 def _operand(value: Plain, binding: int = SUM) -> str:
     if isinstance(value, Term) and value.days:
         raise Unsupported(
@@ -260,4 +269,4 @@ def _operand(value: Plain, binding: int = SUM) -> str:
         raise Unsupported(
             "Here a division by zero gives infinity, which goes on into more. Divide by NULLIF(x, 0)."
         )
-    return grouped(value, max(binding, ATOM))
+    return f"({value.text})" if isinstance(value, Term) and value.binding > binding else value.text

@@ -7,6 +7,7 @@ from treerules.language.expression_writer import write_pattern
 from treerules.model.patterns import Pattern
 from treerules.targets.sql import matching
 
+NO_CLASSES = "Rules have no classes of characters, such as [0-9]."
 _PLAIN_REGEX = re.compile(r"(\^)?((?:[^\\.^$*+?()\[\]{}|]|\\[^\w\s|])*)(\$)?")
 
 
@@ -25,7 +26,7 @@ def has_letters(patterns: list[Pattern]) -> bool:
 
 def from_glob(text: str) -> Pattern:
     if "[" in re.sub(r"(?s)\[[^^]\]", "", text):
-        raise Unsupported("Rules have no classes of characters, such as [0-9].")
+        raise Unsupported(NO_CLASSES)
     return matching.from_glob(text)
 
 

@@ -9,19 +9,10 @@ from sqlglot import exp
 from treerules.importers.sql import operations as ops
 from treerules.importers.sql import patterns
 from treerules.importers.sql.base import TranslatorBase, why_not
-from treerules.importers.sql.engines import Engine
-from treerules.importers.sql.forms import (
-    Atom,
-    Constant,
-    IsTrue,
-    Junction,
-    Not,
-    Test,
-    Unsupported,
-    Value,
-)
+from treerules.importers.sql.engines import SourceEngine
+from treerules.importers.sql.forms import Atom, Constant, IsTrue, Junction, Not, Test, Unsupported, Value
 from treerules.importers.sql.idioms import recognised, unwrapped
-from treerules.importers.sql.operations import as_test, each
+from treerules.importers.sql.operations import as_test, per_arm
 from treerules.model.patterns import Pattern
 from treerules.model.schema import Kind
 
@@ -29,7 +20,7 @@ _SIGNS = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.EQ: "=", e
 _MATCH_CASE = "If the data has no such variants, pass match_case (--match-case) to compare exactly."
 
 
-class Predicates(TranslatorBase):
+class PredicateTranslator(TranslatorBase):
     def _on_and(self, node: Any) -> Value:
         tests, guards = [], []
         for part in node.flatten():
@@ -82,12 +73,14 @@ class Predicates(TranslatorBase):
         )
         # An export for SQL Server writes every number as a float, and so `x = 1` tests a BIT.
         is_test |= (
-            self.engine == Engine("tsql", True) and ops.is_integer(right) and getattr(left, "kind", 0) is None
+            self.engine == SourceEngine("tsql", True)
+            and ops.is_integer(right)
+            and getattr(left, "kind", 0) is None
         )
         if is_test and isinstance(right, Constant) and right.value in (0, 1) and sign in ("=", "<>"):
             return as_test(left) if bool(right.value) == (sign == "=") else Not(as_test(left))
         compare = partial(ops.compare, sign, nan_is_greatest=self.engine.nan_is_greatest)
-        return as_test(each(compare, [left, right]))
+        return as_test(per_arm(compare, [left, right]))
 
     def _beside(self, subject: Value, node: Any) -> Value:
         """The other side of a comparison. Quoted text takes the type of what it is compared with."""
@@ -97,34 +90,37 @@ class Predicates(TranslatorBase):
         if ops.is_float(subject) or ops.is_integer(subject):
             return self.as_number(value)
         if self.engine.collation_ignores_case and not self.match_case:
-            self.assumptions[
+            self.assume(
                 "The rules compare text exactly, where this engine's usual collation ignores case, and may "
                 "ignore accents and trailing spaces. They agree only on data that has no such variants."
-            ] = None
+            )
         return value
 
     def _on_between(self, node: Any) -> Value:
         subject = self.value(node.this)
         ends = [self._beside(subject, node.args[end]) for end in ("low", "high")]
         orders = [ends, ends[::-1]] if node.args.get("symmetric") else [ends]
-        tests = [as_test(each(ops.between, [subject, *order], strict=False)) for order in orders]
+        tests = [as_test(per_arm(ops.between, [subject, *order], strict=False)) for order in orders]
         return Junction("or", tests) if len(tests) > 1 else tests[0]
 
     def _on_in(self, node: Any) -> Value:
         if not node.expressions:
             raise Unsupported(why_not(node.args.get("query") or node))
         subject = self.value(node.this)
-        return each(ops.member, [subject, *(self._beside(subject, item) for item in node.expressions)], False)
+        return per_arm(
+            ops.member, [subject, *(self._beside(subject, item) for item in node.expressions)], False
+        )
 
     def _on_escape(self, node: Any) -> Value:
+        if not isinstance(node.this, exp.Like | exp.ILike):  # SIMILAR TO takes an escape too
+            raise Unsupported(why_not(node.this))
         return self._on_like(node.this, self._pattern_text(node.expression) or None)
 
     def _on_like(self, node: Any, escape: str | None = "") -> Value:
         text = self._pattern_text(node.expression)
-        if self.engine.like_has_classes and "[" in re.sub(
-            f"{re.escape(escape)}." if escape else "$", "", text
-        ):
-            raise Unsupported("Rules have no classes of characters, such as [0-9].")
+        unescaped = re.sub(f"{re.escape(escape)}.", "", text) if escape else text
+        if self.engine.like_has_classes and "[" in unescaped:
+            raise Unsupported(patterns.NO_CLASSES)
         if not self.engine.name and escape == "" and "\\" in text:
             raise Unsupported("A backslash is an escape in some dialects only. Give the dialect.")
         pattern = Pattern.read(text, self.engine.like_escape if escape == "" else escape)
@@ -154,11 +150,9 @@ class Predicates(TranslatorBase):
         if ignores_case and patterns.has_letters(found) and not self.match_case:
             raise Unsupported(f"This match ignores case, and rules are exact in case. {_MATCH_CASE}")
         if not (self.engine.name or self.match_case) and patterns.has_letters(found):
-            self.assumptions["LIKE is read as exact in case. Give the dialect, since in some it is not."] = (
-                None
-            )
+            self.assume("LIKE is read as exact in case. Give the dialect, since in some it is not.")
         subject = self.typed(node.this, Kind.TEXT)
-        return _negated(node, as_test(each(lambda text: patterns.like(text, found), [subject])))
+        return _negated(node, as_test(per_arm(lambda text: patterns.like(text, found), [subject])))
 
 
 def _negated(node: Any, test: Test) -> Test:

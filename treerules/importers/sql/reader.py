@@ -1,4 +1,4 @@
-"""`from_sql`: SQL is translated to the rule language, in its writer's own form, and parsed as that."""
+"""`from_sql`: SQL is translated to the rule language in the form that its author gave it, then parsed."""
 
 import re
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from typing import Any
 from sqlglot import ErrorLevel, exp
 
 from treerules.importers.sql.base import line_of
-from treerules.importers.sql.engines import Engine, engine_of
+from treerules.importers.sql.engines import SourceEngine, engine_of
 from treerules.importers.sql.forms import Unsupported
 from treerules.importers.sql.lists import Line, UnsupportedAnswer, rule_lines
-from treerules.importers.sql.statements import chosen, deep_recursion, parsed
+from treerules.importers.sql.statements import chosen_output, deep_recursion, parsed
 from treerules.importers.sql.translator import Translator
 from treerules.language.literals import write_name
 from treerules.language.parser import parse_typed
@@ -53,7 +53,9 @@ def from_sql(
         raise ConversionError(f"{name} is past the limit of {MAX_SQL_CHARACTERS:,} characters.")
     engine = engine_of(text, dialect)
     with deep_recursion(), bulk_allocation(), _pointing_into(name, engine):
-        output, scopes = chosen(parsed(text.removeprefix("\ufeff"), name, engine), column, name, engine)
+        output, scopes = chosen_output(
+            parsed(text.removeprefix("\ufeff"), name, engine), column, name, engine
+        )
         translator = Translator(scopes, engine, {} if data is None else _kinds_in(data), match_case)
         lines = rule_lines(translator.answer(output.node))
     lets: list[Line] = [(f"let {let} = {value}", None) for let, value in translator.lets.items()]
@@ -71,17 +73,14 @@ def from_sql(
 
 
 @contextmanager
-def _pointing_into(name: str, engine: Engine) -> Iterator[None]:
+def _pointing_into(name: str, engine: SourceEngine) -> Iterator[None]:
     try:
         yield
     except UnsupportedAnswer as error:
         raise ConversionError(f"{_location(name, error.line)}: {error}") from None
     except Unsupported as error:
-        quote = (
-            " ".join(error.node.sql(engine.name, comments=False, unsupported_level=ErrorLevel.IGNORE).split())
-            if error.node
-            else ""
-        )
+        sql = error.node and error.node.sql(engine.name, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        quote = " ".join((sql or "").split())
         quote = quote if len(quote) <= _LONGEST_QUOTE else quote[:_LONGEST_QUOTE] + "…"
         raise ConversionError(
             f"{_location(name, line_of(error.node))}{f', at `{quote}`' * bool(quote)}: {error}"
@@ -95,7 +94,7 @@ def _location(name: str, line: int | None) -> str:
 
 
 def _parse(lines: list[Line], kinds: dict[str, Kind], name: str) -> RuleSet:
-    """Use decides the types of the columns, but for those in `kinds`."""
+    """The parser infers the type of each column that is not in `kinds` from how the rules use it."""
     body = "\n".join(text for text, _ in lines)
     try:
         return parse_typed(body, kinds)
@@ -140,7 +139,7 @@ def _untyped_pairs(rules: RuleSet, kinds: dict[str, Kind]) -> Iterator[str]:
 
 
 def _unworded(block: Block) -> Block:
-    """An export's spellings suit an engine, and nobody chose them."""
+    """Without the wording of an export's conditions, which was chosen for an engine and not for people."""
 
     def plain(condition: Condition) -> Condition:
         if isinstance(condition, AnyOf):

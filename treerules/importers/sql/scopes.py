@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
-from treerules.importers.sql.engines import Engine
+from treerules.importers.sql.engines import SourceEngine
 
 
 class Definition(NamedTuple):
@@ -15,7 +15,7 @@ class Definition(NamedTuple):
     node: Any
 
 
-class Source(NamedTuple):
+class FromItem(NamedTuple):
     """An item of FROM."""
 
     alias: str
@@ -28,9 +28,9 @@ class Source(NamedTuple):
 
 
 class Scopes:
-    def __init__(self, statement: Any, engine: Engine) -> None:
+    def __init__(self, statement: Any, engine: SourceEngine) -> None:
         self.statement, self.engine = statement, engine
-        self._sources: dict[int, list[Source]] = {}
+        self._sources: dict[int, list[FromItem]] = {}
         self._spellings: dict[str, str] = {}
         self._homes: dict[int, tuple[Any, int]] = {}
         """For each column, its SELECT and the index of the item that holds it."""
@@ -108,38 +108,40 @@ class Scopes:
             return dialect.normalize_identifier(identifier.copy()).name
         return self._spellings.setdefault(identifier.name.lower(), identifier.name)
 
-    def _sources_of(self, select: Any) -> list[Source]:
+    def _sources_of(self, select: Any) -> list[FromItem]:
         if id(select) not in self._sources:
             joins = select.args.get("joins") or []
             items = [node for node in (select.args.get("from_"), *joins) if node]
             # Where an outer join finds no row, an inner expression is NULL whatever it says.
             pads_all = any(join.side in ("RIGHT", "FULL") for join in joins)
             self._sources[id(select)] = [
-                _source(item.this, is_opaque=pads_all or item.args.get("side") == "LEFT") for item in items
+                _from_item(item.this, is_opaque=pads_all or item.args.get("side") == "LEFT") for item in items
             ]
         return self._sources[id(select)]
 
 
-def _source(item: Any, is_opaque: bool) -> Source:
+def _from_item(item: Any, is_opaque: bool) -> FromItem:
     alias, names, query = item.alias_or_name.lower(), item.alias_column_names, item
     if isinstance(item, exp.Table) and not item.db and (cte := _cte(item)):
         names, query = names or cte.alias_column_names, cte
     while isinstance(query, exp.Subquery | exp.Lateral | exp.CTE) or _is_fence(query):
         query = query.this
     if isinstance(query, exp.Values) and len(query.expressions) == 1 and not is_opaque:
-        return Source(alias, dict(zip(map(str.lower, names), query.expressions[0].expressions, strict=False)))
+        return FromItem(
+            alias, dict(zip(map(str.lower, names), query.expressions[0].expressions, strict=False))
+        )
     if is_opaque or not isinstance(query, exp.Select):
-        return Source(alias, {}, is_open=True)
+        return FromItem(alias, {}, is_open=True)
     outputs = [node for node in query.expressions if not node.is_star]
     defined = {node.alias_or_name.lower(): node for node in outputs}
     if names:
         if len(outputs) < len(query.expressions):
-            return Source(alias, {}, is_open=True)
+            return FromItem(alias, {}, is_open=True)
         defined = dict(zip(map(str.lower, names), outputs, strict=False))
     for star in (star for node in query.expressions if node.is_star for star in node.find_all(exp.Star)):
         changed = [*(star.args.get("replace") or ()), *(star.args.get("rename") or ())]
         defined |= {node.alias.lower(): node for node in changed}
-    return Source(alias, defined, query, is_open=len(outputs) < len(query.expressions))
+    return FromItem(alias, defined, query, is_open=len(outputs) < len(query.expressions))
 
 
 def _cte(table: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from treerules.importers.sql.engines import Engine
+from treerules.importers.sql.engines import SourceEngine
 from treerules.importers.sql.scopes import Definition, Scopes
 from treerules.util.errors import ConversionError, OptionError, suggestion
 
@@ -32,7 +32,7 @@ def deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def parsed(text: str, name: str, engine: Engine) -> list[Any]:
+def parsed(text: str, name: str, engine: SourceEngine) -> list[Any]:
     text = _without_dbt(text, name)
     logger = logging.getLogger("sqlglot")  # it would print each statement that it passes over
     was_disabled, logger.disabled = logger.disabled, True
@@ -76,8 +76,22 @@ def _without_dbt(text: str, name: str) -> str:
     return _QUOTED_OR_JINJA.sub(plain, text) if "{" in text else text
 
 
-def chosen(statements: list[Any], column: str | None, name: str, engine: Engine) -> tuple[Definition, Scopes]:
+def chosen_output(
+    statements: list[Any], column: str | None, name: str, engine: SourceEngine
+) -> tuple[Definition, Scopes]:
     """The output of that name; or else the one that holds a CASE and feeds no other."""
+    output, scopes = _candidate(statements, column, name, engine)
+    if output.node.find_ancestor(exp.Union) and not engine.is_export:
+        raise ConversionError(
+            f"{name} computes its CASE in one part of a UNION, so the rows of the other part get other "
+            "answers. Give only the SELECT that is to be read."
+        )
+    return output, scopes
+
+
+def _candidate(
+    statements: list[Any], column: str | None, name: str, engine: SourceEngine
+) -> tuple[Definition, Scopes]:
     outputs = [
         (output, scopes)
         for node in statements
@@ -89,9 +103,11 @@ def chosen(statements: list[Any], column: str | None, name: str, engine: Engine)
     choices = [pair for pair in outputs if _has_choice(*pair, {})]
     names = list(dict.fromkeys(output.name for output, _ in choices if output.name))
     if column is not None:
-        for pair in outputs:
-            if pair[0].name.lower() == column.lower():
-                return pair
+        named = [pair for pair in outputs if pair[0].name.lower() == column.lower()]
+        if len({id(scopes) for _, scopes in named}) > 1 and not engine.is_export:
+            raise ConversionError(f"{name} has several statements that compute {column!r}. Give only one.")
+        if named:
+            return named[0]
         if len(outputs) == 1 and not outputs[0][0].name:
             return outputs[0][0]._replace(name=column), outputs[0][1]
         cure = suggestion(column, names) or (f" These hold a CASE: {', '.join(names)}." if names else "")
@@ -101,11 +117,9 @@ def chosen(statements: list[Any], column: str | None, name: str, engine: Engine)
     if not last:
         raise ConversionError(f"{name} holds no CASE among the columns that it gives.")
     if len(last) > 1:
-        cure = (
-            f"Choose one with --column: {', '.join(names)}."
-            if names
-            else "Name one with AS, and give --column."
-        )
+        cure = "Name one with AS, and give --column."
+        if names:
+            cure = f"Choose one with --column: {', '.join(names)}."
         raise OptionError(f"{name} has several columns that hold a CASE. {cure}")
     return last[0]
 

@@ -1,4 +1,4 @@
-"""sqlglot's tree as values and tests. A method `_on_<class>` takes each class of node."""
+"""sqlglot's tree as values and tests. Each class of node goes to its method `_on_<class>`."""
 
 import re
 from dataclasses import replace
@@ -9,9 +9,9 @@ from typing import Any
 from sqlglot import exp
 
 from treerules.importers.sql import operations as ops
-from treerules.importers.sql.arithmetic import Arithmetic
+from treerules.importers.sql.arithmetic import ArithmeticTranslator
 from treerules.importers.sql.base import line_of, pointing_at, why_not
-from treerules.importers.sql.engines import Engine
+from treerules.importers.sql.engines import SourceEngine
 from treerules.importers.sql.forms import (
     NULL,
     Answer,
@@ -23,25 +23,27 @@ from treerules.importers.sql.forms import (
     Term,
     Unsupported,
     Value,
+    leaves,
 )
 from treerules.importers.sql.idioms import Idiom, recognised, spelling, unwrapped
-from treerules.importers.sql.operations import each
+from treerules.importers.sql.operations import per_arm
 from treerules.importers.sql.scopes import Definition
 from treerules.language.literals import write_name
 
+_CALLS_WITHOUT_A_CLASS = ("multiif", "weekday")  # sqlglot knows these functions only by their names
 _RULE_COMMENT = re.compile(r" rule ([^:]+?)(?:: (.*?))? ?")
 
 
-class Translator(Arithmetic):
+class Translator(ArithmeticTranslator):
     def answer(self, node: Any) -> Value:
-        """As `value`. What is looked up from one inner CASE is worked out for each of its arms."""
+        """As `value`. An output that only reads one inner CASE is worked out for each arm of that CASE."""
         names = [self.scopes.resolve(column) for column in node.find_all(exp.Column)]
         inner = {id(name.node): name for name in names if isinstance(name, Definition)}
         if len(inner) != 1 or any(isinstance(name, str) for name in names):
             return self.value(node)
         ((key, definition),) = inner.items()
         choice = self.answer(definition.node) if definition.node.find(exp.Case, exp.Bracket) else None
-        if not isinstance(choice, Cases) or not all(isinstance(leaf, Constant) for leaf in choice.leaves()):
+        if not isinstance(choice, Cases) or not all(isinstance(leaf, Constant) for leaf in leaves(choice)):
             return self.value(node)
 
         def looked_up(leaf: Any) -> Value:
@@ -59,8 +61,8 @@ class Translator(Arithmetic):
                 return self._idiom(*found)
             if not isinstance(node, exp.Literal) and (text := spelling(node)) is not None:
                 return self._text(text)
-            name = node.name.lower() if isinstance(node, exp.Anonymous) else node.key
-            method = getattr(self, f"_on_{name}", None)
+            is_named_call = isinstance(node, exp.Anonymous) and node.name.lower() in _CALLS_WITHOUT_A_CLASS
+            method = getattr(self, f"_on_{node.name.lower() if is_named_call else node.key}", None)
             if method is None:
                 raise Unsupported(why_not(node))
             return method(node)
@@ -97,9 +99,7 @@ class Translator(Arithmetic):
         except Unsupported as error:
             if hides_column or self.engine.is_export or definition.node.find(exp.Case, exp.If):
                 raise
-            self.assumptions[f"The rules read {name} as a column, since they cannot compute it. {error}"] = (
-                None
-            )
+            self.assume(f"The rules read {name} as a column, since they cannot compute it. {error}")
             return self._raw(name)
         if not isinstance(value, Term) or value.column or value.days or value.text in self.lets:
             return value
@@ -114,15 +114,11 @@ class Translator(Arithmetic):
         if node.name.isdecimal() and len(node.name) < 20:
             return Constant(int(node.name))
         value = self.as_number(Constant(node.name)).value  # type: ignore[union-attr]
-        is_decimal = "e" not in node.name.lower() and self.engine.name not in (
-            "sqlite",
-            "clickhouse",
-            "bigquery",
-        )
+        is_decimal = "e" not in node.name.lower() and self.engine.has_decimal_literals
         return Constant(value, is_decimal and Decimal(node.name) != value)
 
     def _text(self, text: str) -> Constant:
-        if self.is_in_test and self.engine == Engine("tsql", True):
+        if self.is_in_test and self.engine == SourceEngine("tsql", True):
             return Constant(text.removesuffix("|"))  # the bar keeps trailing spaces from being ignored
         return NULL if not text and self.engine.name in ("oracle", "exasol") else Constant(text)
 
@@ -182,8 +178,10 @@ class Translator(Arithmetic):
         return self._choice([(node.this, node.args["true"])], node.args.get("false"), self.test)
 
     def _on_multiif(self, node: Any) -> Value:
+        if len(node.expressions) % 2 == 0:
+            raise Unsupported("multiIf takes pairs of a test and an answer, and then a default.")
         *pairs, default = node.expressions
-        return self._choice(list(zip(pairs[::2], pairs[1::2], strict=False)), default, self.test)
+        return self._choice(list(zip(pairs[::2], pairs[1::2], strict=True)), default, self.test)
 
     def _on_nvl2(self, node: Any) -> Value:
         arms = [(node.this, node.args["true"])]
@@ -204,7 +202,8 @@ class Translator(Arithmetic):
                     return self._outcome(then)
                 continue
             found.append(Arm(test, self._outcome(then), line_of(when)))
-        return ops.chosen(found, self._outcome(default) if default else NULL)
+        otherwise = self._outcome(default) if default else NULL
+        return Cases(found, otherwise) if found else otherwise
 
     def _outcome(self, node: Any) -> Value:
         value = self.value(node)
@@ -221,4 +220,4 @@ class Translator(Arithmetic):
         values, guard = list(map(self.value, [then.this, *then.expressions])), self.test(when)
         wanted = [Not(ops.missing(value)) for value in values if not isinstance(value, Constant)]
         given = guard.tests if isinstance(guard, Junction) and guard.word == "and" else [guard]
-        return each(partial(ops.extreme, then.key, False), values) if list(given) == wanted else None
+        return per_arm(partial(ops.extreme, then.key, False), values) if list(given) == wanted else None
