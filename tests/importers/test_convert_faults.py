@@ -16,7 +16,7 @@ from xgboost import XGBClassifier
 
 import treerules as tr
 from tests.converting import NUMBERS, as_categories, table, targets
-from treerules.importers import assemble, lightgbm, pipelines, scikit, steps, xgboost
+from treerules.importers import assemble, lightgbm, pipelines, scikit, steps, transformers, xgboost
 from treerules.importers.foreign import ForeignSplit
 from treerules.model import extract, tree
 from treerules.model.conditions import Ranges
@@ -152,15 +152,20 @@ FAULTS = {
         "_last_inputs_within",
         lambda cuts: np.nextafter(cuts, np.inf).tolist(),
     ),
-    "another operation": ("pipeline", pipelines, "_division", lambda found: (np.multiply, found[1])),
-    "another imputed value": ("pipeline", pipelines, "Replace", lambda step: replace(step, new=-99.0)),
+    "another operation": ("pipeline", transformers, "_division", lambda found: (np.multiply, found[1])),
+    "another imputed value": ("pipeline", transformers, "Replace", lambda step: replace(step, new=-99.0)),
     "unseen categories encoded": (
         "pipeline",
-        pipelines,
+        transformers,
         "encoding",
         lambda step: replace(step, other=step.other + 1),
     ),
-    "encoded columns reversed": ("pipeline", pipelines, "_groups", lambda found: (found[0][::-1], found[1])),
+    "encoded columns reversed": (
+        "pipeline",
+        transformers,
+        "_groups",
+        lambda found: (found[0][::-1], found[1]),
+    ),
     "transformers reversed": ("pipeline", pipelines, "_branch", lambda inputs: inputs[::-1]),
     "classes reversed": ("forest", assemble, "_reordering", lambda _: lambda value: value[::-1]),
 }
@@ -197,6 +202,6 @@ def test_the_users_rows_reach_the_model_in_their_own_types(monkeypatch):
     model = make_pipeline(StandardScaler(), XGBClassifier(n_estimators=20, n_jobs=1)).fit(rows, LABELS)
     tr.convert(model, data=rows)
     # This fault also shapes the made-up rows, so only the user's can show it.
-    monkeypatch.setattr(pipelines, "_arithmetic_type", lambda *_: np.float64)
+    monkeypatch.setattr(transformers, "_arithmetic_type", lambda *_: np.float64)
     with pytest.raises(ConversionError, match="of 300 test rows"):
         tr.convert(model, data=rows)

@@ -382,3 +382,13 @@ def test_a_tie_goes_as_in_the_source(boosting, names):
     model = boosting().fit(x, [0, 1] * 20)
     assert model.decision_function(x)[0] == 0
     assert tr.convert(model, classes=names).predict(x)[0] == names[model.predict(x)[0]]
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: GridSearchCV(model, {}, cv=2)])
+def test_a_step_that_works_in_place_converts_and_leaves_the_data_alone(wrap):
+    rows = np.random.default_rng(0).normal(50, 10, (200, 2))
+    model = make_pipeline(StandardScaler(copy=False), tree.DecisionTreeClassifier(max_depth=3))
+    model, given = wrap(model).fit(rows.copy(), rows.sum(axis=1) > 100), rows.copy()
+    rules = tr.convert(model, data=given)
+    assert (given == rows).all()
+    assert (rules.predict(rows) == model.predict(given)).all()

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers.foreign import ForeignAnyOf, ForeignModel, ForeignSplit, Nodes
+from treerules.importers.foreign import ForeignAnyOf, ForeignModel, ForeignSplit, Nodes, outcomes_of
 from treerules.importers.inputs import Folded, Input, RawColumn
 from treerules.importers.steps import TO_FLOAT32, Computed, Encode, Monotone, Replace
 from treerules.importers.tracing import TracedModel
 from treerules.model.conditions import (
+    AnyOf,
     Compound,
     Condition,
     Levels,
     Ranges,
     Simple,
-    all_of,
-    any_of,
-    both,
-    conjunction,
     is_never,
+    without_constant_parts,
 )
 from treerules.model.extract import extract
 from treerules.model.links import Link
@@ -58,8 +56,10 @@ def assemble(traced: TracedModel, target: str | None) -> tuple[RuleSet, list[Tre
         base = (reorder(base[0]),) if len(base) == 1 else base and reorder(base)
         return extract(own, flat=None if model is foreign else False, base=base, **header)
 
-    notes = (f"Converted from {foreign.title}.", *foreign.notes, *_notes(traced))
-    return rules_of(foreign, notes=notes), trees
+    notes = [f"Converted from {foreign.title}.", *foreign.notes]
+    if foreign.trees and _has_lone_score(foreign) and not _keeps_its_class(foreign):
+        notes.append(f"A higher score makes {target_line.classes[1]!r} more likely.")
+    return rules_of(foreign, notes=(*notes, *_notes(traced))), trees
 
 
 def _settings(model: ForeignModel, labels: list[Label], indices: list[int]) -> dict[str, Any]:
@@ -85,12 +85,14 @@ def _settings(model: ForeignModel, labels: list[Label], indices: list[int]) -> d
 
 def _keeps_its_class(model: ForeignModel) -> bool:
     """Whether it has a lone score that, negated, would not be the score of the other class."""
+    return _has_lone_score(model) and bool(model.calibration or model.boundary or model.link is Link.IDENTITY)
+
+
+def _has_lone_score(model: ForeignModel) -> bool:
+    """Whether one number decides between its two classes."""
     if len(model.classes) != 2 or model.members or model.tree_class or model.combine not in _SCORED:
         return False
-    leaf = next(node for node in model.trees[0] if isinstance(node, Rule))
-    return isinstance(leaf.outcome, float) and bool(
-        model.calibration or model.boundary or model.link is Link.IDENTITY
-    )
+    return isinstance(outcomes_of(model.trees[0])[0], float)
 
 
 def _reordering(foreign: ForeignModel, labels: list[Label], indices: list[int]) -> Callable[[Any], Any]:
@@ -145,12 +147,9 @@ def _tree(nodes: Nodes, folded: Folded, reorder: Callable[[Any], Any]) -> Tree:
 
 def _any_of(node: ForeignAnyOf, folded: Folded) -> Condition:
     """Through a pipeline, some of its tests may pass every row or none."""
-    options = [[folded[column][test] for column, test in option] for option in node.options]
-    never = both(options[0][0], options[0][0].negated())
-    possible = [merged for merged in map(conjunction, options) if merged is not None]
-    if () in possible:
-        return never.negated()
-    return any_of(list(map(all_of, possible))) if possible else never
+    return without_constant_parts(
+        AnyOf(tuple(tuple(folded[column][test] for column, test in option) for option in node.options))
+    )
 
 
 def _reads_better_negated(test: Simple) -> bool:

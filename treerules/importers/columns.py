@@ -21,7 +21,7 @@ _MISSING_SUFFIXES = ("nan", "<NA>")
 _MOST_EXAMPLES = 2000
 
 
-class Sample(NamedTuple):
+class DataSample(NamedTuple):
     """Rows of the user's table."""
 
     table: Table
@@ -44,7 +44,7 @@ def first_rows(data: Any, count: int) -> Any:
     return data[:count] if hasattr(data, "shape") else data
 
 
-def read_sample(data: Any, derived: Sequence[Feature] = ()) -> Sample:
+def read_sample(data: Any, derived: Sequence[Feature] = ()) -> DataSample:
     from treerules.tables.reading import read
 
     sparse = hasattr(data, "tocsr")
@@ -62,10 +62,10 @@ def read_sample(data: Any, derived: Sequence[Feature] = ()) -> Sample:
             dtypes[name] = np.dtype(np.float64)  # even from the Float32 of Polars or of pandas
     spellings = ("float32", "Float32", "float", "float[pyarrow]")
     float32 = {name for name in stored if str(stored[name]) in spellings}
-    return Sample(table, dtypes, float32, matrix, sparse, data)
+    return DataSample(table, dtypes, float32, matrix, sparse, data)
 
 
-def example_rows(sample: Sample, entries: list[Input], labels: Any) -> Any:
+def example_rows(sample: DataSample, entries: list[Input], labels: Any) -> Any:
     """The first rows as the model is given them: a frame with these labels, or without any a matrix."""
     import pandas as pd
 
@@ -112,7 +112,7 @@ def column_names(
     own: Sequence[str] | None,
     width: int,
     given: Sequence[str] | None,
-    sample: Sample | None,
+    sample: DataSample | None,
     target: str | None,
 ) -> list[str]:
     """The user's names, else the model's, else the sample's, else x0, x1 and so on."""
@@ -143,7 +143,7 @@ def column_names(
 
 
 def entry_inputs(
-    names: list[str], dummies: Sequence[str], sample: Sample | None, float32: Collection[str] = ()
+    names: list[str], dummies: Sequence[str], sample: DataSample | None, float32: Collection[str] = ()
 ) -> list[Input]:
     """One input for each column that the model is given. Those in `float32` are taken to have that type."""
     inputs = {}
@@ -163,7 +163,7 @@ def entry_inputs(
     return [inputs[name] for name in names]
 
 
-def _raw_column(name: str, sample: Sample | None, key: str) -> RawColumn:
+def _raw_column(name: str, sample: DataSample | None, key: str) -> RawColumn:
     if sample is None:
         return RawColumn(name)
     cells = sample.table.columns.get(key)
@@ -173,7 +173,9 @@ def _raw_column(name: str, sample: Sample | None, key: str) -> RawColumn:
     )
 
 
-def _dummy_suffixes(names: list[str], dummies: Sequence[str], sample: Sample | None) -> dict[str, list[str]]:
+def _dummy_suffixes(
+    names: list[str], dummies: Sequence[str], sample: DataSample | None
+) -> dict[str, list[str]]:
     indices: dict[str, list[int]] = {original: [] for original in dummies}
     for index, name in enumerate(names):
         owners = [original for original in dummies if name.startswith(f"{original}_")]

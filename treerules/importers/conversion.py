@@ -7,7 +7,8 @@ from typing import Any
 
 from treerules.importers import files, pipelines
 from treerules.importers.assemble import assemble
-from treerules.importers.tracing import trace
+from treerules.importers.cutoffs import with_safe_threshold
+from treerules.importers.tracing import TracedModel, trace
 from treerules.model.cutoff import event_index, with_threshold
 from treerules.model.links import Link
 from treerules.model.rules import Combine
@@ -76,29 +77,43 @@ def convert(
             from treerules.importers import derivation
 
             derived, data = derivation.derived_features(derive, data)
-        traced = trace(fitted, data, target, features, classes, originals, missing, derived=derived)
-        try:
-            rules, trees = assemble(traced, target)
-        except InvalidRules as error:
-            raise ConversionError(f"The model is damaged, so it gives no valid rules. {error}") from None
-        uncut, rules = rules, _with_cutoff(rules, threshold, positive)
-        if threshold is not None and traced.foreign.scored_trees:
-            cut = traced.foreign.with_threshold(float(threshold), traced.labels.index(rules.positive))  # type: ignore[arg-type]
-            rules, trees = assemble(replace(traced, foreign=cut), target)
-        # A library's own file converts without its library, so only `data` makes it load one.
-        if traced.model is not traced.foreign or data is not None:
-            from treerules.importers.cutoffs import with_threshold_settled
-            from treerules.importers.selfcheck import check_conversion
-
-            rules = with_threshold_settled(traced, rules, data)
-            # A hard vote gives only labels, which say nothing of another cut-off.
-            is_vote = rules.combine is Combine.VOTE or rules.pooling == "vote"
-            check_conversion(traced, trees, uncut if is_vote else rules, data)
-        if data is not None:
-            from treerules.importers.whole_columns import with_whole_features
-
-            rules = with_whole_features(traced, rules, data)
+        rules = _checked_rules(
+            trace(fitted, data, target, features, classes, originals, missing, derived=derived),
+            data,
+            target,
+            threshold,
+            positive,
+        )
         return derivation.with_derived(rules, derived, derive) if derive else rules
+
+
+def _checked_rules(
+    traced: TracedModel, data: Any, target: str | None, threshold: float | None, positive: Label | None
+) -> RuleSet:
+    try:
+        rules, trees = assemble(traced, target)
+    except InvalidRules as error:
+        raise ConversionError(f"The model is damaged, so it gives no valid rules. {error}") from None
+    uncut, rules = rules, _with_cutoff(rules, threshold, positive)
+    cut = traced.foreign
+    if threshold is not None:
+        event = traced.labels.index(rules.positive)  # type: ignore[arg-type]
+        cut = cut.with_threshold(float(threshold), event)
+        if cut.scored_trees:
+            rules, trees = assemble(replace(traced, foreign=cut), target)
+    rules = with_safe_threshold(traced, cut, rules, data)
+    # A library's own file converts without its library, so only `data` makes it load one.
+    if traced.model is not traced.foreign or data is not None:
+        from treerules.importers.selfcheck import check_conversion
+
+        # A hard vote gives only labels, which say nothing of another cut-off.
+        is_vote = rules.combine is Combine.VOTE or rules.pooling == "vote"
+        check_conversion(traced, trees, uncut if is_vote else rules, data)
+    if data is None:
+        return rules
+    from treerules.importers.whole_columns import with_whole_features
+
+    return with_whole_features(traced, rules, data)
 
 
 def _with_cutoff(rules: RuleSet, threshold: float | None, positive: Label | None) -> RuleSet:

@@ -26,15 +26,14 @@ _TRUSTED_TYPES = {
 _PICKLE = (
     rb"\x80[\x02-\x05]|[(\]}]*c[\w.]+\n\w+\n|x[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\]\0\0|\x04\x22M\x18"
 )
-_FROM_SOURCE = "Convert the model that it was made from."
 _OTHER_FORMATS = {
     rb"(treerules|if)\s": "a rule file already. Open it with tr.load, or `treerules export`.",
     rb"(?s)binf|.{136}.{8}[a-z]+:[a-z]+.{8}(gbtree|dart|gblinear)": (
         "XGBoost's old binary format. Load it with XGBoost 3.0 or earlier, and save_model('model.json')."
     ),
     rb"booster\[0\]:": "XGBoost's dump_model(), which leaves out part of the model. Use save_model().",
-    rb"(?s)<.{0,2000}PMML": f"PMML, which treerules does not read. {_FROM_SOURCE}",
-    rb"(?i)--|/\*|(select|with|create|case)\s": f"SQL, which treerules does not read. {_FROM_SOURCE}",
+    rb"(?s)<.{0,2000}PMML": "PMML, which treerules does not read. Convert the model that it was made from.",
+    rb"(?i)--|/\*|(select|with|create|case)\s": "SQL. Rename the file to end in .sql, or use tr.from_sql.",
 }
 
 

@@ -1,6 +1,7 @@
 """What each library's reader gives: the model's trees, and how the library computes with them."""
 
-from collections.abc import Callable, Collection, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -47,17 +48,32 @@ Nodes = Sequence[ForeignSplit | ForeignAnyOf | Rule]
 """One tree, its root first. A leaf's label is an index into the model's classes."""
 
 
+def with_leaves(nodes: Nodes, outcomes: Iterable[Any]) -> Nodes:
+    """The same tree with other outcomes: one for each leaf, in order."""
+    new = iter(outcomes)
+    return [node._replace(outcome=next(new)) if isinstance(node, Rule) else node for node in nodes]
+
+
+def outcomes_of(nodes: Nodes) -> list[Any]:
+    return [node.outcome for node in nodes if isinstance(node, Rule)]
+
+
 LibraryOutput = tuple[Any, Any]
 """The index of each predicted class, and the probabilities or regression values. Either may be None."""
 
 
 def estimator_output(model: Any, frame: Any) -> LibraryOutput:
-    predicted = model.predict(frame)
-    if not hasattr(model, "predict_proba"):
-        return None, predicted
+    # Each call gets a copy, since a step within the model may work in place.
+    predicted = model.predict(copy.deepcopy(frame))
+    if not hasattr(model, "predict_proba"):  # a regressor, or a hard vote
+        return (
+            (np.searchsorted(model.classes_, predicted), None)
+            if hasattr(model, "classes_")
+            else (None, predicted)
+        )
     # With two classes and a multi-class objective, XGBoost gives a matrix instead of labels.
     winners = np.searchsorted(model.classes_, predicted) if np.ndim(predicted) == 1 else None
-    return winners, model.predict_proba(frame)
+    return winners, model.predict_proba(copy.deepcopy(frame))
 
 
 @dataclass
@@ -69,7 +85,7 @@ class ForeignModel:
     trees: list[Nodes]
     prepare: Callable[[list[Input]], list[Input]]
     """Adds what the library does to its inputs before a tree sees them."""
-    grow: Callable[[list[Input]], list[Nodes]] | None = None
+    build_trees: Callable[[list[Input]], list[Nodes]] | None = None
     """Makes `trees` from the prepared inputs, if they cannot be read until the categories have names."""
     classes: Sequence[Any] = ()
     """In the model's order, as are `tree_class`, `base` and the scores of leaves."""
@@ -90,12 +106,13 @@ class ForeignModel:
     """Calls the library, given the live model and some rows."""
     load: Callable[[], Any] | None = None
     """For a file, makes the live model. None if today's library would read the file otherwise."""
-    tolerance: float = 1e-9
-    """How far its scores may be from ours, as a share of the sum of the terms' magnitudes."""
+    sums_in_float32: bool = False
     score_class: int = 1
     threshold: float | None = None
     """The probability from which the model predicts the class at the index `positive`."""
     positive: int = 1
+    threshold_is_tuned: bool = False
+    """Whether a search took it from an even grid, so that it is no row's own probability."""
     boundary: float = 0.0
     calibration: Sequence[Calibrator] = ()
     transform: Sequence[TransformStep] = ()
@@ -103,7 +120,7 @@ class ForeignModel:
     members: Sequence["ForeignModel"] = ()
     """Their trees stand in turn in `trees`, where the splits count the inputs of the whole model."""
     weights: Sequence[float] = ()
-    prepared: int | None = None
+    prepared_width: int | None = None
     """How many inputs `prepare` gives, if not `width`."""
     columnwise: bool = False
     """Whether `prepare` does the same to every input, so that clones can share its results."""
@@ -113,20 +130,28 @@ class ForeignModel:
     """From a score to the model's decision function, if it has one. None if that is not so simple."""
 
     @property
-    def inputs(self) -> int:
-        return self.width if self.prepared is None else self.prepared
+    def input_count(self) -> int:
+        """How many inputs its trees read."""
+        return self.width if self.prepared_width is None else self.prepared_width
+
+    @property
+    def tolerance(self) -> float:
+        """How far its scores may be from ours, as a share of the sum of the terms' magnitudes."""
+        return 1e-5 if self.sums_in_float32 else 1e-9
+
+    def prepared(self, inputs: list[Input]) -> list[Input]:
+        if len(inputs) != self.width:
+            raise ConversionError(f"The model reads {self.width} columns, but is given {len(inputs)}.")
+        return self.prepare(inputs)
 
     def with_threshold(self, threshold: float, positive: int) -> "ForeignModel":
         """A single tree's labels are chosen anew, by its exact probabilities and not by rounded counts."""
-        cut = replace(self, threshold=threshold, positive=positive, boundary=0.0)
+        cut = replace(self, threshold=threshold, positive=positive, boundary=0.0, threshold_is_tuned=False)
         if self.scored_trees is None:
             return cut
-
-        def labelled(leaf: Rule, scored: Any) -> Rule:
-            return leaf._replace(outcome=positive if scored.outcome[positive] >= threshold else 1 - positive)
-
-        pairs = zip(self.trees[0], self.scored_trees()[0], strict=True)
-        return replace(cut, trees=[[labelled(n, own) if isinstance(n, Rule) else n for n, own in pairs]])
+        shares = (own[positive] for own in outcomes_of(self.scored_trees()[0]))
+        labels = (positive if share >= threshold else 1 - positive for share in shares)
+        return replace(cut, trees=[with_leaves(self.trees[0], labels)])
 
 
 class Importer(NamedTuple):
@@ -160,7 +185,11 @@ def require_fitted(model: Any) -> None:
     try:
         check_is_fitted(model)
     except NotFittedError:
-        raise ConversionError(f"The {type(model).__name__} is not fitted. Call its fit() first.") from None
+        raise not_fitted(model) from None
+
+
+def not_fitted(model: Any) -> ConversionError:
+    return ConversionError(f"The {type(model).__name__} is not fitted. Call its fit() first.")
 
 
 def require_within_limits(columns: int, classes: int) -> None:

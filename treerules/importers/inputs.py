@@ -21,7 +21,7 @@ from treerules.importers.steps import (
     Value,
     fused,
 )
-from treerules.model.conditions import Ranges, Simple, either, is_missing, is_never, one_of
+from treerules.model.conditions import Ranges, Simple, either, is_missing, is_never, on_feature, one_of
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Column
 from treerules.util.errors import ConversionError
@@ -100,6 +100,8 @@ class UntypedScaler:
 
 @dataclass(frozen=True)
 class Input:
+    """A column somewhere within a model: a raw column, and the steps that have changed it so far."""
+
     column: RawColumn
     steps: tuple[ColumnStep, ...] = ()
     dtype: Any = None
@@ -184,10 +186,10 @@ class Input:
         return self if sparse == self.sparse else replace(self, sparse_since=since)
 
     def as_number(self) -> "Input":
-        self.settle(Kind.NUMBER)
+        self.record_kind(Kind.NUMBER)
         return self
 
-    def categories(self, known: Sequence[Any]) -> list[Value]:
+    def record_categories(self, known: Sequence[Any]) -> list[Value]:
         """Take note of the categories that an encoder learnt here, and give them as plain values."""
         name = self.column.name
         if len(known) > MAX_CATEGORIES:
@@ -205,14 +207,16 @@ class Input:
             self.column.blank = None
         if present:
             flags = self.is_raw and any(isinstance(value, bool | np.bool_) for value in known)
-            self.settle(Kind.TEXT if isinstance(present[0], str) else Kind.BOOLEAN if flags else Kind.NUMBER)
+            self.record_kind(
+                Kind.TEXT if isinstance(present[0], str) else Kind.BOOLEAN if flags else Kind.NUMBER
+            )
             if self.is_raw:
                 self.column.levels = list(dict.fromkeys([*self.column.levels, *present]))
         return values
 
     def coded(self, known: Sequence[Any]) -> "Input":
         """Each category as its index; an unseen one is missing."""
-        values = self.categories(known)
+        values = self.record_categories(known)
         codes = {value: float(code) for code, value in enumerate(values)}
         # scikit-learn gives None a code like any category, and leaves NaN missing.
         missing = codes.pop(None, math.nan)
@@ -225,6 +229,7 @@ class Input:
         return self.coded(categories)
 
     def refuse_missing(self) -> None:
+        """Record that the source model raises wherever this input is missing."""
         self.column.guards.append(self)
 
     def forward(self, values: Any) -> Any:
@@ -239,12 +244,11 @@ class Input:
         return back_together([self], [tests])[0]
 
     def _on_column(self, tests: list[Any]) -> list[Simple]:
-        column = self.column
-        if column.kind is Kind.BOOLEAN:
-            return [one_of(column.feature, filter(test.holds, (0, 1)), test.missing) for test in tests]
-        return [test if test.feature == column.name else Ranges(column.name, *test[1:]) for test in tests]
+        feature = self.column.feature
+        is_boolean = feature.kind is Kind.BOOLEAN
+        return [on_feature(t, feature) if is_boolean or t.feature != feature.name else t for t in tests]
 
-    def settle(self, kind: Kind) -> None:
+    def record_kind(self, kind: Kind) -> None:
         """Record the raw column's kind. An encoder's output is always a number, so it shows nothing."""
         column = self.column
         if self.is_encoded:

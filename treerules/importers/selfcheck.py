@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from treerules.importers.columns import first_rows
-from treerules.importers.native import accepted, answers_on, model_table
+from treerules.importers.model_rows import accepted, model_table
+from treerules.importers.native import NativeAnswers, answers_on
 from treerules.importers.tracing import TracedModel
 from treerules.logic.probes import probe_rows
 from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Table
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Flags, Table
 from treerules.model.tree import NO_NODE, Tree, nested_rules
-from treerules.runtime.reference import expected_answers
+from treerules.runtime.reference import Expected, expected_answers
 from treerules.util.errors import ConversionError
 
 # A library that changes its meaning does so in every tree, so the check need not grow with the model.
@@ -26,38 +28,69 @@ _MOST_CELLS = 20_000_000
 def check_conversion(traced: TracedModel, trees: list[Tree], rules: RuleSet, data: Any) -> None:
     """Raise unless the written rules and the model agree. `trees` only show where the splits lie."""
     most_rows = min(_MOST_ROWS, _MOST_CELLS // max(traced.foreign.width, len(traced.entries)))
-    trees = _spread(trees, _MOST_TREES)
-    lists = [_top(tree, _MOST_SPLITS // len(trees)) for tree in trees]
-    one_per_input = _spread([next(iter(tests.values())) for tests in traced.folded.values()], _MOST_INPUTS)
-    lists += [Block([Rule((test,), 0.0), Rule((), 0.0)]) for test in one_per_input]
-    probes, _ = accepted(traced, probe_rows(rules, most_rows, lists=lists))
-    _compare(traced, rules, probes, probes)
+    probes, _ = accepted(traced, probe_rows(rules, most_rows, lists=_lists_to_probe(traced, trees)))
+    batches = [(probes, probes)]
     if data is not None:
         data = first_rows(data, most_rows)
         table = model_table(traced, data, rules).take(slice(most_rows))
-        if table.rows:
-            _compare(traced, rules, table, data if hasattr(data, "shape") else table)
-
-
-def _compare(traced: TracedModel, rules: RuleSet, table: Table, same_rows: Any) -> None:
-    native = answers_on(traced, same_rows, rules)
-    if native is None:
+        batches += [(table, data if hasattr(data, "shape") else table)] if table.rows else []
+    natives = [answers_on(traced, as_given, rules) for _, as_given in batches]
+    if natives[0] is None:
         return
-    expected = expected_answers(rules, table)
-    wrong = native.differing(rules, expected)
-    if wrong.any():
-        row = int(wrong.argmax())
-        cells = {feature.name: table.columns[feature.name].value(row) for feature in rules.used_features[:20]}
-        theirs, ours = (
-            f"{side.predictions[row]}" + ("" if side.probabilities is None else f" {side.probabilities[row]}")
-            for side in (native, expected)
-        )
-        raise ConversionError(
-            f"The rules differ from the model ({traced.foreign.title}) on {wrong.sum():,} of "
-            f"{table.rows:,} test rows, so it is refused. For {cells} the model gives {theirs} and the "
-            f"rules {ours}. This version of the library, or an option of the model, has a meaning that "
-            "treerules does not know."
-        )
+    # The reader's time goes by the rules that it visits, and hardly by the rows, so it reads all at once.
+    joined = _joined([table for table, _ in batches], rules)
+    expected, start = expected_answers(rules, joined), 0
+    for (table, _), native in zip(batches, natives, strict=True):
+        rows, start = slice(start, start + table.rows), start + table.rows
+        own = Expected._make(None if part is None else part[rows] for part in expected)
+        if native and (wrong := native.differing(rules, own)).any():
+            raise _refusal(traced, rules, table, native, own, wrong)
+
+
+def _lists_to_probe(traced: TracedModel, trees: list[Tree]) -> list[Block]:
+    """The tops of some trees, and a split on each input that those leave out."""
+    trees = _spread(trees, _MOST_TREES)
+    tops = [_top(tree, _MOST_SPLITS // len(trees)) for tree in trees]
+    covered = {test for top in tops for test in top.conditions}
+    others = [
+        next(iter(tests.values())) for tests in traced.folded.values() if covered.isdisjoint(tests.values())
+    ]
+    return tops + [Block([Rule((test,), 0.0), Rule((), 0.0)]) for test in _spread(others, _MOST_INPUTS)]
+
+
+def _joined(tables: list[Table], rules: RuleSet) -> Table:
+    """The rows of all the tables in turn, in the columns that the rules read."""
+    if len(tables) == 1:
+        return tables[0]
+    columns = {}
+    for feature in rules.used_features:
+        parts = [table.columns[feature.name] for table in tables]
+        if not feature.kind.has_cuts:
+            levels = tuple(dict.fromkeys(level for part in parts for level in part.levels or ("",)))
+            codes = {level: code for code, level in enumerate(levels)}
+            # A column that is only tested for being missing may hold numbers.
+            cells = [p.recoded(codes, 0, -1, int) if p.kind is Kind.TEXT else -1 * p.missing for p in parts]
+            columns[feature.name] = Column(Kind.TEXT, np.concatenate(cells), levels)
+        else:
+            columns[feature.name] = Column(parts[0].kind, np.concatenate([part.values for part in parts]))
+    return Table(columns, sum(table.rows for table in tables))
+
+
+def _refusal(
+    traced: TracedModel, rules: RuleSet, table: Table, native: NativeAnswers, expected: Expected, wrong: Flags
+) -> ConversionError:
+    row = int(wrong.argmax())
+    cells = {feature.name: table.columns[feature.name].value(row) for feature in rules.used_features[:20]}
+    theirs, ours = (
+        f"{side.predictions[row]}" + ("" if side.probabilities is None else f" {side.probabilities[row]}")
+        for side in (native, expected)
+    )
+    return ConversionError(
+        f"The rules differ from the model ({traced.foreign.title}) on {wrong.sum():,} of "
+        f"{table.rows:,} test rows, so it is refused. For {cells} the model gives {theirs} and the "
+        f"rules {ours}. This version of the library, or an option of the model, has a meaning that "
+        "treerules does not know."
+    )
 
 
 def _spread(items: list[Any], most: int) -> list[Any]:

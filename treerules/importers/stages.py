@@ -77,6 +77,10 @@ def selected_columns(rows: Any, indices: Any) -> Any:
     return (rows.tocsr() if hasattr(rows, "tocsr") else rows)[:, indices]
 
 
+def error_summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
 def package_of(thing: Any) -> str:
     return type(thing).__module__.partition(".")[0]
 

@@ -14,17 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treerules.importers.float_search import last_input_within, last_rounding_within
 from treerules.model.conditions import Ranges, Simple, both, either, one_of
 from treerules.model.schema import Feature, Kind
-from treerules.model.table import Flags, Floats
+from treerules.model.table import Column, Flags, Floats
 
 Value = str | float | None
 """One cell; None is missing."""
 
 LARGEST_VALUE = 1e30  # libraries refuse infinity, and what becomes infinite in float32
-_FAR = 2.0**60
-_ZERO_RANK = np.uint64(2**63)
-_INFINITY_BITS = np.float64(math.inf).view(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -66,53 +64,14 @@ class Monotone:
             return []
         with np.errstate(all="ignore"):
             if self.before_rounding is None:
-                return _searched(self.function, limits).tolist()
-            limits = _last_rounding_within(limits)
-            return (limits if self is TO_FLOAT32 else _searched(self.before_rounding, limits)).tolist()
+                return last_input_within(self.function, limits).tolist()
+            limits = last_rounding_within(limits)
+            return (
+                limits if self is TO_FLOAT32 else last_input_within(self.before_rounding, limits)
+            ).tolist()
 
 
 TO_FLOAT32 = Monotone(lambda values: values.astype(np.float32), lambda values: values)
-
-
-def _last_rounding_within(limits: Floats) -> Floats:
-    """For each limit, the largest float64 that rounds to a float32 of at most that."""
-    low = limits.astype(np.float32)
-    low = np.where(low > limits, np.nextafter(low, np.float32(-np.inf)), low)
-    ends = np.array([low, np.nextafter(low, np.float32(np.inf))], np.float64)
-    middle = np.clip(ends, -(2.0**128), 2.0**128).sum(axis=0) / 2  # infinity is where the next float would be
-    middle = np.where(middle.astype(np.float32) > low, np.nextafter(middle, -np.inf), middle)
-    return np.where(limits == np.inf, np.inf, middle)
-
-
-def _searched(function: Callable[[Floats], Any], limits: Floats) -> Floats:
-    """Inverting a formula would be off by rounding, so this searches the floats themselves.
-
-    It finds each answer's rank a few bits at a time: more with few limits, where NumPy's calls cost the most.
-    """
-    ranks, width = _brackets(function, limits)
-    bits = 4 if len(limits) < 200 else 2 if len(limits) < 1000 else 1
-    digits = np.arange(1, 2**bits, dtype=np.uint64)[:, None]
-    for shift in range((width - 1) // bits * bits, -1, -bits):
-        within = function(_float_ranked(ranks + (digits << shift))) <= limits
-        ranks += within.sum(axis=0, dtype=np.uint64) << shift
-    found = _float_ranked(ranks)
-    return np.where(function(found) <= limits, found, math.nan)
-
-
-def _brackets(function: Callable[[Floats], Any], limits: Floats) -> tuple[NDArray[np.uint64], int]:
-    """A rank at or below each answer, and how many bits the rest takes: few, if the function is linear."""
-    below, origin, above = function(np.array([-_FAR, 0.0, _FAR])).astype(np.float64)
-    slope = (above - below) / (2 * _FAR)
-    guesses, sizes = (limits - origin) / slope, (np.abs(limits) + abs(origin)) / slope
-    for error in (2.0**-49, 2.0**-20):  # of arithmetic in float64, and in float32
-        ends = np.array([guesses - error * sizes, guesses + error * sizes])
-        within = function(ends) <= limits
-        if within[0].all() and not within[1].any() and np.isfinite(ends).all():
-            magnitudes = np.abs(ends).view(np.uint64)
-            low, high = np.where(ends < 0, _ZERO_RANK - magnitudes, _ZERO_RANK + magnitudes)
-            if (width := int((high - low).max()).bit_length()) <= 48:
-                return low, width
-    return np.zeros(len(limits), np.uint64), 64
 
 
 @dataclass(frozen=True)
@@ -160,27 +119,29 @@ class Encode:
     The values are most often numbers. A missing one is NaN.
     """
 
-    numbers: Mapping[Any, Any]
+    by_category: Mapping[Any, Any]
     other: Any
     missing: Any
 
     @cached_property
     def outputs(self) -> list[Any]:
-        return [*self.numbers.values(), self.other, self.missing]
+        return [*self.by_category.values(), self.other, self.missing]
 
     def value_of(self, category: Value) -> Any:
-        return self.missing if category is None else self.numbers.get(category, self.other)
+        return self.missing if category is None else self.by_category.get(category, self.other)
 
     def mapped(self, function: Callable[[Any], Any]) -> "Encode":
-        numbers = {category: function(value) for category, value in self.numbers.items()}
-        return Encode(numbers, function(self.other), function(self.missing))
+        by_category = {category: function(value) for category, value in self.by_category.items()}
+        return Encode(by_category, function(self.other), function(self.missing))
 
     def back(self, tests: list[Any], source: Feature) -> list[Simple]:
         # An imputer's marker may be text where the column holds numbers, and then it never occurs.
-        possible = [value for value in self.numbers if isinstance(value, str) != source.kind.has_cuts]
+        possible = [value for value in self.by_category if isinstance(value, str) != source.kind.has_cuts]
         categories = np.array(possible, object)
         conditions = []
-        for test, passing in zip(tests, _passing(tests, [self.numbers[c] for c in possible]), strict=True):
+        for test, passing in zip(
+            tests, _passing(tests, [self.by_category[c] for c in possible]), strict=True
+        ):
             others_pass = test.holds(self.other)
             listed = one_of(source, categories[passing != others_pass])
             conditions.append(
@@ -223,17 +184,11 @@ def _passing(tests: list[Any], values: Sequence[Any]) -> Iterator[Flags]:
     """For each test, which of the values pass it."""
     if not all(isinstance(test, Ranges) for test in tests):
         return (np.array([test.holds(value) for value in values], bool) for test in tests)
-    numbers = np.array(values, np.float64)
-    return (
-        np.where(
-            np.isnan(numbers), test.missing, (np.searchsorted(test.cuts, numbers) % 2 == 1) != test.starts
-        )
-        for test in tests
-    )
+    return map(Column(Kind.NUMBER, np.array(values, np.float64)).passes, tests)
 
 
 class Computed(ABC):
-    """Arithmetic that only running a fitted step can do. A call is dear, so many columns share each."""
+    """Arithmetic that only running a fitted step can do. A call is slow, so many columns share each."""
 
     @abstractmethod
     def function(self, values: Floats) -> Floats: ...
@@ -249,7 +204,7 @@ class Computed(ABC):
 
 @dataclass(frozen=True)
 class SkippingZeros:
-    """Zero becomes missing, and stays so whatever some further steps do to the other values."""
+    """Steps on a sparse matrix before XGBoost: they skip its zeros, which XGBoost then takes for missing."""
 
     steps: Sequence["ColumnStep"]
 
@@ -287,11 +242,7 @@ def among_codes(codes: Any, missing: bool) -> Ranges:
 
 
 def set_bits(words: Any) -> list[int]:
-    """The codes in a bit set of 32-bit words."""
+    """The indices of the set bits in one long integer, or in a sequence of 32-bit words."""
+    if isinstance(words, int):
+        words = np.frombuffer(words.to_bytes(words.bit_length() // 32 * 4 + 4, "little"), "<u4")
     return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")).tolist()
-
-
-def _float_ranked(ranks: NDArray[np.uint64]) -> Floats:
-    """Floats in order, with zero at rank 2**63. Ranks past either end give an infinity."""
-    signed = (ranks ^ _ZERO_RANK).view(np.int64)
-    return np.copysign(np.minimum(np.abs(signed).view(np.uint64), _INFINITY_BITS).view(np.float64), signed)

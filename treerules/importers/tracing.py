@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from treerules.importers import assumptions, pipelines
-from treerules.importers.columns import Sample, column_names, entry_inputs, example_rows, read_sample
+from treerules.importers.columns import DataSample, column_names, entry_inputs, example_rows, read_sample
 from treerules.importers.foreign import ForeignAnyOf, ForeignModel, ForeignSplit
 from treerules.importers.inputs import Folded, Input, RawColumn, back_together
-from treerules.importers.libraries import IMPORTERS
+from treerules.importers.libraries import read_live
 from treerules.importers.stages import Stage, no_tree_model
 from treerules.model.conditions import Ranges
 from treerules.model.schema import Feature, Kind, Label
@@ -76,16 +76,13 @@ def trace(
         if sample is not None:
             rows = cache(partial(example_rows, sample, entries, own_names))
             inputs = [replace(one, origin=(rows, index)) for index, one in enumerate(entries)]
-        inputs = pipelines.applied(transformers, inputs)
-        if len(inputs) != foreign.width:
-            raise ConversionError(f"The model reads {foreign.width} columns, but is given {len(inputs)}.")
-        inputs = foreign.prepare(inputs)
+        inputs = foreign.prepared(pipelines.applied(transformers, inputs))
         _take_kinds(entries, derived)
         return entries, inputs
 
     entries, inputs = traced()
-    if foreign.grow:
-        foreign.trees = foreign.grow(inputs)
+    if foreign.build_trees:
+        foreign.trees = foreign.build_trees(inputs)
     folded = _fold_tests(foreign, inputs)
     if sample is None:
         assumptions.require_true_dummies(names, entries, inputs, folded)
@@ -107,7 +104,7 @@ def _take_kinds(entries: list[Input], derived: Sequence[Feature]) -> None:
 
 
 def _names_in(
-    sample: Sample | None,
+    sample: DataSample | None,
     target: str | None,
     given: Sequence[str] | None,
     transformers: list[tuple[str, Any]],
@@ -129,9 +126,7 @@ def _implied_names(names: list[str], own: Any, width: int) -> tuple[list[str] | 
 
 
 def _read(model: Any, missing: float | None, in_pipeline: bool) -> ForeignModel:
-    foreign = model if isinstance(model, ForeignModel) else None
-    for importer in IMPORTERS:
-        foreign = foreign or importer.read_live(model, missing)
+    foreign = model if isinstance(model, ForeignModel) else read_live(model, missing)
     if isinstance(model, type):
         raise ConversionError(f"{model.__name__} is a class. Convert a fitted {model.__name__}() instead.")
     if foreign is None:

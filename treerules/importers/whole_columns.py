@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treerules.importers.columns import first_rows
-from treerules.importers.native import model_table
+from treerules.importers.model_rows import model_table
 from treerules.importers.tracing import TracedModel
 from treerules.model.conditions import Ranges
 from treerules.model.ruleset import RuleSet

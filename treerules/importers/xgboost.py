@@ -150,7 +150,7 @@ def _read(document: Any, wrapper: str | None, missing: float | None) -> ForeignM
         predict=partial(_output, objective, missing),
         sparse_is_missing=True,
         thresholds_are_values=True,
-        tolerance=1e-5,  # it sums in float32
+        sums_in_float32=True,
     )
 
 

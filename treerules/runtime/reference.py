@@ -81,22 +81,18 @@ def expected_answers(rules: RuleSet, table: Table) -> Expected:
 
 
 def _of_lists(rules: RuleSet, table: Table) -> tuple[Integers, Measured]:
-    ids, terms, reader = [], [], _Reader(rules, with_features(table, rules.needed_features))
-    for block in rules.lists:
+    reader = _Reader(rules, with_features(table, rules.needed_features))
+    width = len(rules.classes) if rules.tree_class else reader.width
+    ids, scores, magnitudes = [], np.zeros((table.rows, width)) + (rules.base or 0.0), np.zeros(table.rows)
+    for index, block in enumerate(rules.lists):
         fired, values = reader.answers(block, table.rows)
-        ids.append(fired)
-        terms.append(values)
-    scores = np.zeros((table.rows, len(rules.classes) if rules.tree_class else terms[0].shape[1])) + (
-        rules.base or 0.0
-    )
-    for index, values in enumerate(terms):
         first = rules.tree_class[index] if rules.tree_class else 0
-        scores[:, first : first + values.shape[1]] += values
-    averaged = len(terms) * terms[0].shape[1] / scores.shape[1] if rules.combine in ("mean", "vote") else 1
-    magnitudes = np.sum([abs(term).max(axis=1) for term in terms], axis=0) / averaged
-    return np.column_stack(ids), Measured(
-        scores / averaged, magnitudes + max(map(abs, rules.base), default=0.0)
-    )
+        ids.append(fired)
+        scores[:, first : first + reader.width] += values
+        magnitudes += abs(values).max(axis=1)
+    averaged = len(ids) * reader.width / width if rules.combine in ("mean", "vote") else 1
+    magnitudes = magnitudes / averaged + max(map(abs, rules.base), default=0.0)
+    return np.array(ids).T, Measured(scores / averaged, magnitudes)
 
 
 def _of_members(rules: RuleSet, table: Table) -> tuple[Integers, tuple[Measured, Floats], Floats]:
@@ -143,7 +139,7 @@ class _Reader:
 
     def _read(self, block: Block, rows: Integers) -> _Reading:
         waiting = self.waiting
-        if block.blends and len(block.rules) > 1:
+        if self.rules.blend and block.blends and len(block.rules) > 1:
             tested = self.columns[block.rules[0].conditions[0].feature]  # type: ignore[union-attr]
             blended, mean, later_shares = rows[tested.missing[rows]], np.zeros(1), 0.0
             for rule in reversed(block.rules) if len(blended) else ():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from treerules.importers.catboost.hashing import category_hash, combination_keys
-from treerules.importers.catboost.splits import CounterTable, Features, OneHot
+from treerules.importers.catboost.splits import CounterTable, ModelSplits, OneHot
 from treerules.importers.inputs import Input
 from treerules.importers.steps import Encode, Rename, Replace
 from treerules.model.schema import Kind
@@ -26,22 +26,22 @@ Hashes = Mapping[int, Sequence[int]]
 """By column: the hash of each category, in the order of their codes."""
 
 
-def coded(features: Features, inputs: list[Input]) -> dict[int, Input]:
+def coded(model: ModelSplits, inputs: list[Input]) -> dict[int, Input]:
     """Each categorical input as codes. The code after the last stands for every other category."""
     hash_of = cache(_hash)
-    given = {column: _given(inputs[column]) for column in features.categorical}
-    guessed = {column: _guessed(inputs[column], features, given[column]) for column in features.categorical}
+    given = {column: _given(inputs[column]) for column in model.categorical}
+    guessed = {column: _guessed(inputs[column], model, given[column]) for column in model.categorical}
     candidates = {column: given[column] + guessed[column] for column in given}
     unproven = {column for column in guessed if guessed[column]}
-    one_hot = {split for split in features.splits.values() if isinstance(split, OneHot)}
+    one_hot = {split for split in model.by_index.values() if isinstance(split, OneHot)}
 
     def keep(column: int, proven: Iterable[Any]) -> None:
         candidates[column] = list(dict.fromkeys([*given[column], *proven]))
         unproven.remove(column)
 
-    for column in unproven.difference(*(table.columns for table in features.tables)):
+    for column in unproven.difference(*(table.columns for table in model.tables)):
         keep(column, (name for name in guessed[column] if OneHot(column, hash_of(name)) in one_hot))
-    for table in sorted(features.tables, key=lambda table: (len(table.columns), len(table.bits))):
+    for table in sorted(model.tables, key=lambda table: (len(table.columns), len(table.bits))):
         if unproven.intersection(table.columns):
             hashes = {column: list(map(hash_of, candidates[column])) for column in table.columns}
             cells, _ = named_cells(table, hashes, inputs)
@@ -55,7 +55,7 @@ def hashes_of(one: Input) -> list[int]:
     """Those of the categories of an input that `coded` gave."""
     codes = one.steps[-1]
     assert isinstance(codes, Encode)
-    return list(map(_hash, codes.numbers))
+    return list(map(_hash, codes.by_category))
 
 
 def named_cells(table: CounterTable, hashes: Hashes, inputs: list[Input]) -> tuple[Integers, Integers]:
@@ -119,12 +119,12 @@ def _given(one: Input) -> list[Any]:
     return list(dict.fromkeys(filter(_can_be_category, values)))
 
 
-def _guessed(one: Input, features: Features, given: list[Any]) -> list[Any]:
+def _guessed(one: Input, model: ModelSplits, given: list[Any]) -> list[Any]:
     """Names that may belong to the column: those in the file, and cells that the table reader tidied."""
     if not one.is_raw:
         return []
     cells, known = one.column.sample, set(given)
-    names: list[Any] = [*sorted(features.stored_categories), *(cells.spellings if cells else ())]
+    names: list[Any] = [*sorted(model.stored_categories), *(cells.spellings if cells else ())]
     if cells is not None and cells.kind is not Kind.TEXT:
         names = [float(name) for name in names if _spells_integer(name)]
     return [name for name in dict.fromkeys(names) if name not in known]
@@ -134,7 +134,7 @@ def _encoded(one: Input, names: list[Any]) -> Input:
     is_untyped = one.column.sample is None and one.column.kind is None and not one.steps
     if is_untyped and all(map(_spells_integer, names)):
         names = list(map(float, names))
-    codes = {name: float(code) for code, name in enumerate(one.categories(names))}
+    codes = {name: float(code) for code, name in enumerate(one.record_categories(names))}
     one.refuse_missing()
     one.column.integers |= one.is_raw
     return one.then(Encode(codes, len(codes), len(codes)))

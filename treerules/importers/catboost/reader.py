@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from treerules.importers.catboost import categories
-from treerules.importers.catboost.splits import MEAN_COUNTERS, Features, read_features
-from treerules.importers.catboost.trees import Branch, Leaf, Symmetric, grown, joined
+from treerules.importers.catboost.splits import MEAN_COUNTERS, ModelSplits, read_splits
+from treerules.importers.catboost.trees import Branch, Leaf, Symmetric, branch, built_trees
 from treerules.importers.foreign import (
     ForeignModel,
     Importer,
     LibraryOutput,
     known_class,
+    not_fitted,
     require_within_limits,
     several_outputs,
 )
@@ -56,7 +57,7 @@ def _read_saved(saved: Any, missing: float | None) -> ForeignModel | None:
 
 def _as_json(model: Any) -> Any:
     if not model.is_fitted():
-        raise ConversionError(f"The {type(model).__name__} is not fitted. Call its fit() first.")
+        raise not_fitted(model)
     for what, columns, basis in (
         ("text", model.get_text_feature_indices(), "all the words of a text"),
         ("embedding", model.get_embedding_feature_indices(), "a mix of a vector's coordinates"),
@@ -94,8 +95,8 @@ def _model(saved: Any, kind: str | None = None) -> ForeignModel:
     classes, trained = _classes(info, loss, kind)
     if scores > 1 and (len(trained) != scores or loss in ("MultiLogloss", "MultiCrossEntropy")):
         raise several_outputs(f"CatBoost model with the loss {loss}")
-    features = read_features(saved)
-    require_within_limits(len(features.names), len(classes))
+    model_splits = read_splits(saved)
+    require_within_limits(len(model_splits.names), len(classes))
     scale, bias = saved.get("scale_and_bias", (1, 0))
 
     def spread(values: Any, absent: float = 0.0) -> Any:
@@ -126,11 +127,11 @@ def _model(saved: Any, kind: str | None = None) -> ForeignModel:
     absent = [repr(label) for index, label in enumerate(classes) if scores > 1 and index not in trained]
     foreign = ForeignModel(
         title=f"CatBoost {loss}",
-        width=len(features.names),
-        names=features.names if any(features.names) else None,
+        width=len(model_splits.names),
+        names=model_splits.names if any(model_splits.names) else None,
         trees=[],
-        prepare=partial(_prepare, features),
-        grow=partial(grown, features, trees),
+        prepare=partial(_prepare, model_splits),
+        build_trees=partial(built_trees, model_splits, trees),
         classes=classes,
         base=start if scores > 1 else [start],
         link=link,
@@ -192,12 +193,12 @@ def _branches(root: Any, leaves: Any) -> Branch | Leaf:
     for node in reversed(queue):
         if "value" not in node:
             children = made[id(node["left"])], made[id(node["right"])]
-            made[id(node)] = joined(node["split"]["split_index"], *children)
+            made[id(node)] = branch(node["split"]["split_index"], *children)
     return made[id(root)]
 
 
-def _prepare(features: Features, inputs: list[Input]) -> list[Input]:
-    coded = categories.coded(features, inputs)
+def _prepare(model: ModelSplits, inputs: list[Input]) -> list[Input]:
+    coded = categories.coded(model, inputs)
     return [coded.get(index) or one.as_number().then(TO_FLOAT32) for index, one in enumerate(inputs)]
 
 

@@ -65,8 +65,10 @@ Split = Above | OneHot | Counter
 
 
 @dataclass
-class Features:
-    splits: dict[int, Split]
+class ModelSplits:
+    """Every split that the trees can make, and what is known of the columns that they read."""
+
+    by_index: dict[int, Split]
     """By the `split_index` that the trees give."""
     tables: list[CounterTable]
     numeric: list[int]
@@ -79,7 +81,7 @@ class Features:
     """Of all columns together, if the model was saved with its pool."""
 
 
-def read_features(saved: Any) -> Features:
+def read_splits(saved: Any) -> ModelSplits:
     info = saved["features_info"]
     numbers, categories = info.get("float_features", []), info.get("categorical_features", [])
     numeric, categorical = ([one["flat_feature_index"] for one in some] for some in (numbers, categories))
@@ -96,7 +98,7 @@ def read_features(saved: Any) -> Features:
         values = _statistic(counter, tables[name])
         splits += [Counter(tables[name], values, border) for border in _as_float32(counter["borders"])]
     _require_distinct_tables(saved)
-    return Features(
+    return ModelSplits(
         dict(enumerate(splits)),
         list(tables.values()),
         numeric,

@@ -13,12 +13,11 @@ from functools import cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from treerules.importers.catboost import categories
-from treerules.importers.catboost.splits import Above, Counter, CounterTable, Features, OneHot
+from treerules.importers.catboost.splits import Above, Counter, CounterTable, ModelSplits, OneHot
 from treerules.importers.foreign import ForeignAnyOf, ForeignSplit, Nodes
 from treerules.importers.inputs import Input
+from treerules.importers.steps import set_bits
 from treerules.model.conditions import Ranges
 from treerules.model.rules import Rule, Support
 from treerules.model.table import Integers
@@ -55,26 +54,32 @@ class _Test(NamedTuple):
     """Whether the rows in them pass the split. The other rows do the opposite."""
 
 
-def grown(features: Features, trees: list[Symmetric | Branch | Leaf], inputs: list[Input]) -> list[Nodes]:
-    return list(map(_Grower(features, inputs).nodes, trees))
+def built_trees(
+    model: ModelSplits, trees: list[Symmetric | Branch | Leaf], inputs: list[Input]
+) -> list[Nodes]:
+    return list(map(_TreeBuilder(model, inputs).nodes, trees))
 
 
-class _Grower:
-    def __init__(self, features: Features, inputs: list[Input]) -> None:
-        self.features, self.inputs = features, inputs
-        self.hashes = {column: categories.hashes_of(inputs[column]) for column in features.categorical}
-        self.borders: dict[int, list[float]] = {column: [] for column in features.numeric}
-        for split in features.splits.values():
+class _TreeBuilder:
+    def __init__(self, model: ModelSplits, inputs: list[Input]) -> None:
+        self.model, self.inputs = model, inputs
+        self.hashes = {column: categories.hashes_of(inputs[column]) for column in model.categorical}
+        self.borders: dict[int, list[float]] = {column: [] for column in model.numeric}
+        for split in model.by_index.values():
             if isinstance(split, Above):
                 self.borders[split.column].append(split.border)
         if any(borders != sorted(borders) for borders in self.borders.values()):
             raise ConversionError("The model is damaged: its borders are out of order.")
         self.full = {column: (2 << len(edges)) - 1 for column, edges in (self.hashes | self.borders).items()}
         self.listed = 0
-        self.test, self.mask, self.ranges = cache(self._test), cache(self._mask), cache(self._ranges)
+        self.test, self.mask, self.column_test = (
+            cache(self._test),
+            cache(self._mask),
+            cache(self._column_test),
+        )
         self.cells, self.cost = cache(self._cells), cache(self._cost)
         # A table of one column can say which column lacks a name, so those go first.
-        for split in features.splits.values():
+        for split in model.by_index.values():
             if isinstance(split, Counter) and len(split.table.columns) == 1:
                 self._require_names(split)
 
@@ -87,6 +92,20 @@ class _Grower:
             while isinstance(node, Branch):
                 boxes, passes = self.test(node.split)
                 inside, outside = (node.yes, node.no) if passes else (node.no, node.yes)
+                if len(boxes) == 1 and len(boxes[0]) == 1:  # as at nearly every node, so it has a short way
+                    ((column, mask),) = boxes[0].items()
+                    allowed = region.get(column, self.full[column])
+                    if 0 != (shared := allowed & mask) != allowed:
+                        test, length = self.column_test(column, shared if column in self.hashes else mask)
+                        self._count(length)
+                        nodes.append(ForeignSplit(column, test, len(queue), len(queue) + 1))
+                        queue += (
+                            (inside, region | {column: shared}),
+                            (outside, region | {column: allowed ^ shared}),
+                        )
+                        break
+                    node = inside if shared else outside
+                    continue
                 boxes = self._narrowed(boxes, region)
                 if boxes and boxes[0]:
                     nodes.append(self._split(boxes, len(queue)))
@@ -99,11 +118,11 @@ class _Grower:
         return nodes
 
     def _unfolded(self, tree: Symmetric) -> Branch | Leaf:
-        """A level is written once for each path to it, so the longest tests go to the top.
+        """A symmetric tree as branches. A level is written once for each path to it, so long tests go on top.
 
         Ahead of a combination go the plain splits that it is made of, which then drop out of it.
         """
-        splits = [self.features.splits[index] for index in tree.splits]
+        splits = [self.model.by_index[index] for index in tree.splits]
         order: list[int] = []
         for level in sorted(range(len(splits)), key=lambda level: -self.cost(tree.splits[level])):
             if isinstance(split := splits[level], Counter):
@@ -115,7 +134,7 @@ class _Grower:
             indices = [index | bit for index in indices for bit in (0, 1 << level)]
         layer: list[Any] = [tree.leaves[index] for index in indices]
         for level in reversed(order):
-            layer = [joined(tree.splits[level], *pair) for pair in zip(layer[::2], layer[1::2], strict=True)]
+            layer = [branch(tree.splits[level], *pair) for pair in zip(layer[::2], layer[1::2], strict=True)]
         return layer[0]
 
     def _narrowed(self, boxes: list[Box], region: Box) -> list[Box]:
@@ -165,8 +184,8 @@ class _Grower:
                 outside[column] = outside.get(column, self.full[column]) & ~mask
         return inside, outside
 
-    def _split(self, boxes: list[Box], inside: int) -> ForeignSplit | ForeignAnyOf:
-        self.listed += self._length(boxes)
+    def _count(self, categories_named: int) -> None:
+        self.listed += categories_named
         if self.listed > MAX_LISTED:
             widest = max(self.hashes, key=lambda column: len(self.hashes[column]))
             raise ConversionError(
@@ -174,7 +193,12 @@ class _Grower:
                 f"which is unsupported. {categories.SIMPLER_COUNTERS}. If that is not enough, fit fewer "
                 f"trees, or group the rare categories of {categories.listed_columns([widest], self.inputs)}."
             )
-        cases = [[(column, self.ranges(column, mask)) for column, mask in box.items()] for box in boxes]
+
+    def _split(self, boxes: list[Box], inside: int) -> ForeignSplit | ForeignAnyOf:
+        self._count(self._length(boxes))
+        cases = [
+            [(column, self.column_test(column, mask)[0]) for column, mask in box.items()] for box in boxes
+        ]
         if len(cases) == len(cases[0]) == 1:
             return ForeignSplit(*cases[0][0], inside, inside + 1)
         return ForeignAnyOf(cases, inside, inside + 1)
@@ -189,13 +213,20 @@ class _Grower:
         )
 
     def _cost(self, index: int) -> int:
-        return self._length(self.test(index).boxes) if isinstance(self.features.splits[index], Counter) else 0
+        return self._length(self.test(index).boxes) if isinstance(self.model.by_index[index], Counter) else 0
+
+    def _column_test(self, column: int, mask: int) -> tuple[Ranges, int]:
+        """The test that passes a mask, and how many categories it names."""
+        return self._ranges(column, mask), self._length([{column: mask}])
 
     def _ranges(self, column: int, mask: int) -> Ranges:
-        flips, last = _atoms((mask ^ mask >> 1) & self.full[column] >> 1), self.full[column].bit_length() - 1
+        flips, last = (
+            set_bits((mask ^ mask >> 1) & self.full[column] >> 1),
+            self.full[column].bit_length() - 1,
+        )
         if column in self.hashes:
             return Ranges("", bool(mask & 1), tuple(code + 0.5 for code in flips))
-        missing = mask >> last if column in self.features.missing_is_high else mask & 1
+        missing = mask >> last if column in self.model.missing_is_high else mask & 1
         return Ranges("", bool(mask & 1), tuple(self.borders[column][atom] for atom in flips), bool(missing))
 
     def _mask(self, split: Above | OneHot) -> int:
@@ -207,7 +238,7 @@ class _Grower:
         return mask
 
     def _test(self, index: int) -> _Test:
-        split = self.features.splits[index]
+        split = self.model.by_index[index]
         if not isinstance(split, Counter):
             return _Test([{split.column: self.mask(split)}], True)
         self._require_names(split)
@@ -238,8 +269,8 @@ class _Grower:
             raise categories.unnamed(split.table.columns, self.inputs)
 
 
-def joined(split: int, no: Branch | Leaf, yes: Branch | Leaf) -> Branch | Leaf:
-    """Leaves that no training row reached all score zero, and need no split between them."""
+def branch(split: int, no: Branch | Leaf, yes: Branch | Leaf) -> Branch | Leaf:
+    """One leaf in its place if both sides score alike, as the leaves that no training row reached do."""
     if isinstance(no, Leaf) and isinstance(yes, Leaf) and no.scores == yes.scores:
         return Leaf(no.scores, no.weight + yes.weight)
     return Branch(split, no, yes)
@@ -254,8 +285,3 @@ def _merged(boxes: list[Box], columns: Iterable[int]) -> list[Box]:
             groups.setdefault(rest, box)[column] |= box[column]
         boxes = list(groups.values())
     return boxes
-
-
-def _atoms(mask: int) -> list[int]:
-    octets = np.frombuffer(mask.to_bytes(mask.bit_length() // 8 + 1, "little"), np.uint8)
-    return np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist()

@@ -42,9 +42,8 @@ def _fold(model: Any, fold: Any) -> ForeignModel:
             part, link=Link.LOGISTIC if lone else Link.SOFTMAX, scale=part.scale * beta * (1 + lone)
         )
     first = int(len(part.classes) == 2)
-    margin = float(np.finfo(np.float32 if part.tolerance > 1e-6 else np.float64).eps) * (
-        by_logits and not on_scores
-    )
+    epsilon = float(np.finfo(np.float32 if part.sums_in_float32 else np.float64).eps)
+    margin = epsilon if by_logits and not on_scores else 0.0
     calibration = [
         Calibrator(index, _curve(own, margin)) for index, own in enumerate(fold.calibrators, first)
     ]
@@ -72,7 +71,7 @@ def _with_room_at_a_tie(part: ForeignModel) -> ForeignModel:
 
     Where the library rounds that score otherwise than we do, the level is drawn out by the difference.
     """
-    if len(part.calibration) != 1 or (part.tolerance <= 1e-9 and part.scale == 1):
+    if len(part.calibration) != 1 or not (part.sums_in_float32 or part.scale != 1):
         return part
     ((index, curve),) = part.calibration
     if (
@@ -104,7 +103,9 @@ def read_thresholded(model: Any) -> ForeignModel:
             f"The {type(model).__name__} has the threshold {threshold:g}, so it gives every row one class. "
             "Convert its estimator_, with a threshold between 0 and 1."
         )
-    return part.with_threshold(threshold, positive)
+    # Without a refit, the two ends of a search's grid are probabilities that the final model gave.
+    is_tuned = isinstance(getattr(model, "thresholds", None), int) and bool(model.refit)
+    return replace(part.with_threshold(threshold, positive), threshold_is_tuned=is_tuned)
 
 
 def _cut_on_score(model: Any, part: ForeignModel, threshold: float, positive: int) -> ForeignModel:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers.foreign import ForeignModel, LibraryOutput
+from treerules.importers.foreign import ForeignModel, LibraryOutput, with_leaves
 from treerules.importers.inputs import Input
 from treerules.importers.meta.parts import joined, pooled, read_part, unsupported, with_outcomes
 from treerules.model.links import Link
@@ -91,10 +91,8 @@ def read_isolation_forest(model: Any) -> ForeignModel:
     for part, depths, unbuilt in zip(
         parts, model._decision_path_lengths, model._average_path_length_per_tree, strict=True
     ):
-        lengths = zip(part.trees[0], (depths + unbuilt - 1.0).tolist(), strict=True)
-        part.trees = [
-            [n._replace(outcome=0.0 - length) if isinstance(n, Rule) else n for n, length in lengths]
-        ]
+        lengths = (depths + unbuilt - 1.0)[[isinstance(node, Rule) for node in part.trees[0]]]
+        part.trees = [with_leaves(part.trees[0], (0.0 - lengths).tolist())]
     usual = len(parts) * _average_path_length([model._max_samples])
     if not usual[0]:
         raise ConversionError(

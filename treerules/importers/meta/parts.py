@@ -28,11 +28,11 @@ def unsupported(model: Any, problem: str, cure: str) -> ConversionError:
 
 def read_part(owner: Any, location: str, model: Any) -> ForeignModel:
     """A model within `owner`, as one that is given the owner's columns."""
-    from treerules.importers.libraries import IMPORTERS
+    from treerules.importers.libraries import read_live  # which lists this package too
 
     with _located(owner, location):
         transformers, estimator = pipelines.unwrap(model)
-        found = next(filter(None, (importer.read_live(estimator, None) for importer in IMPORTERS)), None)
+        found = read_live(estimator)
         if found is None:
             raise ConversionError(no_tree_model(estimator))
         if not transformers:
@@ -41,12 +41,11 @@ def read_part(owner: Any, location: str, model: Any) -> ForeignModel:
 
     def prepare(inputs: list[Input]) -> list[Input]:
         with _located(owner, location):
-            inputs = pipelines.applied(transformers, inputs)
-            if len(inputs) != found.width:
-                raise ConversionError(f"The model reads {found.width} columns, but is given {len(inputs)}.")
-            return found.prepare(inputs)
+            return found.prepared(pipelines.applied(transformers, inputs))
 
-    return replace(found, names=names, width=width, prepare=prepare, prepared=found.inputs, columnwise=False)
+    return replace(
+        found, names=names, width=width, prepare=prepare, prepared_width=found.input_count, columnwise=False
+    )
 
 
 @contextmanager
@@ -91,7 +90,7 @@ def joined(
         first, moves = parts[0], columns
         shared = {"prepare": first.prepare}
     else:
-        starts = [0, *accumulate(part.inputs for part in parts)]
+        starts = [0, *accumulate(part.input_count for part in parts)]
         moves = list(map(range, starts, starts[1:]))
 
         def prepare(inputs: list[Input]) -> list[Input]:
@@ -103,33 +102,34 @@ def joined(
             own = parts[number].training_midpoints
             return None if own is None else own(index - starts[number])
 
-        def grow(inputs: list[Input]) -> list[Nodes]:
+        def build_trees(inputs: list[Input]) -> list[Nodes]:
             for part, own in zip(parts, moves, strict=True):
-                if part.grow:  # in place, since every copy of the part must learn how many trees it has
-                    part.trees[:] = part.grow([inputs[index] for index in own])
+                if (
+                    part.build_trees
+                ):  # in place, since every copy of the part must learn how many trees it has
+                    part.trees[:] = part.build_trees([inputs[index] for index in own])
             return _all_trees(parts, moves)
 
         binned = any(part.training_midpoints for part in parts)
         shared = {
             "prepare": prepare,
-            "grow": grow if any(part.grow for part in parts) else None,
-            "prepared": starts[-1],
+            "build_trees": build_trees if any(part.build_trees for part in parts) else None,
+            "prepared_width": starts[-1],
             "training_midpoints": midpoints if binned else None,
         }
     named = [part.names for part in parts if part.names is not None]
+    # LightGBM writes a space in a name as an underscore, so the names with the most spaces are the true ones.
+    names = max(named, key=lambda own: "".join(own).count(" ")) if len(named) == len(parts) else None
     common: dict[str, Any] = {
         "title": "",
         "width": parts[0].width,
-        # LightGBM writes a space in a name as an underscore.
-        "names": max(named, key=lambda names: "".join(names).count(" "))
-        if len(named) == len(parts)
-        else None,
+        "names": names,
         "classes": parts[0].classes,
         "trees": _all_trees(parts, moves),
         "notes": list(dict.fromkeys(note for part in parts for note in part.notes)),
         "sparse_is_missing": all(part.sparse_is_missing for part in parts),
         "thresholds_are_values": all(part.thresholds_are_values for part in parts),
-        "tolerance": max(part.tolerance for part in parts),
+        "sums_in_float32": any(part.sums_in_float32 for part in parts),
     }
     return ForeignModel(**common | shared | fields)
 
@@ -150,7 +150,7 @@ def pooled(
     weights: Sequence[float] | None = None,
     columns: Sequence[Sequence[int]] | None = None,
 ) -> ForeignModel:
-    """The mean, vote or median of some models. That of single trees with an equal say is a forest."""
+    """The mean, vote or median of some models. Single trees of equal weight become a plain forest."""
     weights = [1.0] * len(parts) if weights is None else list(map(float, weights))
     if min(weights) < 0 or not sum(weights):
         raise unsupported(owner, "has a negative weight, or none above zero", "Change its weights.")

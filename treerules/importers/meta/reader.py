@@ -4,12 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from treerules.importers.foreign import (
     ForeignModel,
     Importer,
-    LibraryOutput,
     estimator_output,
     known_class,
     require_fitted,
@@ -55,13 +52,7 @@ def _read_live(model: Any, missing: float | None) -> ForeignModel | None:
     if name == "IsolationForest":
         return replace(foreign, title=title)
     classes = list(model.classes_) if foreign.classes else []
-    return replace(foreign, title=title, classes=classes, predict=_output)
-
-
-def _output(model: Any, rows: Any) -> LibraryOutput:
-    if hasattr(model, "classes_") and not hasattr(model, "predict_proba"):  # a hard vote
-        return np.searchsorted(model.classes_, model.predict(rows)), None
-    return estimator_output(model, rows)
+    return replace(foreign, title=title, classes=classes, predict=estimator_output)
 
 
 IMPORTER = Importer(_read_live, trusted_types=_TRUSTED_TYPES)

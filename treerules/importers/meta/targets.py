@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers.foreign import ForeignModel, known_class
+from treerules.importers.foreign import ForeignModel, known_class, outcomes_of, with_leaves
 from treerules.importers.meta.parts import read_part, unsupported
 from treerules.importers.stages import full_name
 from treerules.model.links import Link
-from treerules.model.rules import Combine, Rule
+from treerules.model.rules import Combine
 from treerules.model.stages import Operation, TransformStep
 from treerules.runtime.reference_stages import apply_step
 
@@ -28,10 +28,8 @@ def read_transformed_target(model: Any) -> ForeignModel:
     part = read_part(model, "the regressor", model.regressor_)
     if part.combine is Combine.FIRST:  # one leaf is the whole answer, so any transformer will do
         (nodes,) = part.trees
-        leaves = np.array([[node.outcome] for node in nodes if isinstance(node, Rule)])
-        values = iter(np.ravel(_inverse(model.transformer_, leaves)).astype(float).tolist())
-        nodes = [node._replace(outcome=next(values)) if isinstance(node, Rule) else node for node in nodes]
-        return replace(part, trees=[nodes])
+        values = _inverse(model.transformer_, np.array(outcomes_of(nodes))[:, None])
+        return replace(part, trees=[with_leaves(nodes, np.ravel(values).astype(float).tolist())])
     steps = [*part.transform, *_steps(model, model.transformer_)]
     if steps[:1] == [_EXP] and part.link is Link.IDENTITY and not part.members:
         return replace(part, link=Link.EXP, transform=steps[1:])

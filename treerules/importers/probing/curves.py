@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from treerules.importers.probing.cells import Cells, same, values_of
+from treerules.importers.float_search import floats_at
+from treerules.importers.probing.arrays import Cells, same, values_of
 from treerules.importers.probing.runner import MOST_CELLS, Runner, quietly
 from treerules.importers.steps import Bins, Computed
 from treerules.model.conditions import Ranges, Simple
@@ -30,17 +31,6 @@ _MOST_FLIPS = 40  # for each threshold, on average
 _DISTANCES = np.unique([*range(1, 48), *(48 * 1.3 ** np.arange(92))]).astype(np.int64)
 
 
-def ranks_of(numbers: Floats, dtype: Any) -> Integers:
-    """Floats of this type as consecutive integers, with zero at 0."""
-    bits = np.abs(numbers).astype(dtype).view(f"i{np.dtype(dtype).itemsize}").astype(np.int64)
-    return np.where(numbers < 0, -bits, bits)
-
-
-def floats_at(ranks: Integers, dtype: Any) -> Floats:
-    bits = np.minimum(np.abs(ranks), ranks_of(np.array(math.inf), dtype))
-    return np.copysign(bits.astype(f"i{np.dtype(dtype).itemsize}").view(dtype).astype(np.float64), ranks)
-
-
 class Points(NamedTuple):
     """Inputs by their ranks, in order, and their outputs. Zero is one of them, so no gap overflows."""
 
@@ -53,7 +43,7 @@ class Points(NamedTuple):
 
 
 @dataclass(eq=False)
-class Output:
+class StepOutput:
     """One output of a step, as a function of the input that it follows."""
 
     runner: Runner
@@ -92,7 +82,7 @@ class Output:
             between = np.minimum(low - (low - high) // parts * np.arange(1, parts), high - 1)
             points = points.joined((yield from self.at(np.unique(between))))
 
-    def described(self, grid: Points, missing: Any, typical: Floats) -> Search["Bins | Curve"]:
+    def as_step(self, grid: Points, missing: Any, typical: Floats) -> Search["Bins | Curve"]:
         """As constant stretches if it has few, and otherwise as a curve. `typical` has its usual sizes."""
         stage, name = self.runner.stage, self.runner.names[self.source]
         if found := (yield from self.changes(grid, lambda outputs: outputs, _MOST_BINS)):
@@ -143,7 +133,7 @@ def _turns(outputs: Floats, typical: Floats) -> list[tuple[int, int]]:
 
 @dataclass(eq=False)
 class Curve(Computed):
-    output: Output
+    output: StepOutput
     points: Points
     """Between two of these it only rises or only falls, up to rounding."""
     missing: float | None
@@ -208,7 +198,7 @@ class Curve(Computed):
         self._crossings.update(zip(limits.tolist(), crossings, strict=True))
 
 
-def run_together(searches: Sequence[tuple[Output, Search[Any]]]) -> list[Any]:
+def run_together(searches: Sequence[tuple[StepOutput, Search[Any]]]) -> list[Any]:
     """The result of each search."""
     results: list[Any] = [None] * len(searches)
     answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
@@ -228,7 +218,7 @@ def run_together(searches: Sequence[tuple[Output, Search[Any]]]) -> list[Any]:
     return results
 
 
-def _evaluated(runner: Runner, requests: list[tuple[Output, Floats]]) -> list[Floats]:
+def _evaluated(runner: Runner, requests: list[tuple[StepOutput, Floats]]) -> list[Floats]:
     if not requests:
         return []
     asked: dict[int, list[Floats]] = defaultdict(list)

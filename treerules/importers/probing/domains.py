@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers.probing.cells import Cells, listed, values_of
-from treerules.importers.probing.curves import floats_at, ranks_of
+from treerules.importers.float_search import floats_at, ranks_of
+from treerules.importers.probing.arrays import Cells, as_cells, values_of
 from treerules.importers.probing.runner import Runner
 from treerules.importers.steps import LARGEST_VALUE
 from treerules.model.table import Flags, Floats
@@ -28,7 +28,7 @@ _SIZES = np.concatenate(
 _HUGE = np.array([-1e300, -1e100, -1e38, 1e38, 1e100, 1e300])
 
 
-class Form(Enum):
+class InputKind(Enum):
     NUMBER = auto()
     TEXT = auto()
     FINITE = auto()  # an earlier step leaves it only a few values
@@ -38,7 +38,9 @@ class Form(Enum):
 
 @dataclass(eq=False)
 class Domain:
-    form: Form
+    """The values on which one input is tried."""
+
+    kind: InputKind
     examples: Cells
     """Distinct, and known to be accepted."""
     special: Cells
@@ -51,11 +53,11 @@ class Domain:
 
     @classmethod
     def of(
-        cls, form: Form, examples: Cells, special: Sequence[Any], may_be_missing: bool, dtype: Any
+        cls, kind: InputKind, examples: Cells, special: Sequence[Any], may_be_missing: bool, dtype: Any
     ) -> "Domain":
         seen = list(dict.fromkeys(value for value in values_of(examples) if value is not None))
         ordinary: Any = []
-        if form is Form.NUMBER:
+        if kind is InputKind.NUMBER:
             seen = seen[:_MOST_EXAMPLES]
             numbers = [value for value in special if not isinstance(value, str)]
             # log(x + 5) ends at -5.
@@ -63,13 +65,13 @@ class Domain:
             special = np.array([0.0, 1.0, -1.0, *numbers, *mirrored]).astype(dtype).tolist()
             special = [value for value in special if abs(value) <= LARGEST_VALUE]
             ordinary = _grid(np.unique([*seen, *special]), dtype)
-        elif form is Form.TEXT:
+        elif kind is InputKind.TEXT:
             special = [value for value in special if isinstance(value, str)]
             known = [*seen[:_MOST_RESPELT], *special[:_MOST_RESPELT]]
             alike = (new for old in known for new in (old.swapcase(), f"{old} ", f"~{old}", f"{old}~"))
             taken = {*seen, *special}
             ordinary = [text for text in dict.fromkeys([*_UNSEEN, *alike]) if text not in taken]
-        return cls(form, listed(seen), listed(dict.fromkeys(special)), listed(ordinary), may_be_missing)
+        return cls(kind, as_cells(seen), as_cells(dict.fromkeys(special)), as_cells(ordinary), may_be_missing)
 
     @property
     def tried(self) -> list[Any]:
@@ -97,8 +99,8 @@ def _grid(points: Floats, dtype: Any) -> Floats:
 
 def find_refusals(runner: Runner, domains: list[Domain]) -> None:
     """Fill in `refused`. One call tries a kind of value on all inputs, and a failure is narrowed down."""
-    numbers = {i: domain.ordinary for i, domain in enumerate(domains) if domain.form is Form.NUMBER}
-    texts = {i: domain.ordinary for i, domain in enumerate(domains) if domain.form is Form.TEXT}
+    numbers = {i: domain.ordinary for i, domain in enumerate(domains) if domain.kind is InputKind.NUMBER}
+    texts = {i: domain.ordinary for i, domain in enumerate(domains) if domain.kind is InputKind.TEXT}
 
     def narrow(given: dict[int, Cells], alike: bool = False) -> None:
         """With `alike`, the values between some refused ones are taken to be refused too."""
@@ -121,7 +123,7 @@ def find_refusals(runner: Runner, domains: list[Domain]) -> None:
     for sign in (1, -1):
         usual = {i: grid[(sign * grid > 0) & (abs(grid) <= LARGEST_VALUE)] for i, grid in numbers.items()}
         narrow(usual, alike=True)
-    # Where the step raises on these for one input, the answers for the nearest other numbers go on in all.
+    # Huge numbers are not narrowed down. If one input refuses them, all take the nearest accepted answer.
     for is_far in (lambda grid: np.isfinite(grid) & (abs(grid) > LARGEST_VALUE), np.isinf):
         far = {
             i: grid[is_far(grid) & ~np.where(grid < 0, *_refuses_largest(domains[i]))]
@@ -144,7 +146,7 @@ def _refuses_largest(domain: Domain) -> list[bool]:
 def _all_refused(runner: Runner, index: int, domain: Domain, cells: Cells) -> bool:
     """Judged by the first and last, and by the numbers beside an example that lies between them."""
     telling = [0, len(cells) - 1]
-    if domain.form is Form.NUMBER:
+    if domain.kind is InputKind.NUMBER:
         inside = np.sort(domain.examples[(cells[0] < domain.examples) & (domain.examples < cells[-1])])
         for after in np.searchsorted(cells, inside[len(inside) // 2 :][:1]):
             telling += after - 1, after

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from treerules.importers.inputs import Input
-from treerules.importers.probing.cells import as_typed, listed
+from treerules.importers.probing.arrays import as_cells, as_typed
 from treerules.importers.stages import package_of
 
 _ROWS = 16
@@ -60,7 +60,7 @@ def made_up(step: Any, inputs: list[Input], changed: set[Any]) -> Iterator[Any]:
             if values is not None:
                 values = [value for value in values if value is not None]
                 values = [value for value in values if value in set(categories)] or values
-            cells = listed(np.roll(np.array((values or categories)[:most] or numbers, object), index))
+            cells = as_cells(np.roll(np.array((values or categories)[:most] or numbers, object), index))
             dtype = np.dtype(one.dtype if one.dtype is not None and label in changed else np.float64)
             if categories and isinstance(categories[0], bool | np.bool_) and not values:
                 dtype = np.dtype(bool)

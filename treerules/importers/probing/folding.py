@@ -1,21 +1,22 @@
 """Any step that maps each column by itself, as steps on single columns."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from treerules.importers.float_search import floats_at, ranks_of
 from treerules.importers.inputs import Input
 from treerules.importers.probing import examples
-from treerules.importers.probing.cells import Cells, cells_of, columns_of, listed, same, values_of
+from treerules.importers.probing.arrays import Cells, as_cells, cells_of, columns_of, same, values_of
 from treerules.importers.probing.constants import constants
-from treerules.importers.probing.curves import Curve, Output, Points, floats_at, ranks_of, run_together
-from treerules.importers.probing.domains import Domain, Form, find_refusals
-from treerules.importers.probing.runner import Runner, described, quietly
-from treerules.importers.stages import Stage, package_of
+from treerules.importers.probing.curves import Curve, Points, StepOutput, run_together
+from treerules.importers.probing.domains import Domain, InputKind, find_refusals
+from treerules.importers.probing.runner import Runner, quietly
+from treerules.importers.stages import Stage, error_summary, package_of
 from treerules.importers.steps import LARGEST_VALUE, TO_FLOAT32, Bins, Rename, Replace, encoding
 from treerules.model.schema import Kind
 from treerules.model.table import Floats
@@ -33,33 +34,35 @@ def probed(stage: Stage, inputs: list[Input]) -> list[Input]:
     if type(step).__name__ in _FILL_FROM_OTHER_COLUMNS and len(inputs) > 1:
         raise stage.impossible("fills the gaps of each column from the other columns")
     with quietly():
-        return _Folder(stage, inputs).outputs()
+        return _StepProber(stage, inputs).outputs()
 
 
-class _Folder:
+class _StepProber:
+    """Runs one fitted step on test values, to describe each output as a function of one input."""
+
     def __init__(self, stage: Stage, inputs: list[Input]) -> None:
         self.stage, self.inputs = stage, inputs
         self.changed = examples.changed_columns(stage.step)
-        """None unless it is a library's step, and its examples are made up."""
-        self.runner = self._started()
+        """The labels of the inputs that a known library's step reads. None if it runs on the user's rows."""
+        self.runner = self._first_runner()
         rows = self.runner.examples
         self.labels = list(rows.columns if hasattr(rows, "columns") else range(len(inputs)))
         self.own_dtypes = list(self.runner.dtypes)
-        self.forms = [self._form(index) for index in range(len(inputs))]
+        self.kinds = [self._kind(index) for index in range(len(inputs))]
 
     def outputs(self) -> list[Input]:
         runner = self.runner
         self._choose_dtypes()
-        if len(self.inputs) > _FEW_COLUMNS:  # most steps that mix columns show it here, before the dear part
+        if len(self.inputs) > _FEW_COLUMNS:  # most steps that mix columns show it here, before the slow part
             runner.sources(runner.cells)
         self.domains = self._domains()
         find_refusals(runner, self.domains)
         accepted = [domain.accepted for domain in self.domains]
         sources = runner.sources(self._mixed_rows(accepted))
-        given = [listed(values) for values in accepted]
+        given = [as_cells(values) for values in accepted]
         found = runner.run(dict(enumerate(given)))
         for index in range(len(self.inputs)):
-            self._note_input(index)
+            self._record_refusals(index)
         made: dict[int, Input] = {}
         searches = []
         for index, source in enumerate(sources):
@@ -75,7 +78,7 @@ class _Folder:
             made[output.index] = self._bisected(output.source, step)
         return [self._stored(made[index], index, source) for index, source in enumerate(sources)]
 
-    def _started(self) -> Runner:
+    def _first_runner(self) -> Runner:
         stage, names = self.stage, [one.column.name for one in self.inputs]
         if self.changed is not None:
             for rows in examples.made_up(stage.step, self.inputs, self.changed):
@@ -99,33 +102,37 @@ class _Folder:
             raise
         except Exception as error:
             raise OptionError(
-                f"The pipeline fails on data, at or before the {stage.title}: {described(error)}. "
+                f"The pipeline fails on data, at or before the {stage.title}: {error_summary(error)}. "
                 "Give rows that the model accepts, with the columns and types that it was fitted on."
             ) from error
 
-    def _form(self, index: int) -> Form:
+    def _kind(self, index: int) -> InputKind:
         cells, one = self.runner.cells[index], self.inputs[index]
         if self.changed is not None and self.labels[index] not in self.changed:
-            return Form.OPAQUE
+            return InputKind.OPAQUE
         if one.is_encoded:
-            return Form.FINITE
+            return InputKind.FINITE
         fills = [step.new for step in one.steps if isinstance(step, Replace)]
         if one.column.feature.kind.has_cuts and any(isinstance(fill, str) for fill in fills):
             raise self.stage.unsupported(f"is given {one.column.name!r} as numbers with text in their gaps")
         if cells.dtype != object:
             is_text = one.column.kind is Kind.TEXT or isinstance(self.own_dtypes[index], pd.StringDtype)
-            return Form.TEXT if is_text else Form.NUMBER
-        return Form.TEXT if all(isinstance(cell, str) or cell != cell for cell in cells) else Form.OPAQUE
+            return InputKind.TEXT if is_text else InputKind.NUMBER
+        return (
+            InputKind.TEXT
+            if all(isinstance(cell, str) or cell != cell for cell in cells)
+            else InputKind.OPAQUE
+        )
 
     def _choose_dtypes(self) -> None:
         """Numbers are probed as the floats that behave as their own types do. Booleans may have to stay."""
         runner, own = self.runner, self.own_dtypes
-        numbers = [index for index, form in enumerate(self.forms) if form is Form.NUMBER]
+        numbers = [index for index, kind in enumerate(self.kinds) if kind is InputKind.NUMBER]
         for small, keeps_booleans in ((np.float64, False), (np.float32, False), (np.float64, True)):
             for index in numbers:
                 dtype = getattr(own[index], "numpy_dtype", own[index])
                 if keeps_booleans and dtype.kind == "b":
-                    runner.dtypes[index], self.forms[index] = own[index], Form.BOOLEAN
+                    runner.dtypes[index], self.kinds[index] = own[index], InputKind.BOOLEAN
                     continue
                 fits = isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
                 runner.dtypes[index] = np.dtype(
@@ -146,21 +153,23 @@ class _Folder:
         if self.changed is None:  # a function may apply one column's entry to others
             loose += [value for values in held.values() if len(values) < 10 for value in values]
         domains = []
-        for index, (one, form) in enumerate(zip(self.inputs, self.forms, strict=True)):
+        for index, (one, kind) in enumerate(zip(self.inputs, self.kinds, strict=True)):
             special: Any = [*held.get(self.labels[index], ()), *loose]
-            if form is Form.FINITE:
+            if kind is InputKind.FINITE:
                 special = [value for value in one.finite_values() or () if value is not None]
-                if listed(special).dtype == object != self.runner.cells[index].dtype:  # as 12, 24 and "Rare"
+                if (
+                    as_cells(special).dtype == object != self.runner.cells[index].dtype
+                ):  # as 12, 24 and "Rare"
                     self.runner.dtypes[index] = np.dtype(object)
-            elif form is Form.BOOLEAN:
+            elif kind is InputKind.BOOLEAN:
                 special = [0.0, 1.0]
-                one.settle(Kind.BOOLEAN)
-            elif form is Form.OPAQUE:
+                one.record_kind(Kind.BOOLEAN)
+            elif kind is InputKind.OPAQUE:
                 special = []
             else:
-                one.settle(Kind.NUMBER if form is Form.NUMBER else Kind.TEXT)
+                one.record_kind(Kind.NUMBER if kind is InputKind.NUMBER else Kind.TEXT)
             cells, dtype = self.runner.cells[index], self.runner.dtypes[index]
-            domains.append(Domain.of(form, cells, special, one.may_be_missing(), dtype))
+            domains.append(Domain.of(kind, cells, special, one.may_be_missing(), dtype))
         return domains
 
     def _mixed_rows(self, accepted: list[list[Any]]) -> list[Cells]:
@@ -169,25 +178,25 @@ class _Folder:
         table = []
         for cells, values in zip(self.runner.cells, accepted, strict=True):
             gaps = np.resize(cells if None not in values else math.nan, rows // 8)
-            parts = np.resize(listed(values), rows), gaps, np.resize(cells, rows // 2)
+            parts = np.resize(as_cells(values), rows), gaps, np.resize(cells, rows // 2)
             table.append(np.concatenate([cells, draws.permutation(np.concatenate(parts))]))
         return table
 
-    def _note_input(self, index: int) -> None:
+    def _record_refusals(self, index: int) -> None:
         """Record on its column where the step raises, and in what type it must be given."""
         one, domain, dtype = self.inputs[index], self.domains[index], self.runner.dtypes[index]
         refused, column = domain.refused, one.column
         marks = {value: None if value in refused else 0.0 for value in domain.tried}
-        if domain.form is Form.TEXT and one.is_raw:
+        if domain.kind is InputKind.TEXT and one.is_raw:
             column.stored_as = column.stored_as or dtype
             if refused:  # the check against the model needs some value that it accepts
-                one.categories(domain.accepted[:1])
-        if domain.form is Form.NUMBER:
+                one.record_categories(domain.accepted[:1])
+        if domain.kind is InputKind.NUMBER:
             numbers, flags = domain.line()
             near = abs(numbers) <= LARGEST_VALUE
             if flags[near].any() or None in refused:
-                one.then(_marking(numbers[near], flags[near], None in refused)).refuse_missing()
-        elif refused and domain.form is Form.FINITE:
+                one.then(_missing_where(numbers[near], flags[near], None in refused)).refuse_missing()
+        elif refused and domain.kind is InputKind.FINITE:
             one.mapped(marks).refuse_missing()
         elif refused:
             other = marks[domain.ordinary[0]] if len(domain.ordinary) else 0.0
@@ -204,14 +213,14 @@ class _Folder:
         name, missing = one.column.name, table.get(None)
         if same(given, found)[given == given].all() and not (missing is not None and one.is_encoded):
             return one if missing is None else self._filled(one, missing)
-        if domain.form is Form.NUMBER:
+        if domain.kind is InputKind.NUMBER:
             return None
-        if domain.form is Form.FINITE:
+        if domain.kind is InputKind.FINITE:
             return one.mapped(table)
-        if domain.form is Form.BOOLEAN:
+        if domain.kind is InputKind.BOOLEAN:
             one.column.stored_as = self.own_dtypes[source] if one.is_raw else None
             return one.then(encoding(table, table.get(0.0)))
-        if domain.form is Form.OPAQUE:
+        if domain.kind is InputKind.OPAQUE:
             present = {output for value, output in table.items() if value is not None}
             if self.changed is None or len(present) > 1:
                 raise self.stage.unsupported(
@@ -228,11 +237,11 @@ class _Folder:
             renamed = {old: new for old, new in table.items() if old != new}
             if not all(isinstance(new, str | None) for new in renamed.values()):
                 raise self.stage.unsupported(f"turns only some of the text in {name!r} into numbers")
-            one.categories([old for old in renamed if old is not None])
+            one.record_categories([old for old in renamed if old is not None])
             return one.then(Rename(renamed))
         other = next(iter(unseen.values()), None)
         table = {value: output for value, output in table.items() if output != other}
-        one.categories(sorted(value for value in table if value is not None))
+        one.record_categories(sorted(value for value in table if value is not None))
         return one.then(encoding(table, other))
 
     def _filled(self, one: Input, value: Any) -> Input:
@@ -240,18 +249,16 @@ class _Folder:
             raise self.stage.unsupported(f"fills {one.column.name!r} with neither text nor a number")
         return one.then(Replace(None, value))
 
-    def _search(self, source: int, index: int, given: Cells, found: Cells) -> tuple[Output, Any]:
+    def _search(self, source: int, index: int, given: Cells, found: Cells) -> tuple[StepOutput, Any]:
         domain, present = self.domains[source], given == given
         numbers, refused = domain.line()
         accepted = _substitutes(numbers, refused)
-        output = Output(self.runner, source, index, accepted, {} if found.dtype == object else None)
+        output = StepOutput(self.runner, source, index, accepted, {} if found.dtype == object else None)
         order = np.argsort(given[present])
         results = found[present][order][np.searchsorted(given[present][order], accepted(numbers))]
         grid = Points(ranks_of(numbers, output.dtype), output.as_numbers(results))
         missing = next(iter(values_of(found[~present])), None)
-        return output, output.described(
-            grid, missing, output.as_numbers(cells_of(self.runner.outputs[index]))
-        )
+        return output, output.as_step(grid, missing, output.as_numbers(cells_of(self.runner.outputs[index])))
 
     def _bisected(self, source: int, step: Bins | Curve) -> Input:
         one, dtype = self.inputs[source], self.runner.dtypes[source]
@@ -262,9 +269,10 @@ class _Folder:
             column.arithmetic = column.arithmetic or dtype.type
             numbers, huge = floats_at(step.points.ranks, dtype), abs(step.points.outputs) > LARGEST_VALUE
             if huge[abs(numbers) <= LARGEST_VALUE].any():
-                column.overflows.append(one.then(_marking(numbers, huge, False)))
+                column.overflows.append(one.then(_missing_where(numbers, huge, False)))
         else:
-            # Only a value that the step holds can be singled out. Any other is one of endlessly many.
+            # A step that singles out a value which it does not hold, as `x == round(x)` does,
+            # singles out endlessly many. Such a value shows as a stretch of one float.
             ranks = ranks_of(np.array(step.cuts), dtype)
             alone = [
                 step.cuts[index + 1]
@@ -284,7 +292,7 @@ class _Folder:
         was_categorical = source is not None and isinstance(self.own_dtypes[source], pd.CategoricalDtype)
         if isinstance(dtype, pd.CategoricalDtype) and not (was_categorical and not made.steps):
             made = replace(made, made_categorical=True)
-        passed_on = source is not None and self.forms[source] is Form.OPAQUE and made.is_raw
+        passed_on = source is not None and self.kinds[source] is InputKind.OPAQUE and made.is_raw
         if made.is_encoded or (made.dtype is not None and not passed_on):
             is_number = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
             made = replace(made, dtype=dtype if is_number else np.dtype(np.float64))
@@ -292,7 +300,7 @@ class _Folder:
 
 
 def _substitutes(numbers: Floats, refused: Any) -> Callable[[Floats], Floats]:
-    """What replaces a refused number with the accepted one before its stretch, or else with the first."""
+    """A function that replaces each refused number with the nearest accepted one below it, or the lowest."""
     accepted = np.flatnonzero(~refused)
 
     def substituted(inputs: Floats) -> Floats:
@@ -304,12 +312,9 @@ def _substitutes(numbers: Floats, refused: Any) -> Callable[[Floats], Floats]:
     return substituted
 
 
-def _marking(numbers: Floats, flags: Any, missing: bool) -> Bins:
-    """Makes missing the flagged numbers of a grid, and all others up to their unflagged neighbours."""
+def _missing_where(numbers: Floats, flags: Any, missing: bool) -> Bins:
+    """A step that turns the flagged numbers of a grid into missing, along with the gaps on either side."""
     last = np.flatnonzero(flags[1:] != flags[:-1])
-    cuts: Iterable[float] = np.where(
-        flags[last], np.nextafter(numbers[last + 1], -np.inf), numbers[last]
-    ).tolist()
-    return Bins(
-        tuple(cuts), tuple(None if flag else 0.0 for flag in flags[[*last, -1]]), None if missing else 0.0
-    )
+    cuts = np.where(flags[last], np.nextafter(numbers[last + 1], -np.inf), numbers[last])
+    values = tuple(None if flag else 0.0 for flag in flags[[*last, -1]])
+    return Bins(tuple(cuts.tolist()), values, None if missing else 0.0)

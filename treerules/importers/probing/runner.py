@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from treerules.importers.probing.cells import Cells, as_typed, cells_of, columns_of, same, shaped_like
-from treerules.importers.stages import Stage
+from treerules.importers.probing.arrays import Cells, as_typed, cells_of, columns_of, same, shaped_like
+from treerules.importers.stages import Stage, error_summary
 from treerules.util.errors import ConversionError
 
 MOST_CELLS = 50_000_000
@@ -36,7 +36,7 @@ class Runner:
         """The outputs for some inputs. Short inputs repeat, and the others keep one example's value."""
         found = self._run(given, wanted)
         if isinstance(found, Exception):
-            raise self.stage.unsupported(f"fails on test rows ({described(found)})") from found
+            raise self.stage.unsupported(f"fails on test rows ({error_summary(found)})") from found
         return found
 
     def attempt(self, given: Mapping[int, Cells], wanted: Iterable[int] | None = None) -> Any:
@@ -129,10 +129,6 @@ class Runner:
 
 def _repeated(cells: Cells, rows: int) -> Cells:
     return cells.repeat(rows) if len(cells) == 1 else cells[np.arange(rows) % len(cells)]
-
-
-def described(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def cells_of(column: Any) -> Cells:
     return cells.astype(np.float64) if all(isinstance(cell, Real | np.bool_) for cell in cells) else cells
 
 
-def listed(values: Iterable[Any]) -> Cells:
+def as_cells(values: Iterable[Any]) -> Cells:
     values = list(values)
     if set(map(type, values)) <= {float, np.float64, type(None)}:
         return np.array(values, np.float64)
