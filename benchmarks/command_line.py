@@ -12,7 +12,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
@@ -20,7 +19,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import treerules as tr
-from benchmarks.timing import best_time, print_table, synthetic
+from benchmarks.timing import best_time, mixed, print_table, synthetic
 
 ROWS = 1_000_000
 FIT = """
@@ -61,13 +60,8 @@ def treerules(command, repeats):
 
 
 def tables():
-    x, y = synthetic(ROWS)
-    yield "20 floats", x, y
-    mixed = x.round(2)
-    for index, name in enumerate(x.columns[1::2]):
-        levels = np.array([f"category {n}" for n in range(5 + 10 * index)], object)
-        mixed[name] = levels[((x[name] + 3) / 6 * len(levels)).clip(0, len(levels) - 1).astype(int)]
-    yield "10 numbers, 10 text", mixed, y
+    yield "20 floats", *synthetic(ROWS)
+    yield "10 numbers, 10 text", *mixed(ROWS)
 
 
 def commands(name, x, y):

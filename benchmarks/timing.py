@@ -44,3 +44,13 @@ def synthetic(rows, columns=20, classes=2, missing=0.0, seed=0):
     if missing:
         x[rng.random(x.shape) < missing] = np.nan
     return pd.DataFrame(x, columns=[f"x{i}" for i in range(columns)]), y
+
+
+def mixed(rows, columns=20, classes=2, seed=0):
+    """`synthetic`, with every second column as text of 5, 15, 25 ... categories and the others rounded."""
+    x, y = synthetic(rows, columns, classes, seed=seed)
+    table = x.round(2)
+    for index, name in enumerate(x.columns[1::2]):
+        levels = np.array([f"category {n}" for n in range(5 + 10 * index)], object)
+        table[name] = levels[((x[name] + 3) / 6 * len(levels)).clip(0, len(levels) - 1).astype(int)]
+    return table, y
