@@ -7,13 +7,14 @@ import pytest
 import treerules as tr
 from tests.database.conftest import everywhere, loans, on
 from tests.database.test_reading import POLICY
+from treerules.database.columns import number_sql, outcome_sql
 from treerules.database.counting import count_rules
-from treerules.database.scoring import number_sql, outcome_sql
 from treerules.runtime.counting import counted_on, recount
 from treerules.tables.reading import read_labelled
 
 _OPTIONS = {
     "tree": {"max_depth": 4},
+    "deep": {"max_depth": 9, "prune": "none"},  # which Spark must compile in pieces
     "blended": {"algorithm": "c45", "max_depth": 4},
     "forest": {"algorithm": "forest", "n_trees": 11, "max_depth": 3},
     "regression": {"target": "debt", "max_depth": 3},
@@ -44,6 +45,7 @@ def supports(rules):
 def test_counts_are_those_of_a_frame(table, name):
     rules = model(name)
     assert rules.blend == (name == "blended")
+    assert name != "deep" or rules.size.rules > 64
     assert supports(counted_on(rules, table)) == pytest.approx(supports(counted_on(rules, loans())))
 
 

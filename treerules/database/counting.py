@@ -1,27 +1,18 @@
 """Counting the rows of each rule in the engine, so that only totals leave it."""
 
-import numpy as np
-
-from treerules.database.scoring import (
-    columns_read,
-    fetch_columns,
-    outcome_sql,
-    rule_columns,
-    scored,
-)
+from treerules.database.columns import outcome_sql
+from treerules.database.grouping import Query, floats, integers, summed
+from treerules.database.leaves import LeafRows, blended_rows
+from treerules.database.scoring import columns_read
 from treerules.database.table import DatabaseTable
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
-from treerules.model.table import Column, Floats
 from treerules.runtime.counting import Recount
-from treerules.runtime.program import program
 from treerules.tables.reading import chunks, needed_features
-from treerules.targets.sql.lookups import lookup
 from treerules.util.errors import ExportError
 from treerules.util.progress import log, warn
 
 _OUTCOME, _WEIGHT = "treerules_outcome", "treerules_weight"
-_MOST_RULES_SPARK_COMPILES = 64  # as one method that Java then turns into machine code
 _MOST_RULES = 100_000
 _MOST_RULES_IF_EMBEDDED = 500  # past this, our own evaluator is several times faster
 
@@ -38,24 +29,23 @@ def count_rules(table: DatabaseTable, rules: RuleSet, outcome: str, weight: str 
 
     `outcome` is SQL as `outcome_sql` gives it, and `weight` as `number_sql` does.
     """
-    count, beside = Recount(rules), {_OUTCOME: outcome, _WEIGHT: weight or table.dialect.number(1.0)}
-    inputs = {name: table.quoted(column) for name, column in columns_read(table, rules).items()}
+    count = Recount(rules)
+    items = {name: table.quoted(column) for name, column in columns_read(table, rules).items()}
+    items |= {_OUTCOME: outcome, _WEIGHT: weight or table.dialect.number(1.0)}
     try:
         check_size(table, rules)
-        select = scored(table, rules, beside, rule=True)
+        query = _totals_query(table, rules, outcome, weight)
     except ExportError as error:
         tell_fetched(table, error)
-        _count_here(count, table, beside | inputs, table.source)
+        listed = ", ".join(f"{sql} AS {table.quoted(name)}" for name, sql in items.items())
+        _count_here(count, table.of_query(f"SELECT {listed} FROM {table.source}"))
         return count
-    ids = [f"scored.{name}" for name in rule_columns(table, rules)]
-    trees, found, *totals = fetch_columns(table, _grouped(table, rules, select, ids))
-    count.add_totals(_leaves(rules, trees.values, found), *(column.values for column in totals))
+    found = query.fetch()
+    leaves, classes, rows = integers(found["leaf"]), floats(found["class"]), floats(found["rows"])
+    known, weights = classes >= 0, floats(found["weight"]) if weight else rows
+    count.add_totals(leaves[known], classes[known], rows[known], weights[known])
     if rules.blend:
-        aliases = {name: f"treerules_{index}" for index, name in enumerate(beside | inputs)}
-        select = scored(table, rules, {aliases[n]: sql for n, sql in (beside | inputs).items()}, rule=True)
-        is_blended = " OR ".join(f"{rule} IS NULL" for rule in ids)
-        items = {name: f"scored.{table.quoted(alias)}" for name, alias in aliases.items()}
-        _count_here(count, table, items, f"(\n{select}) AS scored WHERE {is_blended}")
+        _count_here(count, blended_rows(table, rules, items))
     return count
 
 
@@ -69,44 +59,18 @@ def tell_fetched(table: DatabaseTable, reason: ExportError) -> None:
     tell(f"Every row of {table.title} is fetched, to be counted here. {reason}")
 
 
-def _grouped(table: DatabaseTable, rules: RuleSet, select: str, ids: list[str]) -> str:
-    outcome, weight = (f"scored.{table.quoted(name)}" for name in (_OUTCOME, _WEIGHT))
-    source, tree, rule = f"(\n{select}) AS scored", "1", ids[0]
-    if len(ids) > 1:
-        # A row for each pair of a row and a tree. Grouping by all the ids at once would merge few rows.
-        source += f" CROSS JOIN ({tree_numbers(len(ids))}) AS trees"
-        tree, rule = "trees.n", lookup("trees.n", ids, table.dialect._replace(array=None))
-    label, is_known = (outcome, f"{outcome} >= 0") if rules.is_classifier else ("0", f"{outcome} IS NOT NULL")
-    is_known += "".join(f" AND {each} IS NOT NULL" for each in ids if rules.blend)
-    if table.dialect.zero_when_large and rules.size.rules > _MOST_RULES_SPARK_COMPILES:
-        weight += f" + {table.dialect.zero_when_large}"
-    pairs = f"SELECT {tree} AS t, {rule} AS r, {label} AS c, {weight} AS w FROM {source} WHERE {is_known}"
-    return f"SELECT t, r, c, {table.count}, SUM(w) FROM ({pairs}) AS pairs GROUP BY t, r, c"
-
-
-def tree_numbers(count: int) -> str:
-    """From 1 up, as pairs of digits, since engines limit the parts of a UNION."""
-    base = int(count**0.5) + 1
-    digits = " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(base))
-    number = f"high.d * {base} + low.d + 1"
-    return (
-        f"SELECT {number} AS n FROM ({digits}) AS high CROSS JOIN ({digits}) AS low WHERE {number} <= {count}"
+def _totals_query(table: DatabaseTable, rules: RuleSet, outcome: str, weight: str | None) -> Query:
+    label = outcome if rules.is_classifier else f"CASE WHEN {outcome} IS NOT NULL THEN 0 END"
+    pairs = LeafRows(table, rules, {"class": label} | ({"weight": weight} if weight else {}))
+    columns = pairs.rows.columns
+    keys, sums = (
+        {"leaf": pairs.leaf, "class": columns["class"]},
+        {"weight": columns["weight"]} if weight else {},
     )
+    return Query(table, summed(table, keys, sums, pairs.rows, pairs.ending))
 
 
-def _leaves(rules: RuleSet, trees: Floats, ids: Column) -> list[int]:
-    """The index of each rule among all leaves."""
-    compiled = program(rules)
-    owners = np.repeat(np.arange(len(rules.lists)), np.diff(compiled.first_leaves)).tolist()
-    indices = {
-        pair: index for index, pair in enumerate(zip(owners, map(str, compiled.leaf_ids), strict=True))
-    }
-    names = (ids.levels[v] if ids.kind is Kind.TEXT else str(int(v)) for v in ids.values.tolist())
-    return [indices[int(tree) - 1, name] for tree, name in zip(trees, names, strict=True)]
-
-
-def _count_here(count: Recount, table: DatabaseTable, items: dict[str, str], source: str) -> None:
-    listed = ", ".join(f"{sql} AS {table.quoted(name)}" for name, sql in items.items())
+def _count_here(count: Recount, rows: DatabaseTable) -> None:
     features = [*needed_features(count.rules), *(Feature(name, Kind.NUMBER) for name in (_OUTCOME, _WEIGHT))]
-    for part in chunks(table.of_query(f"SELECT {listed} FROM {source}"), features):
+    for part in chunks(rows, features):
         count.add(part, part.columns[_OUTCOME].values, part.columns[_WEIGHT].values)

@@ -18,11 +18,11 @@ from treerules.util.errors import DataError
 Batches = Generator[pa.Table, None, None]
 
 _LONGEST_MESSAGE = 400
-# Where an engine starts to quote the statement, which may hold a password, or its own stack.
 _WORKERS_LACK_ARROW = (
     "its workers need this version of Python, with pyarrow and pandas. "
     "Set PYSPARK_PYTHON to such a Python before the session starts."
 )
+# Where an engine starts to quote the statement, which may hold a password, or its own stack.
 _AFTER_THE_REASON = re.compile(r"\n\s*\n|\nLINE \d|\n== SQL|;\s*\n|\sSQLSTATE|\sIn scope |\(query: ")
 _CLICKHOUSE_CASTS = (
     ("Enum|UUID|IPv|FixedString", "concat({0}, '')"),

@@ -1,21 +1,21 @@
 """Building the GROUP BY queries from which audits get their totals."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import count
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.database.scoring import text_literal
+from treerules.compile.outputs import output_names
+from treerules.database.columns import text_literal
+from treerules.database.scoring import scored
 from treerules.database.table import DatabaseTable
-from treerules.model.rules import Block
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Label, Target
+from treerules.model.schema import Label
 from treerules.model.table import Floats, Integers
 from treerules.targets.sql.derived import Value
 from treerules.targets.sql.export import to_sql
 from treerules.targets.sql.inputs import bound_inputs
+from treerules.targets.sql.names import output_columns
 from treerules.targets.sql.predicates import Predicates
 from treerules.targets.sql.steps import SelectChain
 from treerules.util.errors import DataError, ExportError
@@ -38,6 +38,23 @@ def layer(name: str, items: Mapping[str, Any], below: Layer | str, ending: str =
     columns = {key: f"treerules_{name}_{index}" for index, key in enumerate(items)}
     listed = ", ".join(f"{sql} AS {columns[key]}" for key, sql in items.items())
     return Layer(source, columns, (*steps, (f"treerules_{name}", f"SELECT {listed} FROM ", ending)))
+
+
+def scored_layer(
+    table: DatabaseTable,
+    rules: RuleSet,
+    beside: Mapping[str, str],
+    *,
+    probabilities: bool = False,
+    rule: bool = False,
+) -> Layer:
+    """The columns whose SQL `beside` gives, and the outputs under the names that `to_sql` has for them."""
+    aliases = {name: f"treerules_{index}" for index, name in enumerate(beside)}
+    kept = {aliases[name]: sql for name, sql in beside.items()}
+    select = scored(table, rules, kept, probabilities=probabilities, rule=rule)
+    spelt = output_columns(rules, table.dialect)
+    names = aliases | {name: spelt.get(name, name) for name in output_names(rules, probabilities, False)}
+    return Layer(f"(\n{select}) AS scored", {key: f"scored.{table.quoted(n)}" for key, n in names.items()})
 
 
 def stored_name(table: DatabaseTable, column: str) -> str:
@@ -132,30 +149,6 @@ def class_index(table: DatabaseTable, classes: Sequence[Label], prediction: str)
         labels = [dialect.booleans[label] if isinstance(label, bool) else str(label) for label in classes]
     arms = " ".join(f"WHEN {label} THEN {index}" for index, label in enumerate(labels))
     return f"CASE {prediction} {arms} ELSE {len(classes)} END"
-
-
-def numbered(rules: RuleSet) -> RuleSet:
-    """The same answers, with the ids of each list counting its leaves from 1."""
-
-    def in_order(block: Block) -> Block:
-        ids: Iterator[int] = count(1)
-        return block.with_leaves(lambda leaf: leaf._replace(id=next(ids), reason=None))
-
-    if all(own == index for block in rules.lists for index, own in enumerate(block.answers.ids, 1)):
-        return rules
-    return replace(rules, lists=tuple(map(in_order, rules.lists)))
-
-
-def leaf_numbers(rules: RuleSet) -> RuleSet:
-    """For one list, rules that answer with the number of its leaf, from 1.
-
-    A lone output needs no fenced step, and PostgreSQL gives a query without one its parallel workers.
-    """
-    numbers = count(1)
-    block = rules.lists[0].with_leaves(
-        lambda leaf: leaf._replace(outcome=next(numbers), support=None, reason=None)
-    )
-    return RuleSet(Target(None, tuple(range(1, rules.leaf_count + 1))), rules.features, (block,))
 
 
 def predicates_over(table: DatabaseTable, columns: Mapping[str, str], *models: RuleSet) -> Predicates:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from treerules.database.scoring import fetch_columns
 from treerules.database.table import DatabaseTable
 from treerules.model.table import Floats, Table
 from treerules.tables.arrow import in_one_piece, to_numpy
@@ -40,11 +39,6 @@ def census(table: DatabaseTable, stratum: str, most: int | None = None) -> dict[
     values = f"SELECT {stratum} AS s FROM {table.source}"
     found = table.fetch(table.limited(f"SELECT s, {table.count} FROM ({values}) AS strata GROUP BY s", most))
     return dict(zip(found.column(0).to_pylist(), map(int, found.column(1).to_pylist()), strict=True))
-
-
-def count_where(table: DatabaseTable, condition: str) -> int:
-    (count,) = fetch_columns(table, f"SELECT {table.count} FROM {table.source} WHERE {condition}")
-    return int(count.values[0])
 
 
 def rates(sizes: Floats, rows: int) -> Floats:

@@ -65,6 +65,12 @@ class DatabaseTable(RemoteTable):
             for name, column in zip(self.header, columns, strict=True)
         }
 
+    def holds_integers(self, column: str) -> bool:
+        """Whether its declared type says so, which rules NaN out."""
+        return self.engine.has_types and pa.types.is_integer(
+            self._empty.schema[self.header.index(column)].type
+        )
+
     def column(self, name: str, known: Sequence[str] = ()) -> str:
         """The table's own spelling of a column's name."""
         return self.header[positions([name], self.header, self.title, known)[0]]
@@ -86,6 +92,10 @@ class DatabaseTable(RemoteTable):
     def fetch(self, sql: str) -> pa.Table:
         """The whole result of a SELECT."""
         return self.engine.fetch(sql)
+
+    def count_rows(self, source: str) -> int:
+        """`source` is what stands after FROM, with any WHERE."""
+        return int(self.fetch(f"SELECT {self.count} FROM {source}").column(0)[0].as_py())
 
     def head(self, rows: int, columns: Sequence[str] | None = None) -> pa.Table:
         return self.fetch(self.select(columns, rows))

@@ -7,18 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from treerules.database.columns import missing_sql, number_sql, outcome_sql, text_of, text_sql
 from treerules.database.counting import count_rules
-from treerules.database.grouping import flag
-from treerules.database.sampling import census, count_where, draw
-from treerules.database.scoring import (
-    columns_read,
-    missing_sql,
-    number_sql,
-    outcome_sql,
-    scored,
-    text_of,
-    text_sql,
-)
+from treerules.database.grouping import flag, scored_layer
+from treerules.database.sampling import census, draw
+from treerules.database.scoring import columns_read
 from treerules.database.table import DatabaseTable
 from treerules.learn.preparing import MOST_INTEGER_CLASSES
 from treerules.learn.requirements import budget_threshold
@@ -38,6 +31,7 @@ from treerules.util.progress import log, progress, warn
 _SAMPLE_CELLS, _SAMPLE_CELLS_WITHOUT_FOLDS = 20_000_000, 30_000_000
 _FEWEST_SAMPLE_ROWS, _FEWEST_COLUMNS_COUNTED = 20_000, 12
 _ROWS_THAT_SHOW_A_TARGET = 2 * MAX_CLASSES
+_ANSWER = "treerules_answer"
 _BUDGET_MARGIN = 3  # standard errors
 
 
@@ -118,7 +112,7 @@ def sample_for_fit(
         return Sample(remote.whole(table, wanted), task=task)
     if weight and table.kinds[weight] in (Kind.NUMBER, Kind.BOOLEAN):
         value = number_sql(table, weight)
-        if bad := count_where(table, f"{value} IS NULL OR {value} < 0"):
+        if bad := table.count_rows(f"{table.source} WHERE {value} IS NULL OR {value} < 0"):
             raise DataError(
                 f"{table.title} has {bad:,} rows whose weight {weight!r} is missing or below zero."
             )
@@ -220,15 +214,14 @@ def _with_answers(
     table: DatabaseTable, model: RuleSet, columns: list[str]
 ) -> tuple[DatabaseTable, str | None]:
     """Some columns beside the model's own answers, and the name of those; None if the engine cannot."""
-    aliases = {f"treerules_{index}": table.quoted(name) for index, name in enumerate(columns)}
     try:
-        select = scored(table, model, aliases)
+        rows = scored_layer(table, model, {f"column {name}": table.quoted(name) for name in columns})
     except ExportError as error:
         warn(f"The sample may lack the model's rare answers, and the rules are counted on it alone. {error}")
         return table, None
-    items = [f"scored.{table.quoted(alias)} AS {column}" for alias, column in aliases.items()]
-    items.append(f"scored.{table.quoted('prediction')} AS {table.quoted('treerules_answer')}")
-    return table.of_query(f"SELECT {', '.join(items)} FROM (\n{select}) AS scored"), "treerules_answer"
+    items = {name: f"column {name}" for name in columns} | {_ANSWER: "prediction"}
+    listed = ", ".join(f"{rows.columns[key]} AS {table.quoted(name)}" for name, key in items.items())
+    return table.of_query(f"SELECT {listed} FROM {rows.source}"), _ANSWER
 
 
 def _drawn(

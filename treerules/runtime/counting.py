@@ -1,6 +1,5 @@
 """`recount`: the support of each rule, counted anew on a table."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from treerules.model.rules import Rule, Support
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Floats, Table
+from treerules.model.table import Floats, Integers, Table
 from treerules.runtime.predict import visits
 from treerules.runtime.program import program
 from treerules.tables.reading import chunks_for, labelled_chunks
@@ -63,11 +62,10 @@ class Recount:
             counts = np.bincount(leaves * width + classes[rows], weights[rows] * parts, len(own) * width)
             own[:, 1:] += counts.reshape(-1, width)
 
-    def add_totals(self, leaves: Sequence[int], classes: Floats, rows: Floats, weights: Floats) -> None:
+    def add_totals(self, leaves: Integers, classes: Floats, rows: Floats, weights: Floats) -> None:
         """Rows that were grouped elsewhere, by a leaf's index and a class's, which is 0 for regression."""
-        indices = np.array(leaves, np.intp)
-        np.add.at(self.tallies[:, 0], indices, rows)
-        np.add.at(self.tallies, (indices, 1 + classes.astype(np.intp)), weights)
+        np.add.at(self.tallies[:, 0], leaves, rows)
+        np.add.at(self.tallies, (leaves, 1 + classes.astype(np.intp)), weights)
 
     def result(self, rows_only: bool = False) -> RuleSet:
         tallies, rows_only = iter(self.tallies.tolist()), rows_only or bool(self.rules.terms)

@@ -30,12 +30,12 @@ from treerules.database.grouping import (
     floats,
     integers,
     layer,
-    numbered,
     predicates_over,
     stored_name,
     summed,
     with_outputs,
 )
+from treerules.database.leaves import numbered
 from treerules.database.scoring import check_types, columns_read
 from treerules.database.table import DatabaseTable
 from treerules.model.ruleset import RuleSet

@@ -2,15 +2,20 @@
 
 from treerules.audit.metrics import formulas
 from treerules.audit.metrics.outcomes import Outcome
-from treerules.database.scoring import is_iso_date, number_sql, outcome_sql, text_literal, text_sql
+from treerules.database.columns import (
+    number_sql,
+    outcome_sql,
+    require_dates,
+    require_readable,
+    text_literal,
+    text_sql,
+)
 from treerules.database.table import DatabaseTable
 from treerules.database.terms import Sql
 from treerules.model.schema import Feature, Kind
-from treerules.tables.frames import from_frame
 from treerules.targets.sql.predicates import Predicates
 from treerules.util.errors import ExportError
 
-_ROWS_THAT_SHOW_TYPES = 200
 _DATE_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d"}
 
 
@@ -38,9 +43,7 @@ def truth_codes(outcome: Outcome, cells: list[int | None]) -> list[int]:
 
 def amount_sql(table: DatabaseTable, feature: Feature, predicates: Predicates) -> str:
     if not feature.is_derived and _kind(table, feature.name) is not Kind.NUMBER:  # for a frame's error
-        from_frame(
-            table.head(_ROWS_THAT_SHOW_TYPES, [table.column(feature.name)]), [feature], title=table.title
-        )
+        require_readable(table, {table.column(feature.name): feature})
     return f"COALESCE({_number(table, feature, predicates)}, {table.dialect.number(0.0)})"
 
 
@@ -56,10 +59,9 @@ def group_sql(
         return _number(table, feature, predicates), kind
     if name in predicates.operands and feature.kind.is_temporal:
         instant = predicates.operands[name]
-    elif _kind(table, name).is_temporal or _is_iso_text(table, name):
-        instant = dialect.calendar.column.format(table.quoted(table.column(name)))
     else:
-        raise ExportError(f"{dialect.title} does not hold {name!r} as dates.")
+        require_dates(table, column := table.column(name))
+        instant = dialect.calendar.column.format(table.quoted(column))
     as_double = dialect.integer_as_double or dialect.as_double
     year, month, day = (
         Sql(as_double.format(f"({dialect.calendar.part.format(instant, part=part, code=code)})"), dialect)
@@ -83,11 +85,3 @@ def _kind(table: DatabaseTable, name: str) -> Kind:
     if kind is None:
         raise ExportError(f"The type of {name!r} in {table.dialect.title} is not known.")
     return kind
-
-
-def _is_iso_text(table: DatabaseTable, name: str) -> bool:
-    """SQLite has no type for dates."""
-    if table.dialect_name != "sqlite":
-        return False
-    cells = table.head(_ROWS_THAT_SHOW_TYPES, [table.column(name)]).column(0).drop_null().to_pylist()
-    return all(map(is_iso_date, cells))

@@ -91,8 +91,8 @@ def _totals(question: Question, data: Any, recount: bool = False) -> tuple[Total
 
 def _in_engine(totals: Totals, table: Any, recount: bool) -> Recount | None:
     from treerules.audit.metrics.from_database import fill_from_database
+    from treerules.database.columns import outcome_sql
     from treerules.database.counting import count_rules
-    from treerules.database.scoring import outcome_sql
 
     fill_from_database(totals, table)
     rules, target = totals.question.rules, totals.question.outcome.feature

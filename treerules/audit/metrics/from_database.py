@@ -13,7 +13,8 @@ from treerules.audit.metrics.groups import group_value
 from treerules.audit.metrics.scores import Bands
 from treerules.audit.metrics.totals import MOST_GROUPS, UNSEEN_EXAMPLES, Cells, Totals
 from treerules.compile.outputs import output_names
-from treerules.database.counting import check_size, tell_fetched, tree_numbers
+from treerules.database.columns import number_sql, text_of
+from treerules.database.counting import check_size, tell_fetched
 from treerules.database.grouping import (
     Layer,
     Query,
@@ -23,21 +24,17 @@ from treerules.database.grouping import (
     grouped,
     integers,
     layer,
-    leaf_numbers,
-    numbered,
     predicates_over,
+    scored_layer,
     summed,
 )
-from treerules.database.scoring import columns_read, number_sql, rule_columns, scored, text_of
+from treerules.database.leaves import LeafRows, blended_rows
+from treerules.database.scoring import columns_read
 from treerules.database.table import DatabaseTable
 from treerules.database.terms import Sql
 from treerules.model.conditions import Levels
-from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
 from treerules.model.table import Integers
-from treerules.runtime.program import program
-from treerules.targets.sql.lookups import lookup
-from treerules.targets.sql.names import output_columns
 from treerules.util.errors import ExportError
 
 Fetched = dict[str, list[Any]]
@@ -82,9 +79,12 @@ class _Scans:
         }
         self.gaps = {}
         for index, feature in enumerate(question.watched):
-            missing = self.predicates.missing(feature.name).sql
-            if feature.kind is Kind.TEXT and not feature.expression:  # which needs no exact comparison
+            # A stored value needs no exact comparison for this, and its type may rule NaN out.
+            is_stored = not feature.expression and feature.kind in (Kind.TEXT, Kind.NUMBER)
+            if is_stored and (feature.kind is Kind.TEXT or table.holds_integers(columns[feature.name])):
                 missing = f"{table.quoted(columns[feature.name])} IS NULL"
+            else:
+                missing = self.predicates.missing(feature.name).sql
             self.gaps[f"missing {index}"] = flag(missing)
             if feature.name in self.unseen:
                 self.gaps[f"unseen {index}"] = flag(self.unseen[feature.name])
@@ -104,21 +104,8 @@ class _Scans:
             queries.append((Query(table, self._by_band()), self._add_bands))
         scans: list[Callable[[], None]] = [partial(_run, *pair) for pair in queries]
         if self.rules.blend:
-            scans.append(partial(self._add_blended, self._blended()))
+            scans.append(self._add_blended)
         return [*scans, self._add_examples]
-
-    def _scored(self, rules: RuleSet, beside: dict[str, str], **outputs: bool) -> Layer:
-        """`beside`, and the outputs under the names that `to_sql` has for them."""
-        table = self.table
-        aliases = {name: f"treerules_{index}" for index, name in enumerate(beside)}
-        select = scored(table, rules, {aliases[name]: sql for name, sql in beside.items()}, **outputs)
-        spelt = output_columns(rules, table.dialect)
-        names = aliases | {
-            n: spelt.get(n, n) for n in output_names(rules, outputs.get("probabilities", False), False)
-        }
-        return Layer(
-            f"(\n{select}) AS scored", {key: f"scored.{table.quoted(n)}" for key, n in names.items()}
-        )
 
     def _summed(self, rows: Layer, keys: dict[str, str], sums: dict[str, Any], ending: str = "") -> Layer:
         carried = rows.columns
@@ -135,37 +122,16 @@ class _Scans:
         numbers = floats(query.fetch()["number"])
         return float(numbers[finite].mean()) if (finite := np.isfinite(numbers)).any() else 0.0
 
-    @cached_property
-    def _numbered(self) -> RuleSet:
-        return numbered(self.rules)
-
-    @cached_property
-    def _ids(self) -> list[str]:
-        return [f"scored.{name}" for name in rule_columns(self.table, self._numbered)]
-
     def _by_leaf(self) -> Layer:
-        """Several lists make a row of each pair of a row and a list."""
-        question, dialect = self.question, self.table.dialect
+        question = self.question
+        sums_errors = question.has_errors and question.judges_rules
         beside = self.beside | (self.gaps if question.by_leaf else {})
-        if question.by_leaf and not question.has_errors:
-            rows = self._scored(leaf_numbers(self.rules), beside)
-            return self._summed(rows, {"key": rows.columns["prediction"]}, {})
-        rows, ids = self._scored(self._numbered, beside, rule=True), self._ids
-        firsts = program(self.rules).first_leaves.tolist()
-        of_tree = partial(lookup, "trees.n", dialect=dialect._replace(array=None))
-        sums = {}
-        if question.has_errors and question.judges_rules:
-            values = [dialect.number(own) for own in np.nan_to_num(question.leaf_values).tolist()]
-            answer = of_tree(
-                [lookup(own, values[firsts[i] : firsts[i + 1]], dialect) for i, own in enumerate(ids)]
-            )
-            origin = self._origin if question.by_leaf else None
-            sums = formulas.errors(self.term(rows.columns["number"]), self.term(answer), origin)
-        ending = f" CROSS JOIN ({tree_numbers(len(ids))}) AS trees" if len(ids) > 1 else ""
-        if self.rules.blend:
-            ending += f" WHERE {' AND '.join(f'{own} IS NOT NULL' for own in ids)}"
-        leaf = of_tree([f"{own} + {first}" for own, first in zip(ids, firsts, strict=False)])
-        return self._summed(rows, {"key": leaf}, sums, ending)
+        pairs, sums = LeafRows(self.table, self.rules, beside, looks_up=sums_errors), {}
+        if sums_errors:
+            values = map(self.table.dialect.number, np.nan_to_num(question.leaf_values).tolist())
+            truth, answer = self.term(pairs.rows.columns["number"]), self.term(pairs.of_leaf(list(values)))
+            sums = formulas.errors(truth, answer, self._origin if question.by_leaf else None)
+        return self._summed(pairs.rows, {"key": pairs.leaf}, sums, pairs.ending)
 
     def _score(self, rows: Layer) -> str:
         event = self.question.event
@@ -177,7 +143,7 @@ class _Scans:
     def _by_answer(self) -> Layer:
         question, dialect = self.question, self.table.dialect
         needed = self.rules.is_classifier and (question.has_loss or question.cuts is not None)
-        rows = self._scored(self.rules, self.beside | self.gaps, probabilities=needed)
+        rows = scored_layer(self.table, self.rules, self.beside | self.gaps, probabilities=needed)
         prediction, sums = rows.columns["prediction"], {}
         keys = {"key": class_index(self.table, self.rules.classes, prediction)}
         if question.cuts is not None:
@@ -200,7 +166,7 @@ class _Scans:
         question, number = self.question, self.table.dialect.number
         keys = ["group"] if question.by else []
         beside = {name: self.beside[name] for name in ("truth", *keys)}
-        rows = self._scored(self.rules, beside, probabilities=self.rules.is_classifier)
+        rows = scored_layer(self.table, self.rules, beside, probabilities=self.rules.is_classifier)
         rows = layer(
             "scores",
             {name: rows.columns[name] for name in beside} | {"score": self._score(rows)},
@@ -240,20 +206,11 @@ class _Scans:
         totals = {name: f"{how}({rows.columns[name]})" for name, how in formulas.BAND_TOTALS.items()}
         return grouped("bands", rows, [*keys, "band"], totals)
 
-    def _blended(self) -> str:
-        """The rows that are spread over several leaves, whose weights SQL does not give."""
+    def _add_blended(self) -> None:
         table = self.table
         names = [table.column(f.name) for f in self.question.features.values() if not f.is_derived]
-        rows = self._scored(
-            self._numbered, {f"column {name}": table.quoted(name) for name in names}, rule=True
-        )
-        listed = ", ".join(f"{rows.columns[f'column {name}']} AS {table.quoted(name)}" for name in names)
-        return (
-            f"SELECT {listed} FROM {rows.source} WHERE {' OR '.join(f'{own} IS NULL' for own in self._ids)}"
-        )
-
-    def _add_blended(self, select: str) -> None:
-        fill_from_rows(self.totals, self.table.of_query(select), leaves_only=True)
+        rows = blended_rows(table, self.rules, {name: table.quoted(name) for name in names})
+        fill_from_rows(self.totals, rows, leaves_only=True)
 
     def _value(self, cell: Any) -> Hashable:
         is_text = self.group_kind is Kind.TEXT and cell is not None
@@ -277,7 +234,7 @@ class _Scans:
     def _add_leaves(self, found: Fetched) -> None:
         cells = self._cells(found)
         with np.errstate(all="ignore"):
-            self.totals.add_leaves(cells._replace(keys=cells.keys - 1))
+            self.totals.add_leaves(cells)
 
     def _add_answers(self, found: Fetched) -> None:
         self.totals.add_answers(cells := self._cells(found))

@@ -14,7 +14,6 @@ from treerules.audit.verify.exports import Export, SqlExport
 from treerules.audit.verify.rows import InputRows, OutputColumns
 from treerules.compile.outputs import output_names
 from treerules.database.engines import Batches, DuckdbRelation
-from treerules.database.scoring import fetch_columns
 from treerules.database.table import DatabaseTable
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
@@ -183,8 +182,7 @@ def _unique_key(table: DatabaseTable, keys: Sequence[str]) -> list[str]:
     columns = [table.quoted(table.column(key)) for key in keys]
     listed = ", ".join(columns)
     repeated = f"SELECT {listed} FROM {table.source} GROUP BY {listed} HAVING {table.count} > 1"
-    (found,) = fetch_columns(table, f"SELECT {table.count} FROM ({repeated}) AS repeated")
-    if count := int(found.values[0]):
+    if count := table.count_rows(f"({repeated}) AS repeated"):
         raise DataError(
             f"In {table.title}, {count:,} of the values of {', '.join(keys)} stand in more than one row. "
             "Give a key that names one row, in several columns if need be."
