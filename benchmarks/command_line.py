@@ -1,4 +1,4 @@
-"""The command line against the equivalent pandas and scikit-learn script, and the reader behind `predict`.
+"""The command line against the equivalent pandas and scikit-learn script.
 
 Each command is a fresh process, timed from start to exit with its caches warm; peak memory is its largest
 resident size. Both sides grow an unpruned tree of depth 8. The script reads with `pandas.read_csv`, saves
@@ -13,13 +13,8 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
-from sklearn.compose import make_column_transformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
-from sklearn.tree import DecisionTreeClassifier
 
-import treerules as tr
-from benchmarks.timing import best_time, mixed, print_table, synthetic
+from benchmarks.timing import mixed, print_table, synthetic
 
 ROWS = 1_000_000
 FIT = """
@@ -83,32 +78,11 @@ def long_table():
         yield count, round(os.path.getsize(path) / 1e6), seconds, round(memory)
 
 
-def frames(name, x, y):
-    text = [column for column in x if x[column].dtype != float]
-    model = DecisionTreeClassifier(max_depth=8)
-    if text:
-        model = make_pipeline(
-            make_column_transformer((OrdinalEncoder(), text), remainder="passthrough"), model
-        )
-    rules = tr.fit(x[:50_000], y[:50_000], max_depth=8, prune="none")
-    model.fit(x[:50_000], y[:50_000])
-    for rows in (x[:1], x):
-        ours, theirs = (
-            1e3 * best_time(lambda m=m, rows=rows: m.predict(rows), 20, 1) for m in (rules, model)
-        )
-        yield name, len(rows), ours, theirs, theirs / ours
-
-
 if __name__ == "__main__":
-    data = list(tables())
-    print_table(
-        ["`rules.predict` on a frame", "Rows", "treerules, ms", "scikit-learn, ms", "Ratio"],
-        (row for table in data for row in frames(*table)),
-    )
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         print_table(
             ["1,000,000-row CSV", "treerules, s", "Script, s", "Ratio", "treerules, MiB", "Script, MiB"],
-            (row for table in data for row in commands(*table)),
+            (row for table in tables() for row in commands(*table)),
         )
         print_table(["`treerules predict`: rows", "MB", "Seconds", "Peak MiB"], long_table())

@@ -8,7 +8,7 @@ check against the live model, and both have exported a small model first, so imp
 Growth: XGBoost trees of depth 8, and scikit-learn's default forest, on 20,000 synthetic rows; the
 smaller models are the first trees of the larger. Each step is timed once, in a process forked before any
 model was made, so that it finds no cache and no freed memory. Memory is that process's growth to its
-peak resident size, the step's input included. Linear growth shows as a steady figure per leaf.
+peak resident size, the step's input included.
 `to_dot` draws one tree, and `to_html` stands for `to_markdown` too. Needs Linux.
 """
 
@@ -134,8 +134,7 @@ def growth(folder, unused_process):
         model_file.write_bytes(pickle.dumps(model))
         figures = {step: unused_process.apply(alone, job) for step, job in jobs.items()}
         leaves = pickle.loads(rules_file.read_bytes()).size.rules
-        for step, (seconds, megabytes) in figures.items():
-            yield name, leaves, step, seconds, 1e6 * seconds / leaves, megabytes, 1e3 * megabytes / leaves
+        yield name, leaves, *(f"{seconds:.2g} s, {mb:.0f} MB" for seconds, mb in figures.values())
 
 
 def main():
@@ -147,7 +146,7 @@ def main():
         tempfile.TemporaryDirectory() as folder,
     ):
         print_table(["Model", "treerules (s)", "orbital (s)", "Times faster"], against_orbital())
-        header = ["Model", "Leaves", "Step", "Seconds", "µs a leaf", "MB", "kB a leaf"]
+        header = ["Model", "Leaves", "convert", "save", "load", *EXPORTS]
         print_table(header, growth(Path(folder), unused_process))
 
 

@@ -39,5 +39,14 @@ def measure(path):
 
 
 if __name__ == "__main__":
-    header = ["Table", "Rows", "Text columns", "Seconds", "Memory, MB", "Rules", "Text, MB", "Largest error"]
+    header = [
+        "Table",
+        "Rows",
+        "Text columns",
+        "CPU seconds",
+        "Memory, MB",
+        "Rules",
+        "Text, MB",
+        "Largest error",
+    ]
     print_table(header, map(measure, sys.argv[1:]))

@@ -1,47 +1,99 @@
 """Every command and public function on a small and a large input, and the cost of starting.
 
-    python -m benchmarks.interfaces [start] [jobs]
+    python -m benchmarks.interfaces [start] [small] [large] [booster]
 
-Small is the penguins. Large is 1,000,000 rows of 10 numbers and 10 text columns, and an unpruned tree
-of depth 10 learnt from them. A function gets a frame and freshly read rules; a command is a whole
-process that reads the files. The first run compiles into an empty cache folder.
+Small is the penguins and their default tree. Large is 1,000,000 rows of 10 numbers and 10 text columns, and
+an unpruned tree of depth 10 learnt from them. The booster is LightGBM's 300 trees of 31 leaves, with 50,000
+such rows. A function gets a frame and freshly read rules; a command is a whole process that reads the files.
+The first run compiles into an empty cache folder.
 """
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import duckdb
+import lightgbm
 import pandas as pd
 import polars as pl
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 import treerules as tr
-from benchmarks.command_line import tables
-from benchmarks.timing import best_time, print_table
+from benchmarks.timing import best_time, mixed, print_table
+from treerules.api.names import TARGETS
 
 PENGUINS = Path(__file__).parents[1].resolve() / "examples" / "penguins.csv"
+DATABASE = "duckdb:///data.duckdb"
 
-# For each job: the function, of rules, their simplified form and a frame; and the command.
-JOBS = {
-    "fit": (lambda r, s, d: tr.fit(d, "y"), "fit data.csv -t y"),
-    "fit, C4.5": (lambda r, s, d: tr.fit(d, "y", algorithm="c45"), "fit data.csv -t y --algorithm c45"),
-    "fit, compact": (lambda r, s, d: tr.fit(d, "y", compact=True), "fit data.csv -t y --compact"),
-    "splits": (lambda r, s, d: tr.splits(d, "y"), "splits data.csv -t y"),
-    "predict": (lambda r, s, d: r.predict(d), "predict m.rules data.csv"),
-    "evaluate": (lambda r, s, d: tr.evaluate(r, d), "evaluate m.rules data.csv"),
-    "explain": (lambda r, s, d: tr.explain(r, d).to_frame(), "explain m.rules data.csv"),
-    "importances": (lambda r, s, d: tr.importances(r), "importances m.rules"),
-    "simplify": (lambda r, s, d: tr.simplify(r), "simplify m.rules"),
-    "compact": (lambda r, s, d: tr.compact(r, d), "compact m.rules data.csv"),
-    "check": (lambda r, s, d: tr.check(r), "check m.rules"),
-    "diff": (lambda r, s, d: tr.diff(r, s), "diff m.rules short.rules"),
-    "verify": (lambda r, s, d: tr.verify(r), "verify m.rules"),
-    "load": (lambda r, s, d: tr.load("m.rules"), None),
-    "to_frame": (lambda r, s, d: tr.to_frame(r), None),
+
+def fitting(flags="", **options):
+    return lambda given: tr.fit(given.data, "y", **options), f"fit data.csv -t y {flags}"
+
+
+# For each job: a function of what `inputs` prepares, and the command.
+LEARNING = {
+    "fit": fitting(),
+    "fit, C4.5": fitting("--algorithm c45", algorithm="c45"),
+    "fit, forest of 10": fitting(
+        "--algorithm forest --n-trees 10 --max-depth 10", algorithm="forest", n_trees=10, max_depth=10
+    ),
+    "fit, compact": fitting("--compact", compact=True),
+    "splits": (lambda given: tr.splits(given.data, "y"), "splits data.csv -t y"),
+}
+WITH_A_MODEL = {
+    "convert": (lambda given: tr.convert(given.fitted), "convert model.pkl --allow-pickle"),
+    "from_sql": (lambda given: tr.from_sql(given.sql, "postgres"), "convert m.sql --dialect postgres"),
+    "load": (lambda given: tr.load("m.rules"), None),
+    "save": (lambda given: tr.save(given.rules, "saved.rules"), None),
+    "predict": (lambda given: given.rules.predict(given.data), "predict m.rules data.csv"),
+    "predict_proba": (
+        lambda given: given.rules.predict_proba(given.data),
+        "predict m.rules data.csv --probabilities",
+    ),
+    "predict, 3 reasons": (
+        lambda given: given.rules.predict(given.data, reasons=3, toward=given.rules.classes[0]),
+        "predict m.rules data.csv --reasons 3 --toward {first}",
+    ),
+    "shap_values": (
+        lambda given: tr.shap_values(given.rules, given.data, toward=given.rules.classes[0]),
+        "explain m.rules data.csv --shap --toward {first}",
+    ),
+    "explain": (lambda given: tr.explain(given.rules, given.data).to_frame(), "explain m.rules data.csv"),
+    "evaluate": (lambda given: tr.evaluate(given.rules, given.data, "y"), "evaluate m.rules data.csv -t y"),
+    "evaluate, in DuckDB": (
+        lambda given: tr.evaluate(given.rules, tr.in_database(DATABASE, "data"), "y"),
+        f"evaluate m.rules data -t y --database {DATABASE}",
+    ),
+    "importances": (lambda given: tr.importances(given.rules), "importances m.rules"),
+    "simplify": (lambda given: tr.simplify(given.rules), "simplify m.rules"),
+    "compact": (lambda given: tr.compact(given.rules, given.data), "compact m.rules data.csv"),
+    "compact_curve": (
+        lambda given: tr.compact_curve(given.rules, given.data),
+        "compact m.rules data.csv --curve",
+    ),
+    "check": (lambda given: tr.check(given.rules), "check m.rules"),
+    "diff": (lambda given: tr.diff(given.rules, given.other), "diff m.rules other.rules"),
+    "diff, on the table": (
+        lambda given: tr.diff(given.rules, given.other, given.data),
+        "diff m.rules other.rules --data data.csv",
+    ),
+    "verify": (lambda given: tr.verify(given.rules), "verify m.rules"),
+    "to_frame": (lambda given: tr.to_frame(given.rules), None),
     **{
-        f"to_{form}": (lambda r, s, d, form=form: getattr(tr, f"to_{form}")(r), f"export m.rules --to {form}")
-        for form in ("text", "sql", "python", "svg", "markdown", "html")
+        f"to_{form}": (
+            lambda given, form=form: getattr(tr, f"to_{form}")(given.rules),
+            f"export m.rules --to {form} -o exported",
+        )
+        for form in TARGETS
     },
 }
 
@@ -77,29 +129,67 @@ def start():
     print_table(["Penguins", "First run, s", "Later, s"], first_runs())
 
 
-def measured(frame, **options):
-    pl.from_pandas(frame).write_csv("data.csv")
-    rules = tr.fit(frame, "y", **options)
-    short = tr.simplify(rules)
+def timed(jobs, data, rules, other, fitted):
+    """For each job, the seconds of the function and of the command. `other` is a model to compare with."""
+    pl.from_pandas(data).write_csv("data.csv")
+    Path("data.duckdb").unlink(missing_ok=True)
+    with duckdb.connect("data.duckdb") as connection:
+        connection.execute("CREATE TABLE data AS FROM 'data.csv'")
+    Path("model.pkl").write_bytes(pickle.dumps(fitted))
+    Path("m.sql").write_text(sql := tr.to_sql(rules, "postgres"), "utf-8")
     tr.save(rules, "m.rules")
-    tr.save(short, "short.rules")
-    for function, command in JOBS.values():
-        fresh = iter([tr.load("m.rules") for _ in range(2)])
-        in_python = best_time(lambda f=function, fresh=fresh: f(next(fresh), short, frame), 2, 2)
-        yield in_python, best_time(treerules(command), 2, 2) if command else "–"
+    tr.save(other, "other.rules")
+    for name, (function, command) in jobs.items():
+        fresh = [
+            SimpleNamespace(
+                rules=tr.load("m.rules"), other=tr.load("other.rules"), data=data, fitted=fitted, sql=sql
+            )
+            for _ in range(2)
+        ]
+        try:
+            in_python = best_time(lambda function=function, fresh=fresh: function(fresh.pop()), 2, 2)
+        except tr.TreeRulesError:
+            yield name, "refused", "refused"
+            continue
+        line = command and command.format(first=rules.classes[0])
+        yield name, in_python, best_time(treerules(line), 2, 1) if line else "–"
 
 
-def jobs():
-    small = list(measured(pd.read_csv(PENGUINS).rename(columns={"species": "y"})))
-    _, x, y = list(tables())[-1]
-    large = measured(x.assign(y=y), max_depth=10, prune="none")
-    header = ["Seconds", "Small: function", "command", "Large: function", "command"]
-    print_table(header, ((name, *a, *b) for name, a, b in zip(JOBS, small, large, strict=True)))
+def tree_jobs(title, data, **options):
+    x = data.drop(columns="y")[:50_000]
+    encoder = (OneHotEncoder(sparse_output=False), list(x.select_dtypes(exclude="number")))
+    fitted = make_pipeline(
+        make_column_transformer(encoder, remainder="passthrough"), DecisionTreeClassifier(max_depth=10)
+    ).fit(x, data.y[:50_000])
+    rules, other = (tr.fit(rows, "y", **options) for rows in (data, data[::2]))
+    jobs = LEARNING | WITH_A_MODEL
+    if len(rules.classes) == 2:
+        jobs = {"fit, scorecard": fitting("--algorithm scorecard", algorithm="scorecard")} | jobs
+    print_table([title, "Function, s", "Command, s"], timed(jobs, data, rules, other, fitted))
+
+
+def small():
+    tree_jobs("The penguins", pd.read_csv(PENGUINS).rename(columns={"species": "y"}))
+
+
+def large():
+    x, y = mixed(1_000_000)
+    tree_jobs("1,000,000 rows, 1,000 rules", x.assign(y=y), max_depth=10, prune="none")
+
+
+def booster():
+    x, y = mixed(50_000, seed=2)
+    coded = x.astype(dict.fromkeys(x.select_dtypes(exclude="number"), "category"))
+    learner = partial(lightgbm.LGBMClassifier, verbose=-1)
+    fitted, other = learner(n_estimators=300).fit(coded, y), learner(n_estimators=100).fit(coded, y)
+    rows = timed(WITH_A_MODEL, x.assign(y=y), tr.convert(fitted), tr.convert(other), fitted)
+    print_table(["50,000 rows, 300 trees", "Function, s", "Command, s"], rows)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", tr.TreeRulesWarning)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for benchmark in (start, jobs):
+        for benchmark in (start, small, large, booster):
             if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
                 benchmark()

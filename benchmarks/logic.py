@@ -9,9 +9,7 @@ overlap heavily. Each is parsed anew before it is timed once; "edit" deletes the
 """
 
 import random
-import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,16 +26,14 @@ def fitted(frame, **options):
 
 def sizes(frames):
     ratios = []
-    for name, frame in frames.items():
+    for frame in frames.values():
         tree = fitted(frame, max_depth=7)
-        results = []
-        seconds = best_time(lambda tree=tree, results=results: results.append(tr.simplify(tree)), 1)
-        short, kept = results[0], tr.simplify(tree, keep="probabilities")
+        short, kept = tr.simplify(tree), tr.simplify(tree, keep="probabilities")
         proof = tr.diff(tree, short)
         assert proof.same and proof.proved
         ratios.append([rules.size.conditions / tree.size.conditions for rules in (short, kept)])
-        yield name, *tree.size, *short.size, *ratios[-1], seconds
-    yield "geometric mean", "", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)), ""
+    for kept, shares in zip(("decisions", "probabilities"), zip(*ratios, strict=True), strict=True):
+        yield kept, *(f"{summary(shares):.0%}" for summary in (geometric_mean, min, max))
 
 
 def overlapping(count):
@@ -66,19 +62,10 @@ def times(name, rules):
     return name, *rules.size, short[0].size.conditions, *seconds
 
 
-def commands(rules):
-    with tempfile.TemporaryDirectory() as folder:
-        tr.save(rules, Path(folder, "tree.rules"))
-        for line in ("simplify tree.rules -o short.rules", "check tree.rules", "diff tree.rules short.rules"):
-            command = [sys.executable, "-m", "treerules", *line.split()]
-            yield line, best_time(lambda c=command: subprocess.run(c, cwd=folder, capture_output=True), 1)
-
-
 def main(folder):
     paths = sorted(Path(folder).glob("*.csv"))
     frames = {path.stem: pd.read_csv(path, keep_default_na=False, na_values=[""]) for path in paths}
-    after = ["Rules after", "Conditions after", "Share left", "Keeping probabilities"]
-    print_table(["Table", "Rules", "Conditions", *after, "Seconds"], sizes(frames))
+    print_table(["`simplify` keeps", "Conditions left: geometric mean", "Least", "Most"], sizes(frames))
     largest = max(frames, key=lambda name: len(frames[name]))
     lists = {
         f"Tree of {largest}": fitted(frames[largest]),
@@ -88,7 +75,6 @@ def main(folder):
     }
     seconds = ["simplify, s", "check, s", "diff with simplified, s", "diff with edit, s"]
     print_table(["List", "Rules", "Conditions", "After", *seconds], (times(*item) for item in lists.items()))
-    print_table([f"Command, on the tree of {largest}", "Seconds"], commands(lists[f"Tree of {largest}"]))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,12 @@ import treerules as tr
 from benchmarks.rare import FOLDS, cross_validate
 from benchmarks.timing import best_time, print_table, synthetic
 
-PEERS = {"rare": ["lightgbm_auc", "figs10_auc"], "regression": ["lightgbm_r2", "cubist_r2", "figs40_r2"]}
+# For each subfolder: the metric, and the title of each peer's column in peers.tsv.
+METRICS = {"rare": "AUC", "regression": "R²"}
+PEERS = {
+    "rare": {"lightgbm_auc": "LightGBM", "figs10_auc": "FIGS, 10 splits"},
+    "regression": {"lightgbm_r2": "LightGBM", "cubist_r2": "Cubist", "figs40_r2": "FIGS, 40 splits"},
+}
 
 
 def regression(frame):
@@ -31,7 +36,7 @@ def regression(frame):
 
 
 def compared(folder, kind):
-    peers, found = pd.read_csv(folder / kind / "peers.tsv", sep="\t", index_col=0)[PEERS[kind]], []
+    peers, found = pd.read_csv(folder / kind / "peers.tsv", sep="\t", index_col=0)[list(PEERS[kind])], []
     for name, theirs in peers.iterrows():
         frame = pd.read_csv(folder / kind / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
         ours = cross_validate(frame, algorithm="scorecard") if kind == "rare" else regression(frame)
@@ -58,6 +63,7 @@ def timings():
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         tr.fit(*synthetic(100), algorithm="scorecard")
-        print_table(["Task", "Rows of 20 columns", "Seconds", "FIGS"], timings())
+        print_table(["Task", "Rows of 20 columns", "treerules, s", "FIGS, s"], timings())
     for kind in (sys.argv[2:] or PEERS) if sys.argv[1:] else ():
-        print_table(["Table", "Conditions", "Scorecard", *PEERS[kind]], compared(Path(sys.argv[1]), kind))
+        header = ["Table", "Conditions", f"Scorecard, {METRICS[kind]}", *PEERS[kind].values()]
+        print_table(header, compared(Path(sys.argv[1]), kind))

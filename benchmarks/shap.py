@@ -68,5 +68,5 @@ def lines(libraries):
 
 
 if __name__ == "__main__":
-    header = [f"{ROWS:,} rows, {TREES} trees", "Method", "Seconds", "Times ours", "Largest difference"]
+    header = [f"{ROWS:,} rows, {TREES} trees", "Method", "CPU seconds", "× ours", "Largest difference"]
     print_table(header, lines(sys.argv[1:] or ["lightgbm", "xgboost"]))
