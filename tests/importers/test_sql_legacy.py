@@ -282,6 +282,11 @@ def test_a_column_that_two_queries_compute_is_refused(joint, problem):
         tr.from_sql(sql, column="x")
 
 
+def test_more_integers_than_there_can_be_classes_are_numbers():
+    rules = tr.from_sql("CASE a " + " ".join(f"WHEN {n} THEN {2 * n}" for n in range(1001)) + " END")
+    assert rules.predict({"a": [7, 1000]}).tolist() == [14.0, 2000.0]
+
+
 def test_one_of_several_columns_is_chosen_by_name():
     sql = "SELECT CASE WHEN a THEN 1 END AS one, CASE WHEN a THEN 2 END AS two FROM t"
     assert tr.from_sql(sql, column="TWO").classes == [2]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,8 +85,8 @@ class RawColumn:
         return either(self.refused, self._missing_in(self.overflows))
 
     def _missing_in(self, inputs: list["Input"]) -> Simple:
-        found = {one.back([is_missing(one.feature)])[0] for one in inputs}
-        return reduce(either, found, one_of(self.feature, ()))
+        found = back_together(inputs, [[is_missing(one.feature)] for one in inputs])
+        return either(one_of(self.feature, ()), *{test for (test,) in found})
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from treerules.importers.inputs import Input, RawColumn
 from treerules.importers.probing.arrays import as_typed
 from treerules.importers.steps import LARGEST_VALUE, Encode
 from treerules.importers.tracing import TracedModel
+from treerules.model.conditions import is_never
 from treerules.model.derived import with_inputs
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
@@ -83,7 +84,9 @@ def _accepted(column: Column, raw: RawColumn) -> tuple[Column, Flags]:
         refused = by_level[column.values]
         codes = np.where(refused, by_level.argmin(), column.values)
         return Column(Kind.TEXT, codes.astype(np.int32), levels), refused
-    refused = (np.abs(column.values) > LARGEST_VALUE) | column.passes(raw.untestable)
+    refused = np.abs(column.values) > LARGEST_VALUE
+    if not is_never(raw.untestable):
+        refused |= column.passes(raw.untestable)
     if raw.integers:
         refused |= ~(np.abs(column.values) < 2**53) | (column.values != np.trunc(column.values))
     if not refused.any():

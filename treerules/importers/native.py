@@ -120,14 +120,14 @@ def traced_for(fitted: Any, data: Any, rules: RuleSet) -> TracedModel:
 def answers_on(traced: TracedModel, data: Any, rules: RuleSet) -> NativeAnswers | None:
     """`native_answers`, for a model that has been traced."""
     foreign, model = traced.foreign, traced.model
-    if model is foreign:
-        try:
-            model = foreign.load and foreign.load()
-        except (ImportError, ValueError):  # not installed, or too new for the file
-            model = None
-        if model is None:
-            return None
     with warnings.catch_warnings(action="ignore"):
+        if model is foreign:
+            try:
+                model = foreign.load and foreign.load()
+            except (ImportError, ValueError):  # not installed, or too new for the file
+                model = None
+            if model is None:
+                return None
         if (rows := in_own_types(traced, data)) is not None:
             with suppress(Exception):  # it refuses some of the rows, which are set aside below
                 return _in_terms_of(

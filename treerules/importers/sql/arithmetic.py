@@ -49,7 +49,8 @@ class ArithmeticTranslator(FunctionTranslator):
         if not all(map(_is_points, parts)) or all(isinstance(part, Constant) for part in parts):
             return self.calculated(sign, *parts)
         parts[1] = parts[1] if sign == "+" else self._scaled(parts[1], Constant(-1))
-        return Total([one for part in parts for one in (part.parts if isinstance(part, Total) else [part])])
+        earlier, later = (part.parts if isinstance(part, Total) else [part] for part in parts)
+        return Total([*earlier, *later])
 
     def _on_mul(self, node: Any) -> Value:
         values = [self.value(node.this), self.value(node.expression)]

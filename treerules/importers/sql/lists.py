@@ -18,6 +18,7 @@ from treerules.importers.sql.forms import (
 from treerules.importers.sql.formulas import Words, formula
 from treerules.importers.sql.operations import as_cases
 from treerules.language.literals import write_id, write_value
+from treerules.util.limits import MAX_CLASSES
 
 Line = tuple[str, int | None]
 """With the line of the SQL that it came from."""
@@ -56,9 +57,9 @@ def _term(part: Cases) -> Line | None:
 
 class _ListWriter:
     def __init__(self, whole: Value, as_numbers: bool) -> None:
-        self.as_numbers = as_numbers or any(
-            isinstance(getattr(leaf, "value", None), float) for leaf in leaves(whole)
-        )
+        answers = [leaf.value for leaf in leaves(whole) if isinstance(leaf, Constant)]
+        # Integers are classes, unless there are floats among them or too many of them.
+        self.as_numbers = as_numbers or float in map(type, answers) or len({*answers} - {None}) > MAX_CLASSES
         self.ids: set[str] = set()
 
     def lines(self, value: Value, line: int | None = None) -> Iterator[Line]:

@@ -31,6 +31,7 @@ class Scopes:
     def __init__(self, statement: Any, engine: SourceEngine) -> None:
         self.statement, self.engine = statement, engine
         self._sources: dict[int, list[FromItem]] = {}
+        self._origins: dict[int, Definition | tuple[str, str]] = {}
         self._spellings: dict[str, str] = {}
         self._homes: dict[int, tuple[Any, int]] = {}
         """For each column, its SELECT and the index of the item that holds it."""
@@ -73,6 +74,12 @@ class Scopes:
         return {alias.alias.lower(): alias for alias in aliases}
 
     def _origin(self, column: Any) -> Definition | tuple[str, str]:
+        """An expression, or else the alias of the column's table and the column's name."""
+        if id(column) not in self._origins:
+            self._origins[id(column)] = self._find_origin(column)
+        return self._origins[id(column)]
+
+    def _find_origin(self, column: Any) -> Definition | tuple[str, str]:
         (select, item), key, table = self._homes[id(column)], column.name.lower(), column.table.lower()
         found = self._bindings.get(key)
         while select is not None and found is None:
