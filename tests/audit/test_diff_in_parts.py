@@ -20,6 +20,7 @@ PAIRS = {
 def test_parts_add_up_to_the_whole(pair, tmp_path, monkeypatch):
     monkeypatch.setattr("treerules.tables.files._PARQUET_CELLS_AT_ONCE", 1)
     monkeypatch.setattr("treerules.tables.limits.MAX_CELLS", 100)  # so the file cannot be held whole
+    monkeypatch.setattr("treerules.audit.diff.trials._CELLS_COUNTED_AT_ONCE", 2000)
     book().to_parquet(tmp_path / "book.parquet")
     (old, new), stakes = PAIRS[pair](), {"target": "status", "positive": "bad", "amount": "balance"}
     found = tr.diff(old, new, tmp_path / "book.parquet", **stakes, write_rows=tmp_path / "moved.parquet")

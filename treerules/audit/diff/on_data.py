@@ -102,7 +102,7 @@ class _Rows:
         doubt = "a cell that the sparse matrix leaves out is missing to only one" if self.new_table else None
         if overruled:
             doubt = f"a model's own answers differ from its rules on {counted(overruled, 'row')} of the data"
-        return OnData(table.name, cells[0], counts.regions, lambda: changes, self._moved, doubt)
+        return OnData(table.name, cells[0], counts.regions(), lambda: changes, self._moved, doubt)
 
     def _trial(self, table: Table, start: int) -> Trial:
         if not start:  # every part is held to the same tolerance

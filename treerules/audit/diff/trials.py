@@ -18,11 +18,13 @@ from treerules.model.ruleset import RuleSet
 from treerules.model.table import Flags, Integers, Table
 from treerules.runtime.predict import Outputs, batches
 from treerules.runtime.reference import expected_answers
+from treerules.tables.columns import joined
 
 if TYPE_CHECKING:
     from treerules.importers.native import NativeAnswers
 
 _MOST_PROBES, _MOST_TESTS_PROBED, _LONGEST_PROBED_WHOLE = 50_000, 20_000, 200
+_CELLS_COUNTED_AT_ONCE = 1 << 21  # each round of counting visits every region
 LARGEST_SHIFTS = 5
 ROUNDING = 1e-9
 ROWS_THAT_SHOW_SIZE = 1000
@@ -134,27 +136,40 @@ class RegionCounts:
 
     def __init__(self, old: RuleSet, new: RuleSet, regions: list[Region]) -> None:
         self.old, self.new = old, new
-        self.regions = [region.with_rows(0) for region in regions]
+        self._regions = [region.with_rows(0) for region in regions]
+        self._waiting: list[Table] = []
         self._by_pair: dict[int, list[int]] = {}
         for index, pairs in enumerate(pair_numbers(old, new, regions) if regions else ()):
             for pair in pairs:
                 self._by_pair.setdefault(pair, []).append(index)
 
     def add(self, flipped: Table) -> None:
+        if self._regions and flipped.rows:
+            self._waiting.append(flipped)
+            if sum(table.rows for table in self._waiting) * len(flipped.columns) >= _CELLS_COUNTED_AT_ONCE:
+                self._count()
+
+    def regions(self) -> list[Region]:
+        if self._waiting:
+            self._count()
+        return self._regions
+
+    def _count(self) -> None:
         """A row need only be tested against the regions in which its two rules answer."""
-        if not self.regions or not flipped.rows:
-            return
+        parts, self._waiting = self._waiting, []
+        columns = {name: joined([part.columns[name] for part in parts]) for name in parts[0].columns}
+        flipped = Table(columns, sum(part.rows for part in parts))
         old_leaves, new_leaves = (Outputs(rules, flipped).leaves()[:, 0] for rules in (self.old, self.new))
         pairs = old_leaves.astype(np.int64) * self.new.leaf_count + new_leaves
         order = np.argsort(pairs, kind="stable")
         distinct, starts = np.unique(pairs[order], return_index=True)
         for pair, candidates in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):
             for index in self._by_pair.get(pair, ()):
-                region = self.regions[index]
+                region = self._regions[index]
                 if len(rows := flipped.passing(region.conditions, candidates)):
                     known = region.change.rows or 0
                     example = region.change.example if known else raw_row(flipped, int(rows[0]), self.old)
-                    self.regions[index] = region.with_rows(known + len(rows), example)
+                    self._regions[index] = region.with_rows(known + len(rows), example)
 
 
 def pair_numbers(old: RuleSet, new: RuleSet, regions: list[Region]) -> list[set[int]]:
