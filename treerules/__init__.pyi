@@ -12,7 +12,7 @@ import treerules.audit.report.spreadsheets
 import treerules.audit.verify.run
 import treerules.importers.conversion
 import treerules.importers.sql.reader
-import treerules.learn.rule_list.compact
+import treerules.learn.compact
 import treerules.targets.python.export
 import treerules.targets.sql.export
 import treerules.targets.text.export
@@ -34,8 +34,8 @@ from treerules.util.table_file import TableFile as TableFile
 
 __version__: str
 check = taking_models(treerules.audit.check.check)
-compact = taking_models(treerules.learn.rule_list.compact.compact)
-compact_curve = taking_models(treerules.learn.rule_list.compact.compact_curve)
+compact = taking_models(treerules.learn.compact.compact)
+compact_curve = taking_models(treerules.learn.compact.compact_curve)
 convert = taking_date_format(treerules.importers.conversion.convert)
 diff = taking_models(treerules.audit.diff.compare.diff)
 evaluate = taking_models(treerules.audit.metrics.compute.evaluate)

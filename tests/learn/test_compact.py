@@ -40,7 +40,7 @@ def noisy(frame, share, seed=0):
 
 def held_out(rules, name):
     (note,) = (note for note in rules.notes if note.startswith("Held-out"))
-    return float(re.search(rf"{name}.*? (-?\d[\d.]*)", note)[1])
+    return float(re.search(rf"{name}.*? (-?\d+(\.\d+)?)", note)[1])
 
 
 def agreement(rules, frame):
@@ -267,7 +267,7 @@ def test_the_curve_rises_and_its_rows_can_be_had(deep):
     curve = tr.compact_curve(tree, frame, target="y", sizes=[1, 4])
     assert list(curve.conditions) == [1, 4] and curve.accuracy[1] > curve.accuracy[0] + 0.05
     rules = tr.compact(tree, frame, target="y", max_conditions=4, penalty=curve.penalty[1])
-    assert held_out(rules, "accuracy") == round(curve.accuracy[1], 3)
+    assert held_out(rules, "accuracy") == round(curve.accuracy[1], 4)
 
 
 @pytest.mark.parametrize(
@@ -284,6 +284,11 @@ def test_the_curve_rises_and_its_rows_can_be_had(deep):
 def test_bad_options(options, message):
     with pytest.raises(OptionError, match=message):
         tr.compact(PLANTED, table(20), **options)
+
+
+def test_a_monotone_column_that_only_the_table_has():
+    with pytest.raises(DataError, match="the model has no column 'z'"):
+        tr.compact(tr.parse("if x > 1 then 2.5\nelse 0.5"), {"x": [0, 2], "z": [1, 2]}, monotone={"z": 1})
 
 
 def test_targets_that_are_missing_or_unknown():

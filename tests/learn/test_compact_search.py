@@ -10,9 +10,9 @@ from tests.learn.test_folds import noise
 from treerules.learn.binning import binnings, encoded
 from treerules.learn.limits import Limits
 from treerules.learn.preparing import prepare
+from treerules.learn.problem import Problem
 from treerules.learn.rule_list.cost_matrix import cost_matrix_for
-from treerules.learn.rule_list.problem import Problem
-from treerules.learn.rule_list.search import Search
+from treerules.learn.rule_list.search import ListSearch
 from treerules.learn.teacher import Teacher
 from treerules.learn.thresholds import SortedColumn
 
@@ -52,7 +52,7 @@ def listed(draft):
 @pytest.mark.parametrize("seed", range(6))
 def test_every_sweep_keeps_its_books(seed, monkeypatch):
     costs, sweeps = matrix(seed, columns=50 if seed > 3 else 4), []
-    real = Search._sweep
+    real = ListSearch._sweep
 
     def checked(self, draft, *prices, **options):
         found = real(self, draft, *prices, **options)
@@ -63,9 +63,9 @@ def test_every_sweep_keeps_its_books(seed, monkeypatch):
         sweeps.append(found)
         return found
 
-    monkeypatch.setattr(Search, "_sweep", checked)
+    monkeypatch.setattr(ListSearch, "_sweep", checked)
     limits = Limits(max_rules=4, max_conditions=7) if seed % 3 == 0 else Limits()
-    Search(costs, limits, np.random.default_rng(seed)).run(0.4, lambda amount: None)
+    ListSearch(costs, limits, np.random.default_rng(seed)).run(0.4, lambda amount: None)
     assert len(sweeps) > 20
 
 
@@ -83,7 +83,7 @@ def test_two_conditions_match_an_exhaustive_search(seed):
         for pair in itertools.combinations(tests, 2)
         for answer in (0, 1)
     )
-    draft = Search(costs, Limits(max_conditions=2, penalty=1e-6), rng).run(1, lambda amount: None)
+    draft = ListSearch(costs, Limits(max_conditions=2, penalty=1e-6), rng).run(1, lambda amount: None)
     assert naive_loss(rows, listed(draft)) == pytest.approx(best)
 
 
@@ -96,6 +96,9 @@ def test_two_conditions_match_an_exhaustive_search(seed):
         (-0.3, 0.2, -0.2, 0),
         (-1260, -1140, -1250, -1200),
         (2, 9, 6.2, 6),
+        (9, 10, 9.5, 9),
+        (99, 100, 99.5, 99),
+        (-0.095, -0.08, -0.096, -0.09),
         (0.1, np.nextafter(0.1, 1), 0.1, 0.1),
         (-np.inf, 0, -np.inf, -1),
         (7.25, np.inf, np.inf, 8),

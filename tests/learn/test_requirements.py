@@ -1,5 +1,7 @@
 """A threshold or a budget, asked of `fit`."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,6 +40,25 @@ def test_no_lower_threshold_keeps_within_the_budget(seed):
     flagged = probabilities >= budget_threshold(probabilities, weights, share)
     next_group = probabilities >= probabilities[~flagged].max()
     assert np.average(flagged, weights=weights) <= share < np.average(next_group, weights=weights)
+
+
+def test_a_budget_does_not_part_risks_that_differ_only_by_rounding():
+    probabilities = np.repeat([0.05, 0.1 + 0.2, 0.3, 0.5], [80, 5, 10, 5])
+    assert budget_threshold(probabilities, None, 0.12) == 0.4
+
+
+@pytest.mark.parametrize("options", [{}, {"algorithm": "scorecard"}, {"compact": True}])
+def test_every_learner_notes_the_held_out_recall_at_its_threshold(options):
+    rules, new = tr.fit(loans(), "status", threshold=0.15, **options), loans(20_000, seed=1)
+    noted = re.search(r"AUC: .*, recall: ([\d.]+) with ([\d.]+)% of the rows flagged", rules.notes[-1])
+    flagged = rules.predict(new) == "bad"
+    assert float(noted[1]) == pytest.approx(flagged[new.status == "bad"].mean(), abs=0.12)
+    assert float(noted[2]) == pytest.approx(100 * flagged.mean(), abs=5)
+
+
+def test_a_validation_pair_has_two_parts():
+    with pytest.raises(tr.TreeRulesError, match="a pair of a table and its answers"):
+        tr.fit(loans(100), "status", validation=(loans(50),))
 
 
 @pytest.mark.parametrize(

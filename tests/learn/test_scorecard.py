@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 import treerules as tr
+from treerules.learn.held_out import auc_score
 from treerules.learn.preparing import prepare
 from treerules.learn.scorecard import sample
 from treerules.learn.scorecard.bands import _best_edges
@@ -103,7 +104,8 @@ def test_points_are_those_of_a_weighted_regression_on_the_terms(sampled, monkeyp
 
 def test_held_out_figures_are_close_to_those_of_the_true_risks():
     frame, y = events(4000)
-    found = learn_scorecard(prepare(frame, y), positive=0).held_out
+    held_out = learn_scorecard(prepare(frame, y), positive=0).held_out
+    found = held_out.scores | auc_score(held_out.rankings)
     risks = 1 / (1 + np.exp(-table(4000)[1]))
     assert found["auc"] == pytest.approx(roc_auc_score(y == "bad", risks), abs=0.015)
     assert found["log_loss"] == pytest.approx(log_loss(y == "bad", risks), abs=0.015)
@@ -209,6 +211,7 @@ def test_class_weights_and_budgets_move_only_the_cut_off():
     assert np.array_equal(weighted.predict_proba(frame), plain.predict_proba(frame))
     assert (weighted.threshold, weighted.positive) == (0.25, "bad")
     assert 0 < np.mean(card(frame, y, flag_at_most=0.15).predict(frame) == "bad") <= 0.15
+    assert "weighted" not in weighted.notes[-1]
 
 
 def test_given_rules_keep_their_points_and_the_rest_is_learnt_around_them():

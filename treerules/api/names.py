@@ -31,8 +31,8 @@ TARGETS = {
 _TAKING_MODELS = {
     **{f"to_{name}": target.module for name, target in TARGETS.items()},
     "check": "audit.check",
-    "compact": "learn.rule_list.compact",
-    "compact_curve": "learn.rule_list.compact",
+    "compact": "learn.compact",
+    "compact_curve": "learn.compact",
     "diff": "audit.diff.compare",
     "evaluate": "audit.metrics.compute",
     "explain": "audit.explain.compute",

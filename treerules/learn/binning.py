@@ -1,6 +1,6 @@
 """Columns cut into a few dozen bins, so that a condition is a mask in one machine word."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -86,6 +86,15 @@ def binnings(training: Training, features: Sequence[Feature]) -> list[Binning]:
 def encoded(table: Table, columns: Sequence[Binning]) -> Array:
     """The bin of every cell, as columns by rows."""
     return np.array([binning.codes(table) for binning in columns])
+
+
+def described(columns: Sequence[Binning], monotone: Mapping[str, int]) -> tuple[Array, Array, Array]:
+    """For a kernel: each column's number of bins, whether those have no order, and its monotone direction."""
+    return (
+        np.array([binning.bins for binning in columns], np.int64),
+        np.array([binning.cuts is None for binning in columns]),
+        np.array([monotone.get(binning.feature.name, 0) for binning in columns], np.int64),
+    )
 
 
 def _cuts(values: Floats, weights: Floats) -> Floats:

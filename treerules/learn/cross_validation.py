@@ -93,9 +93,9 @@ def cross_validated(
 
         whole, *trials = in_threads(run, [np.empty(0, np.intp), *held])
     tree, held_out = _pruned(whole, trials, grower, unit, weights.sum())
-    return tree.recounted(
-        data.encoded, grower.settings.criterion, grower.tie_order
-    ) if once else tree, held_out
+    if once:
+        tree = tree.recounted(data.encoded, grower.settings.criterion, grower.tie_order)
+    return tree, held_out
 
 
 def validated_on_counts(
@@ -118,7 +118,7 @@ def validated_on_counts(
 def _pruned(
     whole: _Trial, trials: list[_Trial], grower: Grower, unit: float, weight: float
 ) -> tuple[NodeArrays, HeldOut | None]:
-    training, classes = grower.data.training, grower.settings.classes
+    """The whole tree, cut at the alphas that do best in the trials. `weight` is all that they held out."""
     aims = [(0.0, 0.0), (_LEAST_RISK_GAIN * unit, _RISK_TOLERANCE)][: len(whole.sequences)]
     alphas, typical = zip(
         *(_chosen(whole, trials, index, *aim) for index, aim in enumerate(aims)), strict=True
@@ -127,11 +127,8 @@ def _pruned(
     splits = [
         each.splits(alpha, TIE * (alpha + noise)) for each, alpha in zip(whole.sequences, alphas, strict=True)
     ]
-    tree = whole.tree.cut(whole.leaves(splits, training.wanted))
-    metric = (
-        "accuracy" if classes else "mean absolute error" if grower.settings.criterion == ABSOLUTE else "R²"
-    )
-    return tree, _held_out(trials, typical, training.wanted, metric, weight) if trials else None
+    tree = whole.tree.cut(whole.leaves(splits, grower.data.training.wanted))
+    return tree, _held_out(trials, typical, grower, weight) if trials else None
 
 
 def _grouped(tree: NodeArrays, rows: EncodedRows) -> EncodedRows:
@@ -193,10 +190,8 @@ def _split_for_budget(tree: NodeArrays, leaves: Flags, positive: int, budget: fl
         leaves[ranked[fitting]], leaves[first : first + branches] = False, True
 
 
-def _held_out(
-    trials: list[_Trial], alphas: tuple[float, ...], wanted: Requirements, metric: str, weight: float
-) -> HeldOut:
-    loss, baseline, rankings = 0.0, 0.0, []
+def _held_out(trials: list[_Trial], alphas: tuple[float, ...], grower: Grower, weight: float) -> HeldOut:
+    wanted, loss, baseline, rankings = grower.data.training.wanted, 0.0, 0.0, []
     for trial in trials:
         pairs = zip(trial.sequences, alphas, strict=True)
         leaves = trial.leaves([sequence.splits(alpha * trial.share) for sequence, alpha in pairs], wanted)
@@ -205,4 +200,10 @@ def _held_out(
         if trial.unseen is not None:
             counts = trial.tree.counts[leaves]
             rankings.append(Ranking(counts / counts.sum(axis=1, keepdims=True), trial.unseen[leaves]))
-    return HeldOut("Held-out", metric, loss / weight, baseline / weight, rankings)
+    if grower.settings.classes:
+        scores = {"accuracy": 1 - loss / weight, "baseline": 1 - baseline / weight}
+    elif grower.settings.criterion == ABSOLUTE:
+        scores = {"mae": loss / weight, "baseline": baseline / weight}
+    else:
+        scores = {"r2": 1 - loss / baseline, "baseline": 0.0} if baseline else {}
+    return HeldOut("Held-out", scores, rankings)

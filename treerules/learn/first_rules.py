@@ -17,7 +17,7 @@ from treerules.model.expressions import Expression
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind, Target
-from treerules.model.table import Flags, Floats, Table
+from treerules.model.table import Flags, Table
 from treerules.runtime.counting import recount
 from treerules.runtime.predict import Outputs
 from treerules.tables.date_columns import DateSearch
@@ -117,7 +117,7 @@ def learn_below(training: "Training", learn: Callable[["Training"], RuleSet]) ->
     first, table = training.first.rules, training.first.table
     if first.terms:
         raise OptionError("A scorecard cannot stand on top of a list. Use algorithm scorecard.")
-    left = _rows_left(first, table)
+    left = rows_left(first, table)
     if not left.any():
         raise DataError(f"The first rules take every row of {table.name}, so none is left to learn from.")
     note = (
@@ -135,25 +135,7 @@ def learn_below(training: "Training", learn: Callable[["Training"], RuleSet]) ->
     return replace(joined, notes=(note, *learnt.notes))
 
 
-def validation_left(training: "Training", validation: Any) -> Any:
-    """A validation table, or a pair of one and its answers, as the learner needs it.
-
-    It has the training table's stand-ins, and none of the rows that the first rules take.
-    """
-    first, stand_ins = training.first and training.first.rules, training.stand_ins
-    is_pair = isinstance(validation, tuple) and len(validation) == 2
-    own = training.real_features
-    features = [*(needed_features(first) if first else ()), *own]
-    features += [] if is_pair else [target_feature(training.target)]
-    table = read(validation[0] if is_pair else validation, features, names=[f.name for f in columns_of(own)])
-    left = _rows_left(first, table) if first else np.ones(table.rows, bool)
-    table = stand_ins.plain_table(table) if stand_ins else table
-    if is_pair and len(validation[1]) != table.rows:
-        return validation  # the learner refuses it
-    return (table.take(left), np.asarray(validation[1])[left]) if is_pair else table.take(left)
-
-
-def _rows_left(first: RuleSet, table: Table) -> Flags:
+def rows_left(first: RuleSet, table: Table) -> Flags:
     """The rows that reach the default."""
     return Outputs(first, table).leaves()[:, 0] == first.leaf_count - 1
 
@@ -162,7 +144,7 @@ def _budget_left(training: "Training", left: Flags) -> float:
     """The share of the rows left that may still be flagged."""
     wanted, first = training.wanted, training.first
     assert first is not None and wanted.flag_at_most is not None
-    weights: Floats = np.ones(len(left)) if training.sample_weights is None else training.sample_weights
+    weights = training.without_class_weights().row_weights
     flags = ~left & (Outputs(first.rules, first.table).classes() == wanted.positive)
     flagged = float(np.average(flags, weights=weights))
     if flagged >= wanted.flag_at_most:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-from treerules.learn.first_rules import RulesOrText, learn_below, opened, validation_left
+from treerules.learn.first_rules import RulesOrText, learn_below, opened
 from treerules.learn.limits import Limits
 from treerules.learn.options import Options
 from treerules.learn.preparing import WeightedRows, is_in_database, prepare
@@ -82,6 +82,7 @@ def fit(
         raise OptionError(
             "max_rules, max_conditions and penalty size a compact list. Add compact, or use max_leaves."
         )
+    limits = Limits(max_rules, max_conditions, penalty, chosen.seed, chosen.min_leaf)
     given, sample, budget = None if first is None else opened(first), None, flag_at_most
     if is_in_database(data, sample_rows):
         from treerules.learn.from_database import columns_for_fit, sample_for_fit
@@ -116,34 +117,31 @@ def fit(
     if sample and sample.prunes_on_all:
         training = replace(training, all_rows=partial(chunks, sample.source))
         chosen = replace(chosen, min_leaf=chosen.min_leaf or _MIN_LEAF_OF_A_SAMPLE)
-    limits = {"max_rules": max_rules, "max_conditions": max_conditions, "penalty": penalty}
     states_event = (positive, threshold, flag_at_most) != (None, None, None)
     rules = _rules(training, chosen, compact, states_event, limits)
     return sample.counted(rules, training, flag_at_most, drop_incomplete) if sample else rules
 
 
-def _rules(
-    training: Training, chosen: Options, compact: bool, states_event: bool, limits: dict[str, Any]
-) -> RuleSet:
+def _rules(training: Training, chosen: Options, compact: bool, states_event: bool, limits: Limits) -> RuleSet:
     if chosen.algorithm.lower() == "scorecard":
         from treerules.learn.scorecard.assemble import scorecard
 
-        return scorecard(training, Limits(**limits, seed=chosen.seed, min_leaf=chosen.min_leaf))
+        return scorecard(training, limits)
     resolved = chosen.resolved(bool(training.target.classes), ranks_risk=states_event)
     if training.first and resolved.algorithm == "forest" and not compact:
         raise OptionError("first needs one list, and a forest is many. Add compact, or use algorithm cart.")
     if (training.first or training.stand_ins) and resolved.validation is not None:
+        from treerules.learn.validation import validation_left
+
         resolved = replace(resolved, validation=validation_left(training, resolved.validation))
     if not compact:
         return learn_below(training, lambda rest: _learnt(rest, resolved))
-    return learn_below(training, lambda rest: _compacted(rest, chosen, resolved, **limits))
+    return learn_below(training, lambda rest: _compacted(rest, chosen, resolved, limits))
 
 
-def _compacted(
-    training: Training, chosen: Options, resolved: Options, max_rules: Any, max_conditions: Any, penalty: Any
-) -> RuleSet:
-    from treerules.learn.rule_list.compact import short_list
-    from treerules.learn.rule_list.problem import Problem
+def _compacted(training: Training, chosen: Options, resolved: Options, limits: Limits) -> RuleSet:
+    from treerules.learn.problem import Problem
+    from treerules.learn.rule_list.learner import short_list
 
     if set(chosen.given()) - {"seed", "min_leaf"}:
         # As `compact` does to any model, the list keeps to that model's columns and is no longer.
@@ -151,8 +149,7 @@ def _compacted(
         used = [feature.name for feature in model.used_features or model.features]
         columns = {name: training.table.columns[name] for name in used}
         training = replace(training, table=replace(training.table, columns=columns))
-        max_conditions = min(cap for cap in (model.size.conditions, max_conditions) if cap is not None)
-    limits = Limits(max_rules, max_conditions, penalty, chosen.seed, chosen.min_leaf)
+        limits = limits.capped(model.size.conditions)
     return short_list(Problem(training, training.features), limits)
 
 

@@ -5,7 +5,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from treerules.learn.decisions import Decisions
 from treerules.learn.grower import Grower
-from treerules.learn.held_out import HeldOut, Ranking
+from treerules.learn.held_out import HeldOut, Ranking, label_scores, value_scores
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.pruning import best_first
@@ -81,12 +81,9 @@ def _out_of_bag(
     outcomes, weights = grower.data.outcomes[judged], grower.data.weights[judged]
     scores = totals[judged] / voters[judged, None]
     if not grower.tie_order:
-        answers = scores[:, 0], np.average(outcomes, weights=weights)
-        error, spread = (float(np.average((each - outcomes) ** 2, weights=weights)) for each in answers)
-        return HeldOut("Out-of-bag", "R²", error, spread, [])
+        r2 = value_scores(outcomes, scores[:, 0], weights)["r2"]
+        return HeldOut("Out-of-bag", {"r2": r2, "baseline": 0.0} if np.ptp(outcomes) else {}, [])
     order = np.array(grower.tie_order)
-    contest = scores * (class_weights or 1)
-    labels = order[contest[:, order].argmax(axis=1)], np.bincount(outcomes.astype(np.intp), weights).argmax()
-    error, baseline = (float(np.average(each != outcomes, weights=weights)) for each in labels)
-    rankings = [Ranking(scores, (outcomes[:, None] == [0, 1]) * weights[:, None])] if len(order) == 2 else []
-    return HeldOut("Out-of-bag", "accuracy", error, baseline, rankings)
+    labels = order[(scores * (class_weights or 1))[:, order].argmax(axis=1)]
+    rankings = [Ranking.of_rows(scores, outcomes, weights)] if len(order) == 2 else []
+    return HeldOut("Out-of-bag", label_scores(outcomes, labels, weights), rankings)

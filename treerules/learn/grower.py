@@ -150,7 +150,7 @@ class Grower:
             if column not in self._sorted:
                 if threaded and not self.seen_values and not any_crossed(thresholds[own], values):
                     return
-                self._sorted[column] = SortedColumn(np.sort(values))
+                self._sorted[column] = SortedColumn(values)
             own = own[thresholds[own].argsort()]  # searches in rising order share the cache
             below[own], above[own] = self._sorted[column].neighbours(thresholds[own])
 

@@ -7,27 +7,22 @@ import numpy as np
 from treerules.learn import pruning
 from treerules.learn.cross_validation import cross_validated
 from treerules.learn.decisions import Decisions
-from treerules.learn.folds import holdout
 from treerules.learn.grower import Grower
 from treerules.learn.held_out import HeldOut
-from treerules.learn.kernels.routes import EncodedRows
 from treerules.learn.node_arrays import NodeArrays
 from treerules.learn.options import Options
 from treerules.learn.presort import Presorted
 from treerules.learn.remarks import remark_on_one_label, why_one_rule
 from treerules.learn.requirements import with_cutoff
 from treerules.learn.training import Training
+from treerules.learn.validation import validation_rows
 from treerules.model.cutoff import WEIGHTED_LABELS, with_threshold
 from treerules.model.extract import extract
 from treerules.model.rules import Combine
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Floats
-from treerules.tables.reading import read
-from treerules.tables.targets import target_feature, true_outcomes
 from treerules.util.allocation import bulk_allocation
-from treerules.util.errors import DataError, OptionError
+from treerules.util.errors import OptionError
 from treerules.util.progress import log, progress
-from treerules.util.table_file import TableFile
 
 _NO_ROWS_OUT_OF_BAG = (
     "A forest sets its budget on the rows that its trees did not see, and there are none. "
@@ -37,13 +32,13 @@ _NO_ROWS_OUT_OF_BAG = (
 
 @bulk_allocation()
 def learn(training: Training, options: Options, exact: bool = False) -> tuple[RuleSet, float | None]:
-    """The rules for resolved options, and their held-out or out-of-bag score if there is one.
+    """The rules for resolved options, and their held-out or out-of-bag accuracy or R², if there is one.
 
     Regression values are rounded to the digits that mean something, unless they are to be `exact`.
     """
     is_forest, blend = options.algorithm == "forest", options.missing == "blend"
     factors, two_classes = training.class_factors, len(training.target.classes) == 2
-    # These two estimate the risk, and do it best on the rows as they are. The label then does the weighing.
+    # Forests and cross-validated trees estimate risks best on unweighted classes. The cut-off then weighs.
     weighs_later = factors is not None and (is_forest or (two_classes and options.prune == "cv"))
     grower = make_grower(training.without_class_weights() if weighs_later else training, options)
     notes = training.notes
@@ -71,8 +66,6 @@ def learn(training: Training, options: Options, exact: bool = False) -> tuple[Ru
     if not is_forest and len(trees[0]) == 1:
         notes += (why_one_rule(training, options),)
         log.info(notes[-1])
-    score = None if held_out is None else held_out.score
-    weighted = grower.data.training.weights is not None
     rules = extract(
         trees,
         standalone=bool(options.standalone),
@@ -82,13 +75,15 @@ def learn(training: Training, options: Options, exact: bool = False) -> tuple[Ru
         ties=grower.tie_order,
         blend=blend,
         class_weights=class_weights,
-        notes=notes if held_out is None or score is None else (*notes, held_out.note(weighted)),
+        notes=notes,
     )
     rules = _with_threshold(rules, training, held_out if is_forest else None)
-    if held_out is not None and score is not None:
-        if rules.threshold is not None and training.wanted.positive is not None:
-            held_out = held_out.at_threshold(training.wanted.positive, rules.threshold)
-            rules = replace(rules, notes=(*notes, held_out.note(weighted)))
+    score = None
+    if held_out and held_out.scores:
+        score = held_out.scores.get("accuracy", held_out.scores.get("r2"))
+        if rules.threshold is not None:
+            held_out = held_out.at_threshold(training.wanted.event, rules.threshold)
+        rules = replace(rules, notes=(*notes, held_out.note(grower.data.training.weights is not None)))
         log.info(rules.notes[-1])
     if not is_forest:
         remark_on_one_label(rules)
@@ -116,7 +111,7 @@ def _with_threshold(rules: RuleSet, training: Training, out_of_bag: HeldOut | No
         return with_cutoff(rules, wanted, probabilities[:, wanted.positive], training.sample_weights)
     threshold = wanted.threshold
     if threshold is None and factors is not None and factors[0] != factors[1]:
-        threshold = float(f"{factors[1 - wanted.positive] / factors.sum():.6g}")
+        threshold = float(f"{wanted.threshold_for(factors):.6g}")
     return rules if threshold is None else with_threshold(rules, threshold, rules.classes[wanted.positive])
 
 
@@ -144,7 +139,7 @@ def _pruned(grower: Grower, options: Options) -> tuple[NodeArrays, HeldOut | Non
         )
     with progress("Growing"):
         if options.prune in ("pre", "reduced_error"):
-            rows, weights = _validation(grower.data, options)
+            rows, weights = validation_rows(grower.data, options)
             tree = limited(grower.grow(weights))
             prune = pruning.before_splitting if options.prune == "pre" else pruning.reduced_error
             return prune(tree, tree.evaluate(grower.settings.criterion, rows)[0]), None
@@ -158,37 +153,3 @@ def _pruned(grower: Grower, options: Options) -> tuple[NodeArrays, HeldOut | Non
             raising = options.subtree_raising is not False and not grower.settings.monotone
             tree = pruning.error_based(tree, grower, order, options.confidence or 0.25, raising)
         return tree, None
-
-
-def _validation(data: Presorted, options: Options) -> tuple[EncodedRows, Floats | None]:
-    """The rows to validate on, and the weights to grow with."""
-    if options.holdout is not None:
-        held_out = holdout(data.training, options.holdout, options.seed)
-        if not 0 < len(held_out) < data.rows:
-            raise DataError(
-                f"A holdout of {options.holdout} leaves no rows on one side. Change it, or use prune cv."
-            )
-        weights = data.weights.copy()
-        weights[held_out] = 0
-        return data.encode(held_out), weights
-    training = data.training
-    if isinstance(options.validation, tuple) and not isinstance(options.validation, TableFile):
-        table = read(options.validation[0], training.features, names=list(training.table.columns))
-        answers = read({"y": options.validation[1]}, [target_feature(training.target, "y")]).columns["y"]
-        if len(answers.values) != table.rows:
-            raise DataError(f"The validation pair has {table.rows} rows and {len(answers.values)} answers.")
-    elif training.target.name is None:
-        raise OptionError(
-            "The target has no name, so give `validation` as a pair of a table and its answers."
-        )
-    else:
-        table = read(options.validation, [*training.features, target_feature(training.target)])
-        answers = table.columns[training.target.name]
-    outcomes = np.array(true_outcomes(training.target, answers))
-    known = np.flatnonzero(~np.isnan(outcomes))
-    if not len(known):
-        raise DataError(f"{table.name} has no row with an answer to validate on.")
-    weights = np.ones(table.rows)
-    if training.class_factors is not None:
-        weights[known] = training.class_factors[outcomes[known].astype(np.intp)]
-    return EncodedRows(data.matrix_of(table), outcomes, weights).take(known), None

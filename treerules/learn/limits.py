@@ -1,7 +1,7 @@
 """How large a list or a scorecard may be."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treerules.util.errors import OptionError
 
@@ -24,3 +24,8 @@ class Limits:
                 raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}.")
         if self.penalty is not None and not 0 < self.penalty < math.inf:
             raise OptionError(f"penalty must be a number above zero, not {self.penalty!r}. The default is 1.")
+
+    def capped(self, conditions: int) -> "Limits":
+        """With at most so many conditions too."""
+        own = conditions if self.max_conditions is None else self.max_conditions
+        return replace(self, max_conditions=min(own, conditions))

@@ -101,6 +101,11 @@ class Options:
     standalone: bool | None = None
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        for name, (words, allows) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not allows(value):
+                raise OptionError(f"{name} must be {words}, not {value!r}.")
+
     def given(self) -> list[str]:
         """The options that differ from their defaults."""
         values = ((part, getattr(self, part.name)) for part in fields(self))
@@ -114,11 +119,6 @@ class Options:
         for name in self.given() + ["compact"] * compact:
             if name not in ("algorithm", "min_leaf", "seed"):
                 raise OptionError(f"{name} plays no part in a scorecard. Drop it, or use another algorithm.")
-            self._check_range(name)
-
-    def _check_range(self, name: str) -> None:
-        if name in _RANGES and not _RANGES[name][1](getattr(self, name)):
-            raise OptionError(f"{name} must be {_RANGES[name][0]}, not {getattr(self, name)!r}.")
 
     def resolved(self, classifies: bool, ranks_risk: bool = False) -> "Options":
         """Checked, and with the defaults filled in. A tree `ranks_risk` if the user states an event."""
@@ -128,10 +128,10 @@ class Options:
         if algorithm not in DEFAULTS:
             raise OptionError("A scorecard is no tree. Learn one with fit(algorithm='scorecard').")
         given, defaults = self.given(), dict(DEFAULTS[algorithm])
-        if ranks_risk and algorithm != "forest":  # counting errors leaves one leaf, and no pruning pure ones
+        # On a rare event, pruning by wrong labels leaves one leaf, and no pruning leaves risks of 0 or 1.
+        if ranks_risk and algorithm != "forest":
             defaults["prune"] = "cv"
         for name in given:
-            self._check_range(name)
             if name in _FOREST_ONLY and algorithm != "forest":
                 raise OptionError(f"{name} is for forests. Use algorithm forest, or drop it.")
             if name in _PRUNING_OF:
@@ -237,8 +237,9 @@ class Options:
             column = training.table.columns[name]
             cure = f"the unordered categories of {name!r}. Give them as plain numbers"
             obstacles[cure] = column.categorical and not column.ordered
-        for obstacle in filter(obstacles.get, obstacles):
-            raise OptionError(f"monotone cannot hold with {obstacle}.")
+        for obstacle, applies in obstacles.items():
+            if applies:
+                raise OptionError(f"monotone cannot hold with {obstacle}.")
 
     def tie_order(self, training: Training) -> tuple[int, ...]:
         classes = range(len(training.target.classes))

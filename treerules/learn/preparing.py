@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from treerules.language.display import counted
 from treerules.learn.first_rules import FirstRules, read_typed
-from treerules.learn.rare_levels import RARE_LEVEL_ROWS, is_near_unique, unproven
+from treerules.learn.rare_levels import is_near_unique, left_out_note, unproven
 from treerules.learn.selection import Selection, column_name, with_seen_levels
 from treerules.learn.training import Training, tell
 from treerules.model.ruleset import RuleSet
@@ -76,11 +77,7 @@ def prepare(
     cut_dates = [*cut_dates, *selection.dates_among(ordered, ignore)]
     columns, notes = selection.offered(features, ignore, cut_dates, taken), selection.left_out
     for name in _unproven(columns, answers, task) if features is None else ():
-        count = len(with_seen_levels(columns.pop(name)).levels)
-        notes.append(
-            f"Left out column {name}: too many of its {count:,} values have under {RARE_LEVEL_ROWS} rows "
-            "to learn from."
-        )
+        notes.append(left_out_note(name, columns.pop(name)))
     _check_columns(columns, table, notes)
 
     weights = None if given is None else _checked_weights(given)
@@ -103,7 +100,7 @@ def prepare(
     if factors is not None:
         weights = factors[outcomes.astype(np.intp)] * (1 if weights is None else weights)
         _check_magnitude(weights, "The weights times the class weights")
-    tell(notes, selection.remarks)
+    tell(selection.remarks, warnings=notes)
     notes += selection.remarks
     if given is not None:
         notes.append("Class counts, percentages, probabilities and means are weighted by the sample weights.")
@@ -218,8 +215,8 @@ def _check_magnitude(values: Floats, title: str) -> None:
 def kept_rows(table: Table, excluded: dict[str, Flags], notes: list[str]) -> Flags:
     kept = np.ones(table.rows, bool)
     for reason, flags in excluded.items():
-        if count := np.count_nonzero(kept & flags):
-            notes.append(f"Left out {count:,} row{'' if count == 1 else 's'} where {reason}.")
+        if count := int(np.count_nonzero(kept & flags)):
+            notes.append(f"Left out {counted(count, 'row')} where {reason}.")
             kept &= ~flags
     if not kept.any():
         raise DataError(" ".join([f"{table.name} has no row to learn from.", *notes]))

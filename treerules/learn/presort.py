@@ -55,7 +55,7 @@ class Presorted:
         self.outcomes = np.array(training.outcomes)
         self.has_labels = 0 < len(training.target.classes) <= MOST_CLASSES_IN_ENTRY
         self.labels = (self.outcomes * self.has_labels).astype(np.uint8)
-        self.weights = np.ones(self.rows) if training.weights is None else np.array(training.weights)
+        self.weights = np.array(training.row_weights)
         columns = list(training.table.columns.values())
         self.encodings = list(map(_encoding, training.features, columns))
         self.values = [

@@ -11,8 +11,7 @@ from treerules.model.schema import Kind
 from treerules.model.table import Column, Floats, Integers, Table
 from treerules.util.limits import MAX_CATEGORIES
 
-RARE_LEVEL_ROWS = 5
-
+_RARE_LEVEL_ROWS = 5
 _FEWEST_RARE_LEVELS, _MOST_RARE_SHARE = 30, 0.4
 _PRIOR_ROWS = (0.1, 1.0, 4.0, 16.0)
 _STANDARD_ERRORS = 4
@@ -25,8 +24,16 @@ def is_near_unique(column: Column) -> bool:
     if column.kind is not Kind.TEXT or column.ordered or len(column.levels) < _FEWEST_RARE_LEVELS:
         return False
     level_rows = np.bincount(column.values[~column.missing])
-    rare = level_rows[(level_rows > 0) & (level_rows < RARE_LEVEL_ROWS)]
+    rare = level_rows[(level_rows > 0) & (level_rows < _RARE_LEVEL_ROWS)]
     return len(rare) >= _FEWEST_RARE_LEVELS and bool(rare.sum() > _MOST_RARE_SHARE * level_rows.sum())
+
+
+def left_out_note(name: str, column: Column) -> str:
+    count = np.count_nonzero(np.bincount(column.values[~column.missing]))
+    return (
+        f"Left out column {name}: too many of its {count:,} values have under {_RARE_LEVEL_ROWS} rows "
+        "to learn from."
+    )
 
 
 def unproven(
@@ -35,7 +42,7 @@ def unproven(
     """Those of some near-unique columns that do not predict rows which are held out."""
     if not np.ptp(outcomes):
         return list(suspects)
-    rows = find_copies(Table(dict(columns), len(outcomes)), outcomes, None).distinct  # a copy is no witness
+    rows = find_copies(Table(dict(columns), len(outcomes)), outcomes, None).distinct  # a copy proves nothing
     values = pd.factorize(outcomes[rows])[0] if classifies else outcomes[rows]
 
     def explained(name: str) -> float:

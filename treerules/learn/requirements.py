@@ -12,6 +12,8 @@ from treerules.model.table import Floats
 from treerules.util.errors import OptionError
 from treerules.util.progress import log, warn
 
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True)
 class Requirements:
@@ -34,6 +36,19 @@ class Requirements:
         if set(self.monotone.values()) - {1, -1}:
             raise OptionError("In monotone, a column has 1 for rising or -1 for falling.")
 
+    @property
+    def event(self) -> int:
+        """`positive`, or the second class."""
+        return 1 if self.positive is None else self.positive
+
+    @property
+    def has_cutoff(self) -> bool:
+        return self.threshold is not None or self.flag_at_most is not None
+
+    def threshold_for(self, class_factors: Floats) -> float:
+        """The cut-off that gives the same labels as weighing the two classes would."""
+        return float(class_factors[1 - self.event] / class_factors.sum())
+
 
 def with_cutoff(
     rules: RuleSet, wanted: Requirements, probabilities: Floats, weights: Floats | None = None
@@ -54,8 +69,10 @@ def with_cutoff(
             f"{wanted.flag_at_most:.1%}. Raise flag_at_most, or name the other class as positive."
         )
     if not flagged:
+        riskiest = np.average(probabilities >= probabilities.max() * (1 - _ROUNDING), weights=weights)
         warn(
-            "Even the riskiest group is past the budget, so nothing is flagged. Try compact, or a scorecard."
+            f"{riskiest:.1%} of the rows share the highest risk. That is past the budget, so nothing is "
+            "flagged. Raise flag_at_most, or try a compact list, or a scorecard with more conditions."
         )
     log.info(f"The threshold {threshold:g} flags {flagged:.2%} of the rows as {positive}.")
     return with_threshold(rules, threshold, positive)
@@ -65,6 +82,9 @@ def budget_threshold(probabilities: Floats, weights: Floats | None, share: float
     """A short number that at most `share` of the rows reach. It lies clear of the rows' own probabilities."""
     values, groups = np.unique(probabilities, return_inverse=True)
     reaching = np.bincount(groups, weights)[::-1].cumsum()[::-1]
-    too_many = int(np.count_nonzero(reaching > share * reaching[0] * (1 + 1e-12)))
-    low, high = float(values[too_many - 1]), float(np.append(values, 1.0)[too_many])
+    too_many = int(np.count_nonzero(reaching > share * reaching[0] * (1 + _ROUNDING)))
+    values = np.append(values[too_many - 1 :], 1.0)
+    # Equal points, added in another order, differ in the last bits. Such rows are flagged alike.
+    gap = np.argmax(np.diff(values) > _ROUNDING * values[1:])
+    low, high = values[gap : gap + 2].tolist()
     return shortest_between(low + (high - low) / 4, high - (high - low) / 4)

@@ -8,8 +8,7 @@ from treerules.model.table import Floats, Integers
 
 def emphasis(training: Training) -> Floats:
     """Each row's share: half by its weight, and half by how rare its class or how extreme its value is."""
-    outcomes, classes = training.outcomes, len(training.target.classes)
-    weights = np.ones(len(outcomes)) if training.weights is None else training.weights
+    outcomes, weights, classes = training.outcomes, training.row_weights, len(training.target.classes)
     if classes > 2:
         labels = outcomes.astype(np.intp)
         unusual = 1 / np.bincount(labels, weights)[labels]

@@ -88,9 +88,10 @@ def _hash(values: Floats) -> np.ndarray:
 
 
 class SortedColumn:
-    """A column's training values in order, with any missing ones last."""
+    """A column's training values in order, without the missing ones."""
 
     def __init__(self, values: Floats) -> None:
+        values = np.sort(values)
         self.values = values[: values.searchsorted(np.nan)]
 
     def neighbours(self, thresholds: Floats) -> tuple[Floats, Floats]:

@@ -55,6 +55,11 @@ class Training:
         return replace(self.table, columns=columns)
 
     @property
+    def row_weights(self) -> Floats:
+        """`weights`, or ones."""
+        return np.ones(self.table.rows) if self.weights is None else self.weights
+
+    @property
     def sample_weights(self) -> Floats | None:
         """The weights without the class weights: what each row stands for."""
         if self.weights is None or self.class_factors is None:
@@ -64,12 +69,6 @@ class Training:
     def without_class_weights(self) -> "Training":
         weights = self.sample_weights
         return replace(self, weights=None if np.all(weights == 1) else weights, class_factors=None)
-
-    def weighted_back(self, stands_for: Floats | None) -> "Training":
-        """With these sample weights in place of its own."""
-        if stands_for is None or self.class_factors is None:
-            return replace(self, weights=stands_for)
-        return replace(self, weights=stands_for * self.class_factors[self.outcomes.astype(np.intp)])
 
     @property
     def real_features(self) -> list[Feature]:
@@ -128,7 +127,7 @@ class Training:
         columns = {name: column for name, column in self.table.columns.items() if name not in upsetting}
         if not columns:
             raise DataError(" ".join([f"{self.table.name} has no column to learn from.", *dropped]))
-        tell(dropped, implied)
+        tell(implied, warnings=dropped)
         table, wanted = replace(self.table, columns=columns), replace(self.wanted, monotone=held)
         return replace(self, table=table, wanted=wanted, notes=(*self.notes, *dropped, *implied))
 
@@ -148,7 +147,8 @@ class Training:
         return replace(taken, stand_ins=self.stand_ins.take(rows)) if self.stand_ins else taken
 
 
-def tell(warnings: list[str], remarks: list[str]) -> None:
+def tell(remarks: Sequence[str], warnings: Sequence[str] = ()) -> None:
+    """Show the user notes that also go into the file."""
     for note in warnings:
         warn(note)
     for note in remarks:

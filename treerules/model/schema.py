@@ -178,8 +178,11 @@ def short_numbers(low: float, high: float, near: float, both_ways: bool = False)
         yield 0.0
     for decimals in range(17):
         digits, _, exponent = f"{near:.{decimals}e}".replace(".", "").partition("e")
-        nearest = float(f"{digits}e{int(exponent) - decimals}")
-        other = float(f"{int(digits) + (nearest < near) - (nearest > near)}e{int(exponent) - decimals}")
+        whole, power = int(digits), int(exponent) - decimals
+        nearest = float(f"{whole}e{power}")
+        if abs(whole) == 10**decimals and abs(nearest) > abs(near):  # the number below 10 is 9, and not 0
+            whole, power = 10 * whole, power - 1
+        other = float(f"{whole + (nearest < near) - (nearest > near)}e{power}")
         rounded = (nearest, other) if both_ways else (nearest,)
         yield from (number + 0.0 for number in rounded if low <= number < high)
     yield low

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from treerules.learn.binning import Binning, binnings, encoded
+from treerules.learn.binning import Binning, binnings, described, encoded
+from treerules.learn.problem import Problem, answers_of
 from treerules.learn.rule_list.distillation import teacher_for, with_synthetic_rows
-from treerules.learn.rule_list.problem import Problem, answers_of
 from treerules.learn.rule_list.state import BinnedRows
 from treerules.learn.sampling import drawn_rows
 from treerules.learn.teacher import ROUNDS
@@ -22,7 +22,7 @@ _MOST_SYNTHETIC_PER_ROW = 80
 _TRUTH_SHARE = 0.2  # of the weight goes to the true outcomes, and the rest to the teacher's answers
 _NOISELESS_TRUTH_SHARE = 0.8  # in regression
 _REGRESSION_ANSWERS = 48
-_HIGHEST_STAKE = 1e6  # past it, float32 costs lose the other class
+_HIGHEST_BOOST = 1e6  # past it, float32 costs lose the other class
 _CLEAR_SIGNAL = 3  # standard errors
 
 
@@ -41,7 +41,7 @@ class CostMatrix:
     learnable: Flags
     """For each class, whether the table gives any way to tell it from the rest."""
     boosts: Floats
-    """The factor on each class's weight in the costs."""
+    """The factor on each class's weight in the costs, for the sake of a cut-off or of a neglected class."""
     shares: Floats
     """[row]: the share of the table that it stands for; 0 if it is synthetic."""
     skew: float
@@ -57,19 +57,17 @@ def cost_matrix_for(problem: Problem, rng: np.random.Generator, effort: float = 
     known, classes = problem, problem.classes
     most_rows = max(_MOST_CELLS // max(len(problem.features), classes or _REGRESSION_ANSWERS), 2000)
     problem = sample = _sampled(problem, min(_MOST_REAL_ROWS, most_rows), rng)
-    real, factors = problem.training.table.rows, _class_weights(problem)
+    real, factors = problem.training.table.rows, _mean_weights(problem)
     monotone = problem.wanted.monotone  # which no test for a set of category codes could be
     features = [f for f in problem.features if f.kind is not Kind.TRUNCATED or f.name not in monotone]
     columns = binnings(problem.training, features)
-    stakes = _stakes(problem)
-    skew = _skew(problem, stakes)
+    boosts = _cutoff_weights(problem)
+    skew = _skew(problem, boosts)
     if classes:  # pure leaves would ignore class weights, so they are applied to the teacher's answers
         problem = problem.changed(weights=problem.weights / factors[problem.labels])
     teacher, noise = teacher_for(problem, columns, skew, rng)
 
-    synthetic = min(max(_USUAL_ROWS - real, 2 * real), _MOST_SYNTHETIC_PER_ROW * real, _USUAL_ROWS)
-    synthetic = max(min(synthetic, most_rows - real), 64)
-    synthetic += -(real + synthetic) % 64  # bitsets are whole words
+    synthetic = _synthetic_rows(real, most_rows)
     table, parents = with_synthetic_rows(problem.training.table, teacher, synthetic, rng)
     codes, weights = encoded(table, columns), np.r_[problem.weights, problem.weights[parents]]
     if problem.original is not None and problem.imitates:
@@ -81,48 +79,61 @@ def cost_matrix_for(problem: Problem, rng: np.random.Generator, effort: float = 
         distilled = teacher.answers(math.ceil(effort * ROUNDS), rng, codes)
     truth = problem.as_scores(problem.training.outcomes)
     learnable = truth.sum(axis=0) > 0 if problem.imitates else _learnable(distilled[:real], truth)
-    tilt = factors * stakes if skew else 1
-    wrong = (distilled[:real] * tilt).argmax(axis=1) != truth.argmax(axis=1)
-    teacher_error = float(np.average(wrong, weights=sample.weights * stakes[sample.labels] if skew else None))
+    wrong = (distilled[:real] * (factors * boosts if skew else 1)).argmax(axis=1) != truth.argmax(axis=1)
+    teacher_error = float(np.average(wrong, weights=sample.weights * boosts[sample.labels] if skew else None))
 
     # A wrong label costs one row, but one wild value can pay for any rule that singles it out.
     trust = _TRUTH_SHARE if classes or problem.imitates else _NOISELESS_TRUTH_SHARE * (1 - noise) ** 2
-    weights *= (1 - trust) / weights.sum()
-    truth_weights = problem.weights * (trust / problem.weights.sum())
-    scores = distilled * weights[:, None]
-    scores[:real] += truth * truth_weights[:, None]
-    weights[:real] += truth_weights
+    scores, weights = _mixed(distilled, weights, truth, problem.weights, trust)
 
     order = rng.permutation(table.rows)  # so that any stretch of rows is a fair sample
     scores, weights = scores[order], weights[order]
     if classes:
-        total = scores.sum(axis=0) @ (factors * stakes)
+        total = scores.sum(axis=0) @ (factors * boosts)
         rewards = np.ascontiguousarray((scores * factors / total).T, np.float32)
-        cost = _class_cost(rewards * stakes[:, None].astype(np.float32))
+        cost = _class_cost(rewards * boosts[:, None].astype(np.float32))
     else:
         rewards = np.empty((0, 0), np.float32)
         cost = _value_cost(scores[:, 0] / weights, weights, noise)
     rows = _indexed(codes.take(order, axis=1), columns, cost, problem)
     shares = np.r_[sample.sample_weights / sample.sample_weights.sum(), np.zeros(synthetic)][order]
-    return CostMatrix(sample, known, columns, rows, teacher_error, rewards, learnable, stakes, shares, skew)
+    return CostMatrix(sample, known, columns, rows, teacher_error, rewards, learnable, boosts, shares, skew)
 
 
-def _stakes(problem: Problem) -> Floats:
+def _synthetic_rows(real: int, most_rows: int) -> int:
+    count = min(max(_USUAL_ROWS - real, 2 * real), _MOST_SYNTHETIC_PER_ROW * real, _USUAL_ROWS)
+    count = max(min(count, most_rows - real), 64)
+    return count + -(real + count) % 64  # bitsets are whole words
+
+
+def _mixed(
+    distilled: Array, weights: Floats, truth: Array, real_weights: Floats, trust: float
+) -> tuple[Floats, Floats]:
+    """Each row's weighted scores, and its weight. The `truth` of the real rows gets the share `trust`."""
+    weights = weights * ((1 - trust) / weights.sum())
+    real_weights = real_weights * (trust / real_weights.sum())
+    scores = distilled * weights[:, None]
+    scores[: len(truth)] += truth * real_weights[:, None]
+    weights[: len(truth)] += real_weights
+    return scores, weights
+
+
+def _cutoff_weights(problem: Problem) -> Floats:
     """The class weights under which a threshold is the best cut-off. For a budget, a first guess."""
-    stakes, threshold = np.ones(problem.classes), problem.wanted.threshold
+    boosts, threshold = np.ones(problem.classes), problem.wanted.threshold
     if problem.wanted.flag_at_most is not None:
         rate = float(np.average(problem.risks, weights=problem.weights))
         threshold = min(2 * rate, (1 + rate) / 2)
     if threshold is not None:
-        stakes[problem.event] = np.clip(
-            (1 - threshold) / (threshold or 1), 1 / _HIGHEST_STAKE, _HIGHEST_STAKE
+        boosts[problem.wanted.event] = np.clip(
+            (1 - threshold) / (threshold or 1), 1 / _HIGHEST_BOOST, _HIGHEST_BOOST
         )
-    return stakes
+    return boosts
 
 
-def _skew(problem: Problem, stakes: Floats) -> float:
+def _skew(problem: Problem, boosts: Floats) -> float:
     given = problem.training.class_factors
-    factors = stakes if given is None else stakes * given
+    factors = boosts if given is None else boosts * given
     if len(set(factors)) < 2:
         return 0.0
     shares = np.bincount(problem.labels, problem.sample_weights, len(factors)) / problem.sample_weights.sum()
@@ -138,7 +149,7 @@ def _sampled(problem: Problem, most: int, rng: np.random.Generator) -> Problem:
     return sample if is_whole else sample.changed(weights=sample.weights * counts[order])
 
 
-def _class_weights(problem: Problem) -> Floats:
+def _mean_weights(problem: Problem) -> Floats:
     """The mean weight of each class's rows."""
     rows = (problem.labels == label for label in range(problem.classes))
     return np.array([problem.weights.mean(where=own if own.any() else True) for own in rows])
@@ -165,15 +176,13 @@ def _value_cost(goals: Floats, weights: Floats, noise: float) -> Array:
 
 
 def _indexed(codes: Array, columns: list[Binning], cost: Array, problem: Problem) -> BinnedRows:
-    bins = np.array([binning.bins for binning in columns], np.int64)
-    is_set = np.array([binning.cuts is None for binning in columns])
+    bins, is_set, direction = described(columns, problem.wanted.monotone)
     from_bin = np.zeros((len(codes), bins.max() + 1, codes.shape[1] // 64), np.int64)
     for index, count in enumerate(bins):
         flags = codes[index] >= np.arange(count, dtype=np.uint8)[:, None]
         from_bin[index, :count] = np.packbits(flags, axis=1, bitorder="little").view("<i8")
-    direction = np.array([problem.wanted.monotone.get(one.feature.name, 0) for one in columns], np.int64)
     rank = np.arange(len(cost)) * problem.is_falling
-    if problem.classes and problem.event == 0:
+    if problem.classes and problem.wanted.event == 0:
         rank = rank[::-1].copy()
     codes = np.ascontiguousarray(codes.T)
     return BinnedRows(codes, bins, is_set, from_bin, cost, cost.argmin(axis=0), direction, rank)

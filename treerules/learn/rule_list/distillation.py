@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from treerules.learn.binning import Binning, encoded
-from treerules.learn.rule_list.problem import Problem
+from treerules.learn.problem import Problem
 from treerules.learn.teacher import Teacher
 from treerules.model.schema import Kind
 from treerules.model.table import Column, Floats, Integers, Table

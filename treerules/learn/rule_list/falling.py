@@ -9,10 +9,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from treerules.learn.rule_list.problem import Problem
+from treerules.learn.problem import Problem
 from treerules.learn.rule_list.state import DraftRule
-from treerules.model.conditions import Ranges
-from treerules.model.schema import Kind
 from treerules.model.table import Integers
 
 
@@ -54,7 +52,6 @@ def _within_budget(drafts: list[DraftRule], problem: Problem) -> Iterator[tuple[
     """Lists that fit, each with the events that it catches. All rules but the default flag their rows."""
     table, weights, events = problem.training.table, problem.weights, problem.weights * problem.risks
     budget, everyone = (problem.wanted.flag_at_most or 0) * weights.sum(), np.arange(table.rows)
-    numbers = {feature.name for feature in problem.features if feature.kind is Kind.NUMBER}
     covers = [table.passing(rule.conditions, everyone) for rule in drafts[:-1]]
     hits = np.bincount(np.concatenate([everyone[:0], *covers]), minlength=table.rows)
     if weights @ (hits > 0) <= budget:
@@ -63,10 +60,8 @@ def _within_budget(drafts: list[DraftRule], problem: Problem) -> Iterator[tuple[
         yield from _within_budget([*drafts[:-2], drafts[-1]], problem)
     for position, (rule, covered) in enumerate(zip(drafts, covers, strict=False)):
         others = hits > np.bincount(covered, minlength=table.rows)
-        for index, test in enumerate(rule.conditions):
-            if not (isinstance(test, Ranges) and len(test.cuts) == 1 and test.feature in numbers):
-                continue
-            rest = rule.conditions[:index] + rule.conditions[index + 1 :]
+        for index, test in problem.thresholds(rule.conditions):
+            rest = rule.without(index)
             rows, column = table.passing(rest, np.flatnonzero(~others)), table.columns[test.feature]
             flagged = others.copy()  # wherever the cut is
             flagged[rows[column.missing[rows]]] = test.missing

@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from treerules.learn.problem import Problem
 from treerules.learn.requirements import budget_threshold
 from treerules.learn.rule_list.cost_matrix import CostMatrix
 from treerules.learn.rule_list.falling import fitted_to_budget, in_falling_order
-from treerules.learn.rule_list.problem import Problem
 from treerules.learn.rule_list.state import Draft, DraftRule
 from treerules.learn.sampling import spread
 from treerules.model.conditions import Ranges, conjunction
 from treerules.model.cutoff import with_threshold
 from treerules.model.rules import Block, Rule, Support
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Kind
 from treerules.model.table import Flags, Floats, Integers, Table
 
 _DIGITS_OF_THE_SPREAD = 3  # to which regression values are rounded
@@ -40,7 +39,7 @@ def finished(draft: Draft, matrix: CostMatrix, problem: Problem, min_leaf: int |
         # A rule that is too small leaves its part of the budget to the others.
         for _ in range(2):
             drafts = _refitted(fitted_to_budget(drafts, problem), problem, matrix.boosts, min_leaf)
-    matches, rules = first_matches(drafts, training.table), []
+    matches, rules = deciding_rules(drafts, training.table), []
     for index, rule in enumerate(drafts):
         _round_cuts(rule, matches >= index, problem)
         conditions = conjunction(rule.conditions) or ()
@@ -55,7 +54,7 @@ def _with_cutoff(rules: RuleSet, problem: Problem, boosts: Floats) -> RuleSet:
     """With the threshold that was asked for, or that a budget or unequal class weights come to."""
     if problem.classes != 2:
         return rules
-    threshold, event, leaves = problem.wanted.threshold, problem.event, rules.lists[0].rules
+    threshold, event, leaves = problem.wanted.threshold, problem.wanted.event, rules.lists[0].rules
     risks = np.array([rules.scores_of(rule)[event] for rule in leaves])
     given = problem.training.class_factors
     factors = boosts if given is None else boosts * given
@@ -64,7 +63,7 @@ def _with_cutoff(rules: RuleSet, problem: Problem, boosts: Floats) -> RuleSet:
             risks, np.array([rule.support.mass for rule in leaves if rule.support]), budget
         )
     elif threshold is None and factors[0] != factors[1]:
-        exact = float(factors[1 - event] / factors.sum())
+        exact = problem.wanted.threshold_for(factors)
         short = (float(f"{exact:.{digits}g}") for digits in range(2, 18))
         threshold = next(cut for cut in short if ((risks >= cut) == (risks >= exact)).all())
     return rules if threshold is None else with_threshold(rules, threshold, rules.classes[event])
@@ -96,7 +95,7 @@ def _refitted(
 
     def height(rows: Integers) -> float:
         shares = _support(problem, rows).probabilities
-        return shares[problem.event] if shares else answer_for(rows, 0)
+        return shares[problem.wanted.event] if shares else answer_for(rows, 0)
 
     fewest = max(min_leaf or 1, 1 if problem.imitates or table.rows < _SMALL_TABLE else 2)
     if problem.is_falling:
@@ -122,7 +121,7 @@ def _refitted(
     return kept[::-1]
 
 
-def first_matches(rules: Sequence[DraftRule | Rule], table: Table) -> Integers:
+def deciding_rules(rules: Sequence[DraftRule | Rule], table: Table) -> Integers:
     """The index of each row's rule. The evaluator would add seconds of compiling to a first fit."""
     matches = np.full(table.rows, len(rules) - 1, np.int16)
     for index, rule in enumerate(rules[:-1]):
@@ -135,7 +134,7 @@ def _refine_cuts(drafts: list[DraftRule], matrix: CostMatrix, problem: Problem) 
     known, edges = matrix.known, {binning.feature.name: binning.cuts for binning in matrix.columns}
     noiseless = problem.imitates or (problem.classes and matrix.teacher_error < _NOISELESS_ERROR)
     table, evidence = known.training.table, 0 if noiseless else _EVIDENCE
-    unit, matches = spread(problem.training.outcomes), first_matches(drafts, table)
+    unit, matches = spread(problem.training.outcomes), deciding_rules(drafts, table)
 
     def cost(rows: Integers, answers: Floats | float) -> Floats:
         truth, weights = known.training.outcomes[rows], known.weights[rows]
@@ -145,11 +144,11 @@ def _refine_cuts(drafts: list[DraftRule], matrix: CostMatrix, problem: Problem) 
 
     otherwise = np.zeros(table.rows)  # each row's answer from the rules below the current one
     for position, rule in reversed(list(enumerate(drafts))):
-        for index, test, (low, _, high) in _thresholds(rule, problem):
+        for index, test, (low, _, high) in _movable_cuts(rule, problem):
             values, cuts = table.columns[test.feature].values, np.r_[-np.inf, edges[test.feature], np.inf]
             at = np.searchsorted(cuts, test.cuts[0]).clip(1, len(cuts) - 2)
             close = (values > min(low, cuts[at - 1])) & (values < max(high, cuts[at + 1]))
-            rows = _passing_the_rest(rule, index, table, close & (matches >= position))
+            rows = table.passing(rule.without(index), np.flatnonzero(close & (matches >= position)))
             distinct, ranks = np.unique(np.append(values[rows], test.cuts), return_inverse=True)
             gains = (cost(rows, otherwise[rows]) - cost(rows, rule.answer)) * (1 if test.starts else -1)
             sums = np.cumsum([np.bincount(ranks[:-1], gains**power, len(distinct)) for power in (1, 2)], 1)
@@ -163,23 +162,18 @@ def _round_cuts(rule: DraftRule, reaching: Flags, problem: Problem) -> None:
     """Give each threshold as few digits as keep the same rows in the rule, of those that reach it."""
     table = problem.training.table
     # A rule of few rows has wide gaps, and the search chose where in them to cut, so stay close.
-    for index, test, (low, following, high) in _thresholds(rule, problem):
+    for index, test, (low, following, high) in _movable_cuts(rule, problem):
         values, (cut,) = table.columns[test.feature].values, test.cuts
-        close = values[_passing_the_rest(rule, index, table, reaching & (values >= low) & (values <= high))]
+        nearby = np.flatnonzero(reaching & (values >= low) & (values <= high))
+        close = values[table.passing(rule.without(index), nearby)]
         low, high = close.max(initial=low, where=close <= cut), close.min(initial=high, where=close > cut)
         rounded = problem.sorted(test.feature).roundest(float(low), float(high), cut / 2 + following / 2)
         rule.conditions[index] = test._replace(cuts=(rounded,))
 
 
-def _thresholds(rule: DraftRule, problem: Problem) -> Iterator[tuple[int, Ranges, list[float]]]:
+def _movable_cuts(rule: DraftRule, problem: Problem) -> Iterator[tuple[int, Ranges, list[float]]]:
     """Each comparison of a number, with the lowest value it may move to, the next value and the highest."""
-    numbers = {feature.name for feature in problem.features if feature.kind is Kind.NUMBER}
-    for index, test in enumerate(rule.conditions):
-        if isinstance(test, Ranges) and len(test.cuts) == 1 and test.feature in numbers:
-            values = problem.sorted(test.feature).values
-            above, slack = np.searchsorted(values, test.cuts[0], "right"), int(_DRIFT * len(values))
-            yield index, test, values.take([above - 1 - slack, above, above + slack], mode="clip").tolist()
-
-
-def _passing_the_rest(rule: DraftRule, index: int, table: Table, chosen: Flags) -> Integers:
-    return table.passing(rule.conditions[:index] + rule.conditions[index + 1 :], np.flatnonzero(chosen))
+    for index, test in problem.thresholds(rule.conditions):
+        values = problem.sorted(test.feature).values
+        above, slack = np.searchsorted(values, test.cuts[0], "right"), int(_DRIFT * len(values))
+        yield index, test, values.take([above - 1 - slack, above, above + slack], mode="clip").tolist()

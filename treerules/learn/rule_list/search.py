@@ -32,13 +32,13 @@ _FARTHEST_PENALTY = 1e9  # past it the list changes no more, and prices would va
 _ANY_SIZE = 1 << 30  # conditions
 
 
-class Candidate(NamedTuple):
+class ScoredDraft(NamedTuple):
     draft: Draft
     loss: float
     conditions: int
 
 
-class Search:
+class ListSearch:
     """Lowers `2 sqrt(loss) + _GROWTH_PRICE log(conditions)`, and no condition comes below a least price.
 
     So a list twice as long must cut the error by a set part of its standard deviation, on any table.
@@ -55,7 +55,8 @@ class Search:
         if matrix.sample.imitates:  # answers without noise would let each lone row pay for a rule
             self.least_price = max(self.least_price, _LEAST_IMITATED / len(matrix.rows.codes))
         self.most_rules = int(min(limits.max_rules or MOST_RULES, MOST_RULES))
-        self.most_conditions = int(min(cap for cap in (limits.max_conditions, _ANY_SIZE) if cap is not None))
+        most_conditions = _ANY_SIZE if limits.max_conditions is None else limits.max_conditions
+        self.most_conditions = int(min(most_conditions, _ANY_SIZE))
         least_share = limits.min_leaf / matrix.sample.training.table.rows if limits.min_leaf else 0
         self.work = workspace_for(matrix.rows, rng, int(least_share * len(matrix.shares)))
         self.surcharges = np.zeros(2)
@@ -70,7 +71,7 @@ class Search:
         draft = self._annealed(default_only(self.matrix.rows), effort, advance)
         plain = self.matrix
         mass = plain.rewards.sum(axis=1, dtype=np.float64)
-        for _ in range(_MOST_BOOSTS if len(mass) and not plain.sample.has_cutoff else 0):
+        for _ in range(_MOST_BOOSTS if len(mass) and not plain.sample.wanted.has_cutoff else 0):
             self._measured(draft)
             answers = draft.answer[self.work.owner]
             recalled = np.bincount(answers, plain.rewards[answers, np.arange(len(answers))], len(mass))
@@ -84,7 +85,7 @@ class Search:
 
     def _within(self, budget: float, effort: float, advance: Advance) -> Draft:
         """Bisect on the event's weight, until the list flags about `budget`. Keep what catches most."""
-        plain, event = self.matrix, self.matrix.sample.event
+        plain, event = self.matrix, self.matrix.sample.wanted.event
         events = plain.rewards[event] / (plain.rewards[event].sum(dtype=np.float64) or 1)
         price = _BUDGET_PRICE[0] + _BUDGET_PRICE[1] / max(plain.sample.risks.sum(), 1)
         best = draft = default_only(plain.rows)
@@ -130,7 +131,7 @@ class Search:
             advance(share)
         return best.draft
 
-    def _round(self, current: Candidate, price: float, heat: float) -> Candidate:
+    def _round(self, current: ScoredDraft, price: float, heat: float) -> ScoredDraft:
         """A changed copy of the list, swept for as long as it may still catch up."""
         draft = Draft(*(part.copy() for part in current.draft))
         new_rules = _NEW_RULES * (1 + 4 / draft.size[0])
@@ -144,7 +145,7 @@ class Search:
                 break
         return found
 
-    def _grow(self, draft: Draft, price: float, heat: float, new_rules: float) -> Candidate:
+    def _grow(self, draft: Draft, price: float, heat: float, new_rules: float) -> ScoredDraft:
         """Sweep with room to spare, so that new rules can displace old ones; then shrink to the caps."""
         caps = np.array([self.most_rules, self.most_conditions])
         rule_price, condition_price = self.surcharges[0], self.surcharges[1] + price
@@ -164,15 +165,15 @@ class Search:
         heat: float = 0,
         new_rules: float = 0,
         spare: int = 1,
-    ) -> Candidate:
+    ) -> ScoredDraft:
         checkpoint()
         most_rules = min(spare * self.most_rules, MOST_RULES)
         prices = float(price), float(rule_price), float(heat), float(new_rules)
         sweep(self.matrix.rows, draft, self.work, *prices, most_rules, spare * self.most_conditions)
         draft.settled[:] = False
-        return Candidate(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0), int(draft.size[1]))
+        return ScoredDraft(draft, max(float(self.work.loss.sum(dtype=np.float64)), 0), int(draft.size[1]))
 
-    def _measured(self, draft: Draft) -> Candidate:
+    def _measured(self, draft: Draft) -> ScoredDraft:
         """A sweep that changes nothing, and leaves each row's rule in the workspace."""
         draft.settled[:] = True
         return self._sweep(draft, 0)
@@ -182,7 +183,7 @@ class Search:
         for_length = _GROWTH_PRICE * math.sqrt(loss) / (conditions + self.head_start)
         return self.penalty * (self.fixed_price or for_length + self.least_price)
 
-    def _excess(self, one: Candidate, other: Candidate) -> float:
+    def _excess(self, one: ScoredDraft, other: ScoredDraft) -> float:
         """How much worse one list is than another, in units of loss."""
         loss = ((math.sqrt(one.loss) + math.sqrt(other.loss)) / 2) ** 2
         between = np.arange(*sorted((one.conditions, other.conditions))) + 0.5

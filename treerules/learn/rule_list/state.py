@@ -42,6 +42,9 @@ class DraftRule(NamedTuple):
     answer: float
     """A regression value, or the index of a class."""
 
+    def without(self, index: int) -> list[Simple]:
+        return self.conditions[:index] + self.conditions[index + 1 :]
+
 
 class Workspace(NamedTuple):
     random: Array  # the generator's state

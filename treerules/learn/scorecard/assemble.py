@@ -7,10 +7,10 @@ import numpy as np
 
 from treerules.learn.first_rules import joined_features, on_shared_features
 from treerules.learn.limits import Limits
+from treerules.learn.problem import Problem
 from treerules.learn.requirements import with_cutoff
-from treerules.learn.rule_list.problem import Problem
 from treerules.learn.scorecard.learner import Scorecard, learn_scorecard
-from treerules.learn.training import Training
+from treerules.learn.training import Training, tell
 from treerules.model.conditions import Ranges, Surrogates, simple_parts
 from treerules.model.cutoff import with_threshold
 from treerules.model.links import Link
@@ -22,7 +22,6 @@ from treerules.runtime.counting import recount
 from treerules.runtime.predict import Outputs
 from treerules.tables.reading import read_for
 from treerules.util.errors import OptionError
-from treerules.util.progress import log
 
 _LINKS = {0: Link.IDENTITY, 2: Link.LOGISTIC}  # by the number of classes
 _MOST_RULES, _MOST_CONDITIONS = 100, 300
@@ -36,8 +35,9 @@ def scorecard(
 ) -> RuleSet:
     """A short sum of rules. The limits are of the part that is learnt."""
     _check(training, limits)
+    training = _with_weights_as_threshold(training)
     wanted, table, first = training.wanted, training.table, training.first and training.first.rules
-    positive = 1 if wanted.positive is None else wanted.positive
+    positive = wanted.event
     scored = first.score_class if first else positive
     monotone = {name: sign if scored == positive else -sign for name, sign in wanted.monotone.items()}
     features, offsets = training.features if features is None else features, np.zeros(table.rows)
@@ -45,7 +45,7 @@ def scorecard(
         _check_first(first, training, monotone)
         offsets = Outputs(first, training.first.table).scores()[:, 0] - sum(first.base)
     card = learn_scorecard(
-        replace(training.without_class_weights(), first=None),
+        replace(training, first=None),
         max_conditions=limits.max_conditions,
         max_rules=limits.max_rules,
         min_leaf=limits.min_leaf,
@@ -56,9 +56,6 @@ def scorecard(
         seed=limits.seed,
     )
     terms = [Rule(conditions, points) for conditions, points in card.terms]
-    notes = _notes(card, training, imitates)
-    for note in notes:
-        log.info(note)
     rules = RuleSet(
         training.target,
         tuple(features),
@@ -66,7 +63,6 @@ def scorecard(
         Combine.SUM,
         base=(card.base,),
         link=_LINKS[len(training.target.classes)],
-        notes=(*training.notes, *notes),
         score_class=scored,
     )
     rules = training.real_rules(rules)
@@ -76,24 +72,33 @@ def scorecard(
         rules = replace(rules, features=joined_features(first, rules), lists=term_lists(terms))
     table = read_for(rules, training.real_table)
     rules = recount(rules, table, training.outcomes)
-    if training.class_factors is not None and (wanted.threshold, wanted.flag_at_most) == (None, None):
-        # Weighing the classes is the same as moving the cut-off, which leaves the probabilities true.
-        share = training.class_factors[1 - positive] / training.class_factors.sum()
-        wanted = replace(wanted, threshold=float(share))
-    if (wanted.threshold, wanted.flag_at_most) == (None, None):
-        return rules
-    probabilities = Outputs(rules, table).probabilities()[:, positive]
-    return with_cutoff(rules, wanted, probabilities, training.sample_weights)
+    held_out = card.held_out
+    if wanted.has_cutoff:
+        rules = with_cutoff(
+            rules, wanted, Outputs(rules, table).probabilities()[:, positive], training.weights
+        )
+        if held_out.rankings and rules.threshold is not None and not imitates:
+            held_out = held_out.at_threshold(int(scored == positive), rules.threshold)
+    notes = _notes(card._replace(held_out=held_out), training, imitates)
+    tell(notes)
+    return replace(rules, notes=(*training.notes, *notes))
+
+
+def _with_weights_as_threshold(training: Training) -> Training:
+    """Class weights only move the cut-off, unless the user has set one."""
+    wanted, factors = training.wanted, training.class_factors
+    if factors is not None and len(factors) == 2 and not wanted.has_cutoff:
+        wanted = replace(wanted, threshold=wanted.threshold_for(factors))
+    return replace(training.without_class_weights(), wanted=wanted)
 
 
 def distilled(problem: Problem, limits: Limits) -> RuleSet:
     """A scorecard on a model's columns. One that imitates the model fits its probabilities, if it has any."""
-    training, original = problem.training, problem.original
-    stands_for = training.without_class_weights().weights
+    training, original = _with_weights_as_threshold(problem.training), problem.original
     assert original is not None
     if problem.imitates and len(original.classes) == 2 and original.has_probabilities:
         training = replace(training, outcomes=Outputs(original, training.table).probabilities()[:, 1])
-    rules = scorecard(training.weighted_back(stands_for), limits, problem.features, problem.imitates)
+    rules = scorecard(training, limits, problem.features, problem.imitates)
     if rules.threshold is None and original.threshold is not None:
         return with_threshold(rules, original.threshold, original.positive)
     if rules.threshold is None and original.boundary:
@@ -141,23 +146,13 @@ def _check_first(first: RuleSet, training: Training, monotone: Mapping[str, int]
 
 
 def _notes(card: Scorecard, training: Training, imitates: bool) -> list[str]:
-    found, notes = card.held_out, []
+    held_out, notes = card.held_out, []
     if training.first:
         notes.append("The first rules were given, with their points. The base and the others were learnt.")
     if not card.terms:
         notes.append("No rule within the limits beat chance. Try more rows, other columns or wider limits.")
-    if not found:
-        return [*notes, "There are too few rows to hold any out, so there is no held-out score."]
-    if imitates:
-        scores = f"agreement with the original (R2) {found['r2']:.3f}"
-    elif "auc" in found:
-        scores = f"AUC {found['auc']:.3f} and log loss {_short(found['log_loss'])}"
-    else:
-        scores = f"R2 {found['r2']:.3f} and RMSE {_short(found['rmse'])}"
-    baseline = "" if imitates else f", against {_short(found['baseline'])} with no rule"
-    weighted = "" if training.sample_weights is None else "weighted "
-    return [*notes, f"Held-out {weighted}{scores}{baseline}, on {found['rows']:,} rows."]
-
-
-def _short(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,g}"
+    if imitates and held_out.scores:
+        held_out = held_out._replace(scores={"agreement_r2": held_out.scores["r2"]}, rankings=[])
+    elif held_out.rankings:  # R² says little of two classes
+        held_out = held_out._replace(scores={k: score for k, score in held_out.scores.items() if k != "r2"})
+    return [*notes, held_out.note(training.weights is not None, card.scored, training.table.rows)]

@@ -30,7 +30,7 @@ def finished(
     card: DraftCard, sample: BinnedSample, table: Table, response: Response
 ) -> tuple[list[Conditions], PointsFit]:
     """The terms, and their fit. Terms that become equal are merged, and those left too small are dropped."""
-    ranked = cache(lambda name: SortedColumn(np.sort(table.columns[name].values)))
+    ranked = cache(lambda name: SortedColumn(table.columns[name].values))
     terms = [[sample.columns[column].condition(mask) for column, mask in term] for term in card.terms]
     flags = np.zeros((len(card.points), table.rows), np.uint8)
     for row, tests in zip(flags, ([], *terms), strict=True):

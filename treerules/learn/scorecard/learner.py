@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treerules.learn.folds import folds
-from treerules.learn.held_out import Ranking
+from treerules.learn.held_out import HeldOut, Ranking, value_scores
 from treerules.learn.scorecard.distillation import beyond_doubt, softened
 from treerules.learn.scorecard.finish import Conditions, finished, in_reading_order, rounded
 from treerules.learn.scorecard.points import Response, refitted
 from treerules.learn.scorecard.sample import BinnedSample, sampled
-from treerules.learn.scorecard.search import LONGEST_TERM, DraftCard, Search
+from treerules.learn.scorecard.search import LONGEST_TERM, CardSearch, DraftCard
 from treerules.learn.training import Training
 from treerules.model.conditions import simple_parts
 from treerules.model.schema import Feature
@@ -24,7 +24,7 @@ from treerules.util.progress import progress
 _CONDITIONS, _REGRESSION_CONDITIONS = 16, 40
 _PILOT = 10  # conditions
 _FOLDS = 5
-_ENOUGH_ROWS = 4000  # held out, or a tenth as many events, for a steady figure
+_ENOUGH_ROWS = 4000  # held out, or a tenth as many events, for a steady score
 _FEWEST_ROWS = 20  # for holding any out
 _IDLE = 0.005  # the share of the gain that a shorter card may give up
 _GROWTH = 1.6  # from one budget of conditions to the next
@@ -33,8 +33,9 @@ _GROWTH = 1.6  # from one budget of conditions to the next
 class Scorecard(NamedTuple):
     base: float
     terms: list[tuple[Conditions, float]]
-    held_out: dict[str, float]
-    """`r2`; `auc` and `log_loss`, or `rmse`; the `baseline` loss of a constant; and the `rows` scored."""
+    held_out: HeldOut
+    scored: int
+    """How many rows were held out."""
 
 
 def learn_scorecard(
@@ -54,7 +55,7 @@ def learn_scorecard(
     With two classes, the outcomes may be probabilities of the second.
     """
     rows, logistic = training.table.rows, bool(training.target.classes)
-    weights = np.ones(rows) if training.weights is None else training.weights / training.weights.mean()
+    weights = training.row_weights / training.row_weights.mean()
     offsets, centre, unit = np.zeros(rows) if offsets is None else offsets, 0.0, 1.0
     outcomes = 1 - training.outcomes if logistic and not positive else training.outcomes
     if not logistic:
@@ -76,7 +77,9 @@ def learn_scorecard(
         seed,
     )
     # A sharp step inside a bin would draw terms that only patch it, so the strongest steps become edges.
-    steps, pilot = finished(Search(sample, _PILOT).strongest(_PILOT), sample, drawn.table, sample.response)
+    steps, pilot = finished(
+        CardSearch(sample, _PILOT).strongest(_PILOT), sample, drawn.table, sample.response
+    )
     sample = sample.with_edges(simple_parts(chain.from_iterable(steps)), drawn.table)
     known = beyond_doubt(steps, pilot, drawn)
     held = folds(drawn, _FOLDS, seed) if rows >= _FEWEST_ROWS else []
@@ -85,7 +88,8 @@ def learn_scorecard(
     conditions, fit = finished(card, sample, training.table, response)
     base, *points = rounded(fit, unit, centre)
     terms = in_reading_order(list(zip(conditions, points, strict=True)), fit.members()[1:].mean(axis=1))
-    return Scorecard(base, terms, _metrics(sample.response.take(unseen), scores, unit) if held else {})
+    held_out = _held_out(sample.response.take(unseen), scores, unit) if held else HeldOut("Held-out", {}, [])
+    return Scorecard(base, terms, held_out, len(unseen))
 
 
 def _budgets(most: int) -> list[int]:
@@ -105,7 +109,7 @@ def _cross_validated(
     """The card of the budget that does best; and the held-out rows, with their scores at that budget."""
     everyone = np.arange(len(sample.counts))
     if not held:
-        return list(Search(sample, max_terms).path(budgets))[-1], everyone[:0], np.zeros(0)
+        return list(CardSearch(sample, max_terms).path(budgets))[-1], everyone[:0], np.zeros(0)
     response = sample.response
     events = min(response.outcomes.sum(), (1 - response.outcomes).sum()) if response.logistic else np.inf
     tried = held[: max(2, math.ceil(len(held) * _ENOUGH_ROWS / max(1, min(len(everyone), 10 * events))))]
@@ -114,7 +118,7 @@ def _cross_validated(
 
         def search(job: tuple[BinnedSample, Integers]) -> list[DraftCard]:
             taught, held_out = job
-            searcher = Search(taught.take(np.delete(everyone, held_out)), max_terms)
+            searcher = CardSearch(taught.take(np.delete(everyone, held_out)), max_terms)
             cards = list(searcher.path(budgets, thorough=not len(held_out)))
             advance(1)
             return cards
@@ -147,28 +151,19 @@ def _scores(sample: BinnedSample, cards: list[DraftCard], held_out: Integers) ->
     return np.array(scores)
 
 
-def _metrics(unseen: Response, scores: Floats, unit: float) -> dict[str, float]:
+def _held_out(unseen: Response, scores: Floats, unit: float) -> HeldOut:
+    """The ranking's second class is the one that the points are for."""
     outcomes, weights, offsets, logistic = unseen
-    loss, mean = float(unseen.losses(scores).sum() / weights.sum()), np.average(outcomes, weights=weights)
-    variance, error = (
-        float(np.average((outcomes - answers) ** 2, weights=weights))
-        for answers in (mean, unseen.means(scores + offsets))
-    )
-    r2 = 1 - error / variance if variance > 1e-20 else 0.0
+    means = unseen.means(scores + offsets)
+    found = value_scores(unit * outcomes, unit * means, weights)
     if not logistic:
-        return {
-            "r2": r2,
-            "rmse": unit * math.sqrt(loss),
-            "baseline": unit * math.sqrt(variance),
-            "rows": len(scores),
-        }
-    right, pairs = Ranking(
-        np.outer(scores + offsets, [-1, 1]), np.column_stack([1 - outcomes, outcomes]) * weights[:, None]
-    ).pairs()
-    return {
-        "auc": right / pairs if pairs else 0.5,
-        "r2": r2,
-        "log_loss": loss / 2,
-        "baseline": -sum(float(share * math.log(share)) for share in (mean, 1 - mean) if share > 0),
-        "rows": len(scores),
+        return HeldOut("Held-out", found, [])
+    rate = np.average(outcomes, weights=weights)
+    found = {
+        "r2": found["r2"],
+        "log_loss": float(unseen.losses(scores).sum() / weights.sum() / 2),
+        "baseline": -sum(float(share * math.log(share)) for share in (rate, 1 - rate) if share > 0),
     }
+    return HeldOut(
+        "Held-out", found, [Ranking.of_rows(np.column_stack([1 - means, means]), outcomes, weights)]
+    )

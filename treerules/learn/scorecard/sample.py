@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from treerules.learn.binning import Binning, binnings, encoded
+from treerules.learn.binning import Binning, binnings, described, encoded
 from treerules.learn.sampling import drawn_rows
 from treerules.learn.scorecard.kernel import BinnedColumns
 from treerules.learn.scorecard.points import Response
@@ -131,12 +131,7 @@ def sampled(
         if column.feature.kind is Kind.NUMBER and column.feature.name not in monotone
     ]
     columns += filter(None, (_as_codes(column, training.table, response) for column in free))
-    bins = BinnedColumns(
-        encoded(training.table, columns),
-        np.array([column.bins for column in columns]),
-        np.array([column.cuts is None for column in columns]),
-        np.array([monotone.get(column.feature.name, 0) for column in columns], np.int64),
-    )
+    bins = BinnedColumns(encoded(training.table, columns), *described(columns, monotone))
     return BinnedSample(columns, bins, response, counts.astype(np.float32), float(min_leaf)), training
 
 

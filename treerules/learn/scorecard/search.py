@@ -46,7 +46,7 @@ class DraftCard(NamedTuple):
     """Of the base, then each term."""
 
 
-class Search:
+class CardSearch:
     def __init__(self, sample: BinnedSample, max_terms: int) -> None:
         self.sample, self.max_terms = sample, max_terms
         self.terms: list[Term] = []

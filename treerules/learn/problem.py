@@ -1,6 +1,6 @@
-"""What is to be compacted, and under which limits."""
+"""What a short list or a scorecard is to predict: a table's target, or the answers of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,12 +9,13 @@ import numpy as np
 
 from treerules.learn.first_rules import FirstRules, read_for_both
 from treerules.learn.preparing import class_factors, kept_rows, shape_of
-from treerules.learn.rare_levels import is_near_unique, unproven
+from treerules.learn.rare_levels import is_near_unique, left_out_note, unproven
 from treerules.learn.requirements import Requirements
 from treerules.learn.sampling import spread
 from treerules.learn.stand_ins import StandIns, plain_feature
 from treerules.learn.thresholds import SortedColumn
 from treerules.learn.training import Training
+from treerules.model.conditions import Ranges, Simple
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Feature, Kind
 from treerules.model.table import Floats, Integers, Table
@@ -29,7 +30,9 @@ from treerules.util.jit import Array
 class Problem:
     training: Training
     features: tuple[Feature, ...]
+    """Those that the rules may test."""
     original: RuleSet | None = None
+    """The model that is being compacted, if any."""
     imitates: bool = False
     """Whether the outcomes are the original's answers, and not the truth."""
     _sorted: dict[str, SortedColumn] = field(default_factory=dict, init=False)
@@ -45,43 +48,39 @@ class Problem:
 
     @cached_property
     def weights(self) -> Floats:
-        given = self.training.weights
-        return np.ones(self.training.table.rows) if given is None else given
+        return self.training.row_weights
 
     @cached_property
     def sample_weights(self) -> Floats:
         """What each row stands for, without class weights."""
-        given = self.training.sample_weights
-        return np.ones(self.training.table.rows) if given is None else given
+        return self.training.without_class_weights().row_weights
 
     @property
     def wanted(self) -> Requirements:
         return self.training.wanted
 
-    @property
-    def event(self) -> int:
-        """With two classes, the index of the positive one."""
-        return 1 if self.wanted.positive is None else self.wanted.positive
-
     @cached_property
     def risks(self) -> Floats:
         """For each row, whether it is the event; in regression, its value."""
-        return (self.labels == self.event).astype(float) if self.classes else self.training.outcomes
-
-    @property
-    def has_cutoff(self) -> bool:
-        return (self.wanted.threshold, self.wanted.flag_at_most) != (None, None)
+        return (self.labels == self.wanted.event).astype(float) if self.classes else self.training.outcomes
 
     @property
     def is_falling(self) -> bool:
         """Whether the rules must run from the highest risk or value to the lowest."""
         return bool(self.wanted.monotone) or self.wanted.flag_at_most is not None
 
+    def thresholds(self, tests: Sequence[Simple]) -> Iterator[tuple[int, Ranges]]:
+        """The tests that compare a number with one cut, each with its index."""
+        numbers = {feature.name for feature in self.features if feature.kind is Kind.NUMBER}
+        for index, test in enumerate(tests):
+            if isinstance(test, Ranges) and len(test.cuts) == 1 and test.feature in numbers:
+                yield index, test
+
     def sorted(self, name: str) -> SortedColumn:
         """A column's numbers in order, between the two infinities."""
         if name not in self._sorted:
             values = self.training.table.columns[name].values
-            self._sorted[name] = SortedColumn(np.sort(np.r_[-np.inf, values, np.inf]))
+            self._sorted[name] = SortedColumn(np.r_[-np.inf, values, np.inf])
         return self._sorted[name]
 
     def as_scores(self, outcomes: Floats) -> Array:
@@ -158,9 +157,7 @@ def problem_for(
     # A model's answers follow any column that it reads, so only the truth can vouch for one.
     if sparse and target is not None:
         sparse = unproven(sparse, table.columns, outcomes, rules.is_classifier)
-    notes += [
-        f"Left out column {name}: too many of its values are too rare to learn from." for name in sparse
-    ]
+    notes += [left_out_note(name, table.columns[name]) for name in sparse]
     above = FirstRules.on(first, data, goal).take(usable) if first else None
     if above:
         above.check_names(real)
