@@ -68,7 +68,8 @@ def test_tangled_lists():
 @pytest.mark.parametrize(
     "limits",
     [
-        {"reorder.cells_of": lambda *_: None},
+        {"shortener.reordered": lambda space, clauses, *_: clauses},
+        {"partition._SPARE_CELLS": -6, "partition._WORK_PER_CELL": 1000},
         {"polish._WORK_FOR_ONE_RULE": 12, "partition._WORK_PER_CELL": 0},
         {"shortener.RULES_AT_ONCE": 4},
     ],
@@ -99,6 +100,20 @@ def test_a_blended_tree_keeps_its_scores_where_the_root_is_missing():
     assert rules.blend and np.array_equal(
         tr.simplify(rules).predict_proba(blanked), rules.predict_proba(blanked)
     )
+
+
+def test_a_blended_split_too_long_to_search_keeps_its_shares(monkeypatch):
+    monkeypatch.setattr("treerules.logic.simplify.shortener.RULES_AT_ONCE", 2)
+    rules = tr.parse("""
+        combine mean
+        missing blend
+        if x = "a" share 1 then 1.0
+        if x = "a" share 0 then 9.0
+        if x = "b" share 1 then 0.0
+        if x = "c" share 1 then 5.0
+        else share 1 0.0
+    """)
+    assert tr.simplify(rules).predict({"x": ["a", "b", None]}).tolist() == pytest.approx([1, 0, 1.5])
 
 
 def test_probabilities_are_dropped_aloud():

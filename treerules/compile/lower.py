@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from treerules.compile.implied_tree import implied_tree
-from treerules.logic.space import Box, Space
+from treerules.logic.space import Box, Space, overlap_unions
 from treerules.model.conditions import (
     Compound,
     Condition,
@@ -100,15 +100,8 @@ def _chain(tree: Tree, node: int, rules: tuple[Rule, ...], pending: _Pending) ->
 
 
 def _chain_blended(tree: Tree, node: int, rules: tuple[Rule, ...], pending: _Pending) -> None:
-    later_shares = [0.0]
-    for rule in reversed(rules[1:]):
-        later_shares.append((rule.share or 0.0) + later_shares[-1])
-    for rule in rules[:-1]:
-        tree.tests[node] = rule.conditions
-        tree.shares[node] = rule.share or 0.0, later_shares.pop()
-        pending.append((tree.add(node, True), rule))
-        node = tree.add(node, False)
-    pending.append((node, rules[-1]))
+    tests, shares = [rule.conditions for rule in rules], [rule.share or 0.0 for rule in rules]
+    pending += zip(tree.add_branches(node, tests, shares), rules, strict=True)
 
 
 def _merged(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:
@@ -221,21 +214,10 @@ def _overlapping_groups(items: list[_Item], feature: str, allowed: int) -> list[
     """The rules, grouped so that none overlaps another group on a feature; none if one ignores it."""
     if not all(feature in item.box for item in items):
         return []
-    groups: list[tuple[int, list[int]]] = []  # the atoms of each, and the masks that made it
-    taken = 0
-    for mask in {item.box[feature]: None for item in items}:
-        span, members = mask & allowed, [mask]
-        if span & taken:
-            for other_span, others in (group for group in groups if group[0] & mask):
-                others += members
-                span, members = span | other_span, others
-            groups = [group for group in groups if not group[0] & mask]
-        groups.append((span, members))
-        taken |= span
-    span_of = {mask: span for span, members in groups for mask in members}
+    unions = overlap_unions(item.box[feature] & allowed for item in items)
     parts: dict[int, list[_Item]] = {}
     for item in items:
-        parts.setdefault(span_of[item.box[feature]], []).append(item)
+        parts.setdefault(unions[item.box[feature] & allowed], []).append(item)
     return [_Part(*part) for part in parts.items()]
 
 

@@ -16,7 +16,7 @@ from treerules.model.conditions import (
     Compound,
     Condition,
     Simple,
-    Surrogates,
+    deciding_tests,
     first_matches,
     is_never,
     narrowed,
@@ -70,10 +70,9 @@ class Outline(NamedTuple):
         return self.known_paths[node]
 
     def deciding_features(self, node: int) -> list[str]:
-        """The features that an inner node asks about. Surrogates only stand in for them."""
+        """The features that an inner node asks about."""
         conditions = self.nodes[self.nodes[node].children[0]].conditions
-        asked = (test.tests[0] if isinstance(test, Surrogates) else test for test in conditions)
-        return list(dict.fromkeys(test.feature for test in simple_parts(asked)))
+        return list(dict.fromkeys(test.feature for test in deciding_tests(conditions)))
 
 
 def outline(rules: RuleSet, tree_index: int = 0) -> Outline:
@@ -86,7 +85,7 @@ def outline(rules: RuleSet, tree_index: int = 0) -> Outline:
 
 def _outline(block: Block, in_ensemble: bool) -> Outline:
     is_list = is_implied = False
-    flat = not block.blends and not any(isinstance(rule.outcome, Block) for rule in block.rules)
+    flat = block.is_flat and not block.blends
     if flat and not in_ensemble and is_handwritten(block.conditions):
         is_list = True  # as a tree, its rules would lose the form that their writer gave them
     elif flat and not _is_look_up(block.rules):
@@ -179,7 +178,7 @@ def _tree_behind(rules: tuple[Rule, ...]) -> Tree | None:
         cuts = list(_cuts(boxes, start, min(end, len(boxes)), region, end == len(rules), unions))
         if not cuts:
             return None
-        # The default rule hides its own conditions, so a deeper cut can look clean. It parts off less.
+        # The default states no conditions, so a deeper cut can look clean too. The true one parts off most.
         count, name, mask = max(cuts)
         tree.tests[node] = (space.condition(name, mask, region[name]),)
         pending.append((tree.add(node, True), start, start + count, {**region, name: mask}, {}))

@@ -66,7 +66,7 @@ class _Outputs(NamedTuple):
 
 
 class _Planner:
-    """It meets the innermost models in file order, and gives each its own stretch of the sums."""
+    """Visits the innermost models in file order, and gives each its own stretch of the sums."""
 
     def __init__(self, whole: RuleSet, overflow_raises: bool) -> None:
         self.whole, self.overflow_raises = whole, overflow_raises
@@ -75,14 +75,14 @@ class _Planner:
         self.widths: list[int] = []
 
     def outputs(self, rules: RuleSet, labels: bool, portable: bool = False) -> _Outputs:
-        """`portable` says that the label of a model around this one hangs on its probabilities."""
+        """`portable` says that the label of a model around this one depends on its probabilities."""
         classes = len(rules.classes)
         by_probability = bool(classes and rules.members) or len(rules.calibration) > 1
         portable |= by_probability and labels
         exponentials: Exponentials = Overflow.RAISES if self.overflow_raises else Overflow.SATURATES
         exponentials = Portable(classes) if portable else exponentials
         if rules.members:
-            scores, contest = self._pooled(rules, portable)
+            scores, deciding = self._pooled(rules, portable)
             linked = scores
         else:
             scores = self._scores(rules)
@@ -92,8 +92,8 @@ class _Planner:
         probabilities = _probabilities(rules, linked, exponentials)
         if by_probability:
             shares = named("final", _vector(probabilities)) if rules.calibration else scores
-            contest = shares if rules.calibration or rules.threshold else contest
-            return _Outputs(scores, _winner_by_probability(rules, contest), (shares,))
+            deciding = shares if rules.calibration or rules.threshold else deciding
+            return _Outputs(scores, _winner_by_probability(rules, deciding), (shares,))
         is_cut = rules.combine is not Combine.FIRST and (rules.threshold is not None or rules.calibration)
         return _Outputs(scores, (_winner_by_cut if is_cut else _winner)(rules, scores), probabilities)
 
@@ -106,7 +106,7 @@ class _Planner:
         return named("score", sums if rules.divisor == 1 else sums / rules.divisor)
 
     def _pooled(self, rules: RuleSet, portable: bool) -> tuple[Expression, Expression]:
-        """The scores, and what the classes compete with: division could make two tallies of votes equal."""
+        """The scores, and the values that pick the label. Those of a vote are undivided, to stay exact."""
         weights, votes = [member.weight for member in rules.members], rules.pooling is Pooling.VOTE
         parts = [self.outputs(model, votes, portable and not votes) for model in rules.models]
         values = [
@@ -152,7 +152,7 @@ def _probabilities(rules: RuleSet, linked: Expression, exponentials: Exponential
 
 
 def _winner(rules: RuleSet, scores: Expression) -> Expression:
-    """The highest score wins, and of equal ones the first in tie order. A lone one faces the boundary."""
+    """The highest score wins, and of equal ones the first in tie order. A lone one must pass `boundary`."""
     order = rules.tie_order
     if rules.class_weights:
         products = [element(scores, index) * weight for index, weight in enumerate(rules.class_weights)]
@@ -175,7 +175,7 @@ def _winner_by_probability(rules: RuleSet, shares: Expression) -> Expression:
 
 
 def _winner_by_cut(rules: RuleSet, scores: Expression) -> Expression:
-    """The cut is made on the score, so that no label hangs on how an engine rounds `exp`."""
+    """The cut is made on the score, so that no label depends on how an engine rounds `exp`."""
     import numpy as np
 
     positive = rules.tie_order[0] if rules.threshold is None else rules.target.index_of(rules.positive)

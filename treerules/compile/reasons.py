@@ -23,6 +23,7 @@ from treerules.compile.shapley import (
     score_toward,
 )
 from treerules.model.conditions import Condition
+from treerules.model.cutoff import named_event
 from treerules.model.rules import Combine, Rule, RuleId
 from treerules.model.ruleset import RuleSet
 from treerules.util.errors import OptionError
@@ -122,13 +123,13 @@ def _of_list(
 
 
 def _default_direction(rules: RuleSet) -> Any:
-    """Only where the rules say which class is the event. The second in sorted order may well be "good"."""
+    """No class is guessed, since the second in sorted order may well be "good"."""
     if not rules.is_classifier:
         return "higher"
-    if rules.positive is not None:
-        return rules.positive
-    if rules.terms or rules.classes == [0, 1]:
-        return rules.classes[rules.score_class]
+    if (event := named_event(rules)) is not None:
+        return event
+    if rules.classes == [0, 1]:
+        return rules.classes[1]
     raise OptionError(f"Reasons toward which class? Name one with toward, such as {rules.classes[0]!r}.")
 
 

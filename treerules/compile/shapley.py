@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 
 from treerules.compile.outline import outline
 from treerules.compile.totals import mass_of
-from treerules.model.conditions import Condition, Surrogates, simple_parts
+from treerules.model.conditions import Condition, deciding_tests
 from treerules.model.derived import inputs_of
 from treerules.model.links import Link
 from treerules.model.members import Pooling
@@ -142,9 +142,7 @@ def credited_features(rules: RuleSet) -> tuple[Feature, ...]:
 
 
 def deciding_features(rules: RuleSet, test: tuple[Condition, ...]) -> set[str]:
-    """Surrogates only stand in for the first feature of their test."""
-    asked = simple_parts(part.tests[0] if isinstance(part, Surrogates) else part for part in test)
-    return {credited_feature(rules, part.feature) for part in asked}
+    return {credited_feature(rules, part.feature) for part in deciding_tests(test)}
 
 
 def game(rules: RuleSet, score: Score) -> Game:
@@ -255,16 +253,9 @@ def _written_tree(rules: RuleSet, index: int) -> Tree:
         if shown.leaf is not None:
             tree.set_leaf(node, shown.leaf)
             continue
-        children, later_shares = [nodes[child] for child in shown.children], [0.0]
-        for child in reversed(children[1:]):
-            later_shares.append(later_shares[-1] + (child.share or 0.0))
-        for child in children[:-1]:
-            tree.tests[node] = child.conditions
-            if child.share is not None:
-                tree.shares[node] = child.share, later_shares.pop()
-            pending.append((tree.add(node, True), child))
-            node = tree.add(node, False)
-        pending.append((node, children[-1]))
+        children = [nodes[child] for child in shown.children]
+        tests, shares = [child.conditions for child in children], [child.share for child in children]
+        pending += zip(tree.add_branches(node, tests, shares), children, strict=True)
     return tree
 
 

@@ -102,5 +102,5 @@ def _smallest(vector: Expression) -> Expression:
 
 
 def total_of(weights: Sequence[float]) -> float:
-    """From left to right, which `sum` is not in every Python."""
+    """Added from left to right. From Python 3.12, `sum` rounds otherwise."""
     return list(accumulate(weights))[-1]

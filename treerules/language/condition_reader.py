@@ -7,12 +7,13 @@ from typing import Any
 from lark import Token
 
 from treerules.language.expression_reader import ExpressionReader, literal, refuse_word_for_missing
-from treerules.language.header import read_word
 from treerules.language.kinds import KindInference
-from treerules.language.literals import read_value
+from treerules.language.literals import write_name
 from treerules.language.messages import TokenError, at
 from treerules.language.number_checks import check_commas, check_digits
+from treerules.language.plain_conditions import CONJUNCT, plain_condition
 from treerules.language.syntax import Syntax
+from treerules.language.tokens import read_text, read_word
 from treerules.model.bounds import MIRRORED
 from treerules.model.conditions import (
     AnyOf,
@@ -43,7 +44,7 @@ _EXAMPLES = {
     Kind.BOOLEAN: "true or false",
     Kind.ANY: "`is missing` alone",
 }
-_STAND_IN = Levels("", True, frozenset())
+_STAND_IN = Levels("", True, frozenset())  # for any condition, on the pass that only infers types
 
 
 class ConditionReader:
@@ -53,15 +54,21 @@ class ConditionReader:
     """
 
     def __init__(
-        self, columns: Mapping[str, Feature], may_infer: bool, look_ahead: Callable[[], None]
+        self,
+        columns: Mapping[str, Feature],
+        may_infer: bool,
+        look_ahead: Callable[[], None],
+        parse: Callable[[str], tuple[Condition, ...]],
     ) -> None:
+        """`look_ahead` parses the file's `exactly` lines, and `parse` the conditions in a piece of text."""
         self.expressions = ExpressionReader(columns)
         self.inference: KindInference | None = None
         self._may_infer = may_infer
         self.exact: ExactBounds = {}
-        self._look_ahead = look_ahead
+        self._look_ahead, self._parse = look_ahead, parse
         self._or_missing_depth = 0
         self._known: dict[Syntax, Condition] = {}
+        self._by_text: dict[str, tuple[Condition, ...]] = {}
 
     def read_let(
         self,
@@ -78,8 +85,9 @@ class ConditionReader:
         if inference := self._inferring():
             inference.add_let(subject.name, value)
         else:
-            reason = None if because is None else str(read_value(because))
-            self.expressions.add_let(subject, read_word(word, Kind) if word else None, value, reason)
+            self.expressions.add_let(
+                subject, read_word(word, Kind) if word else None, value, read_text(because)
+            )
 
     def read_conditions(self, whole: Syntax) -> tuple[Condition, ...]:
         parts = whole.parts if whole.form == "and" else (whole,)
@@ -88,6 +96,27 @@ class ConditionReader:
             return (_STAND_IN,) * len(parts)
         conditions = [self._known.get(part) or self._as_written(part) for part in parts]
         return tuple([swapped(test, self.footnotes) for test in conditions] if self.footnotes else conditions)
+
+    def read_plain_conditions(self, whole: Any) -> tuple[Condition, ...]:
+        found: list[Condition] = []
+        known = self._by_text  # flat rules repeat a condition for every leaf below it
+        for part in CONJUNCT.finditer(whole):
+            try:
+                found += known.get(text := part[0]) or known.setdefault(text, self.from_text(text))
+            except TokenError as error:
+                error.offset += whole.start_pos + part.start()
+                raise
+        return tuple(found)
+
+    def from_text(self, text: str) -> tuple[Condition, ...]:
+        """The conditions in a piece of the file. The offset of an error is within the piece."""
+        if (plain := plain_condition(text, self._written_columns)) is None:
+            return self._parse(text)
+        return (swapped(plain, self.footnotes) if self.footnotes else plain,)
+
+    @cached_property
+    def _written_columns(self) -> dict[str, Feature]:
+        return {write_name(name): feature for name, feature in self.expressions.columns.items()}
 
     @cached_property
     def footnotes(self) -> ExactBounds:
@@ -127,7 +156,7 @@ class ConditionReader:
         if (
             isinstance(condition, AnyOf)
             or tested != features.keys()
-            or any(part.is_new or _has_bare_name(part) for part in nodes)
+            or any(part.needs_format_2 or _has_bare_name(part) for part in nodes)
             or node.form == "name"
             or any(feature.kind.is_temporal for feature in features.values())
         ):
@@ -138,7 +167,7 @@ class ConditionReader:
         return condition
 
     def _condition(self, node: Syntax, negated: bool) -> Condition:
-        """The rows for which a test is true, or if `negated` false. For the rest it is unknown, as in SQL."""
+        """The rows for which a test is true, or with `negated` false. As in SQL, it may be neither."""
         form = node.form
         if not (negated or self._or_missing_depth) and (known := self._known.get(node)):
             return known
@@ -181,7 +210,7 @@ class ConditionReader:
         node = node.ungrouped()
         if node.form in ("like", "=", "!=", *MIRRORED):
             name = self._test(node, False).feature  # which may add an inline feature
-            return {**self.expressions.named, **self.expressions.inline}[name]
+            return self.expressions.inline.get(name) or self.expressions.named[name]
         return self.expressions.feature(self.expressions.expression(node), node)
 
     def _test(self, node: Syntax, negated: bool) -> Simple:

@@ -79,7 +79,7 @@ class ExpressionReader:
         return result
 
     def alike(self, values: list[Expression], node: Syntax) -> list[Expression]:
-        """Beside a date, quoted text is a date too, as in SQL."""
+        """The values, with quoted text read as a date if one of them is a date, as in SQL."""
         if not any(kind_of(value, self.named).is_temporal for value in values):
             return values
         with at(node.token):
@@ -91,7 +91,7 @@ class ExpressionReader:
             ]
 
     def constant(self, expression: Expression) -> Expression | None:
-        """Its value, if that is plainly the same in every row."""
+        """The value of an expression that reads no column; None for any other."""
         if expression.operator in ("constant", "instant"):
             return expression
         if expression.operator == "input":

@@ -29,7 +29,7 @@ def inline_feature(expression: Expression, schema: Mapping[str, Feature]) -> Fea
 
 
 def write_feature(feature: Feature) -> str:
-    """As the subject of a test."""
+    """Its name as the subject of a test."""
     if not feature.inline:
         return write_name(feature.name)
     return f"({feature.name})" if is_comparison(feature) else feature.name
@@ -40,7 +40,7 @@ def is_comparison(feature: Feature) -> bool:
 
 
 def write_expression(expression: Expression, schema: Mapping[str, Feature], negated: bool = False) -> str:
-    """`negated` is for a comparison."""
+    """With `negated`, a comparison is written as its opposite."""
     name, detail = expression.operator, expression.detail
     if name == "input":
         return write_name(detail)
@@ -49,19 +49,19 @@ def write_expression(expression: Expression, schema: Mapping[str, Feature], nega
     if name == "constant":
         return number_text(detail) if isinstance(detail, float) else write_value(detail)
     operands = expression.operands
-    texts = [write_expression(operand, schema) for operand in operands]
+    texts = [write_expression(part, schema) for part in operands]
 
-    def bound(index: int, tightness: int) -> str:
+    def operand(index: int, tightness: int) -> str:
         own = _INFIX.get(operands[index].operator, ("", _TIGHTEST))[1]
         return f"({texts[index]})" if own < tightness else texts[index]
 
     if name in _INFIX:
         sign, tightness = _INFIX[name]
-        return f"{bound(0, tightness)} {sign} {bound(1, tightness + 1)}"
+        return f"{operand(0, tightness)} {sign} {operand(1, tightness + 1)}"
     if name in _COMPARISONS:
         return f"{texts[0]} {_COMPARISONS[name][negated]} {write_pattern(detail) if detail else texts[1]}"
     if name == "negate":
-        return f"-{bound(0, _TIGHTEST)}"
+        return f"-{operand(0, _TIGHTEST)}"
     if name == "date" and operands[0].operator == "input" and schema[operands[0].detail].kind is Kind.DATE:
         return texts[0]
     return f"{name}({', '.join(texts)})"

@@ -1,19 +1,14 @@
 """The declarations at the top of a rule file, and what is inferred where they are absent."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from lark import Token
 
 from treerules.language import literals
 from treerules.language.messages import TokenError, at
-from treerules.language.stage_reader import (
-    WrittenCalibrator,
-    calibration_of,
-    read_curve,
-    read_number,
-    read_steps,
-)
+from treerules.language.stage_reader import WrittenCalibrator, calibration_of, read_curve, read_steps
+from treerules.language.tokens import read_class, read_number, read_text, read_word
 from treerules.model.links import Link
 from treerules.model.members import Pooling
 from treerules.model.rules import Combine
@@ -21,10 +16,8 @@ from treerules.model.ruleset import FORMAT_VERSION
 from treerules.model.schema import Feature, Kind, Target
 from treerules.model.stages import TransformStep
 from treerules.model.validation import DEEP_MODELS, SCORED_MODELS
-from treerules.util.errors import RuleError, suggestion
+from treerules.util.errors import RuleError
 from treerules.util.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_MODEL_NESTING
-
-W = TypeVar("W", Kind, Combine, Link, Pooling)
 
 
 @dataclass
@@ -38,8 +31,8 @@ class Header:
     scale: float = 1.0
     threshold: float | None = None
     notes: list[str] = field(default_factory=list)
-    class_positions: dict[str, int] = field(default_factory=dict)
-    """By written label, which tells 1 from true."""
+    class_indices: dict[str, int] = field(default_factory=dict)
+    """By label as it is written, since Python holds 1 and True equal."""
     keywords: dict[str, Token] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
     """Those of the declarations that name classes, which wait until the classes are known."""
@@ -78,7 +71,7 @@ class Header:
                         f"The limit is {MAX_CLASSES:,} classes. To predict a number, write decimals."
                     )
         self.target = Target(name, tuple(sorted(classes)))
-        self.class_positions = {literals.write_value(label): i for i, label in enumerate(self.target.classes)}
+        self.class_indices = {literals.write_value(label): i for i, label in enumerate(self.target.classes)}
 
     def read_feature(
         self,
@@ -105,10 +98,8 @@ class Header:
                 raise RuleError("Only a text feature has other spellings.")
             if whole and kind not in (Kind.NUMBER, Kind.FLOAT32):
                 raise RuleError("Only a feature of type number or float32 is `whole`.")
-            reason = None if because is None else str(literals.read_value(because))
-            self.features[plain] = Feature(plain, kind, levels, whole=bool(whole), reason=reason).respelt(
-                _spellings(spellings or [], levels or ())
-            )
+            feature = Feature(plain, kind, levels, whole=bool(whole), reason=read_text(because))
+            self.features[plain] = feature.respelt(_spellings(spellings or [], levels or ()))
 
     def read_combine(self, keyword: Token, word: Token) -> None:
         self._once(keyword)
@@ -140,7 +131,7 @@ class Header:
             )
         if len(self.outer) == MAX_MODEL_NESTING:
             raise TokenError(keyword, DEEP_MODELS)
-        inner = Header(self.target, self.features, Combine.SUM, class_positions=self.class_positions)
+        inner = Header(self.target, self.features, Combine.SUM, class_indices=self.class_indices)
         vars(self).update(vars(inner), outer=(*self.outer, replace(self)))
 
     def leave_model(self) -> "Header":
@@ -152,10 +143,9 @@ class Header:
     def read_link(self, keyword: Token, word: Token, scale: Token | None) -> None:
         self._once(keyword)
         self.link = read_word(word, Link)
-        with at(scale or word):
-            self.scale = literals.read_finite(scale or "1")
-            if self.scale <= 0:
-                raise RuleError("The scale must be above zero.")
+        self.scale = read_number(scale) if scale else 1.0
+        if self.scale <= 0:
+            raise TokenError(scale or word, "The scale must be above zero.")
 
     def read_base(self, keyword: Token, argument: Token | list[Token] | None) -> None:
         self._once(keyword)
@@ -165,8 +155,7 @@ class Header:
 
     def read_threshold(self, keyword: Token, number: Token, label: Token | None) -> None:
         self.read_base(keyword, label)
-        with at(number):
-            self.threshold = literals.read_finite(number)
+        self.threshold = read_number(number)
 
     def read_blend(self, keyword: Token, word: Token) -> None:
         self._once(keyword)
@@ -182,10 +171,8 @@ class Header:
         return "MISSING" in self.keywords
 
     def class_named_by(self, keyword: str) -> int | None:
-        if (token := self.arguments.get(keyword)) is None:
-            return None
-        with at(token):
-            return literals.class_position(token, self.class_positions)
+        token = self.arguments.get(keyword)
+        return None if token is None else read_class(token, self.class_indices)
 
     def settings(self) -> dict[str, Any]:
         """The declarations as fields of a RuleSet."""
@@ -206,17 +193,14 @@ class Header:
             "threshold": self.threshold,
             "positive": None if positive is None else self.target.classes[positive],
             "boundary": self.boundary,
-            "calibration": calibration_of(self.calibrators, self.class_positions, scored),
+            "calibration": calibration_of(self.calibrators, self.class_indices, scored),
             "transform": self.transform,
             "pooling": self.pooling or Pooling.MEAN,
         }
 
     def ties(self) -> tuple[int, ...]:
-        first = []
-        for token in self.arguments.get("TIES", ()):
-            with at(token):
-                first.append(literals.class_position(token, self.class_positions))
-        return tuple(dict.fromkeys([*first, *range(len(self.class_positions))]))
+        first = [read_class(token, self.class_indices) for token in self.arguments.get("TIES", ())]
+        return tuple(dict.fromkeys([*first, *range(len(self.class_indices))]))
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
         """Those of a declaration that has one number, or one for each class."""
@@ -226,7 +210,7 @@ class Header:
         with at(token):
             if token.type == "NUMBER":
                 return (literals.read_finite(token),)
-            return literals.read_entries(token[1:-1], self.class_positions)
+            return literals.read_entries(token[1:-1], self.class_indices)
 
     def _once(self, keyword: Token) -> None:
         if keyword.type in self.keywords:
@@ -243,11 +227,3 @@ def _spellings(pairs: list[tuple[Token, Token]], levels: tuple[str, ...]) -> dic
             raise TokenError(cell, "This text is a category itself, or is listed twice. Keep one meaning.")
         spellings[text] = str(literals.read_value(category)) if category.type == "STRING" else None
     return spellings
-
-
-def read_word(token: Token, words: type[W]) -> W:
-    try:
-        return words(token.lower())
-    except ValueError:
-        known = [str(word) for word in words]
-        raise TokenError(token, f"Expected one of {', '.join(known)}.{suggestion(token, known)}") from None

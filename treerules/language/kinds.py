@@ -29,7 +29,7 @@ class _Type:
 
 
 class KindInference:
-    """The first use decides. A later one at odds with it is reported when the file is read again."""
+    """A column's first use decides its type. A conflicting use is reported when the file is read again."""
 
     def __init__(self) -> None:
         self._columns: dict[str, _Type] = {}

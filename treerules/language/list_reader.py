@@ -12,6 +12,7 @@ from treerules.language import literals
 from treerules.language.condition_reader import ConditionReader
 from treerules.language.header import Header
 from treerules.language.messages import TokenError, at
+from treerules.language.tokens import read_class
 from treerules.language.written_trees import WrittenTreeReader, written_positions
 from treerules.model.conditions import Condition
 from treerules.model.members import fields_of_pool
@@ -42,7 +43,7 @@ class _Tree(NamedTuple):
 
 class _Model(NamedTuple):
     start: Any
-    """The token that its faults point at, for want of a better one."""
+    """The token that an error points at if it has no better one."""
     weight: float
     header: Header
     parts: Sequence[Any]
@@ -51,13 +52,8 @@ class _Model(NamedTuple):
 class ListReader:
     """Takes the parser's rules, one method each. Without a target it only collects their outcomes."""
 
-    def __init__(
-        self,
-        header: Header,
-        conditions: ConditionReader,
-        parse_conditions: Callable[[str], tuple[Condition, ...]],
-    ) -> None:
-        self.header, self.conditions, self.parse_conditions = header, conditions, parse_conditions
+    def __init__(self, header: Header, conditions: ConditionReader) -> None:
+        self.header, self.conditions = header, conditions
         self._written: list[Token] = []
         self.outcomes: list[Token] = []
         self._positions: list[tuple[int, Position]] = []
@@ -128,7 +124,7 @@ class ListReader:
             self._note_position(keyword, reason or weight, support)
         with at(support or weight):
             counted, total = (
-                literals.read_term_support(support, header.class_positions) if support else (None, None)
+                literals.read_term_support(support, header.class_indices) if support else (None, None)
             )
         return _Term(rule._replace(support=counted), total)
 
@@ -166,7 +162,7 @@ class ListReader:
 
     @cached_property
     def _bulk_reader(self) -> WrittenTreeReader:
-        return WrittenTreeReader(self.header, self.conditions, self.parse_conditions)
+        return WrittenTreeReader(self.header, self.conditions)
 
     def position_finder(self) -> Callable[[], list[Position]]:
         """Few callers want the positions, and finding those in written trees takes a second pass."""
@@ -181,24 +177,13 @@ class ListReader:
         return self._model(_Model(first, 1.0, self.header, parts), features)
 
     def _model(self, model: _Model, features: tuple[Feature, ...]) -> RuleSet:
-        header, parts = model.header, model.parts
-        inner = [part for part in parts if isinstance(part, _Model)]
-        written = [part for part in parts if isinstance(part, _Term)]
-        terms = term_lists([term.rule for term in written], [term.total for term in written])
-        trees = [part for part in parts if isinstance(part, _Tree)] or [
-            _Tree(None, None, term) for term in terms
-        ]
+        header = model.header
+        inner = [part for part in model.parts if isinstance(part, _Model)]
         if header.pooling and not inner:
             raise TokenError(header.keywords["COMBINE"], "There is no `model { ... }` below to combine.")
-        trees = trees or (
-            []
-            if inner
-            else [self.read_tree(None, None, None, next(part for part in parts if isinstance(part, _List)))]
-        )
-        tied, indices = [tree.tree_class for tree in trees if tree.tree_class is not None], []
-        for token in tied:
-            with at(token):
-                indices.append(literals.class_position(token, header.class_positions))
+        trees = self._trees(model.parts)
+        tied = [tree.tree_class for tree in trees if tree.tree_class is not None]
+        indices = [read_class(token, header.class_indices) for token in tied]
         fields: dict[str, Any] = header.settings() | {"lists": tuple(tree.block for tree in trees)}
         if inner:
             fields |= fields_of_pool(
@@ -219,6 +204,14 @@ class ListReader:
             }
             token = subjects.get(str(error.subject).upper()) or (inner[0] if inner else model).start
             raise TokenError(token, str(error)) from None
+
+    def _trees(self, parts: Sequence[Any]) -> list[_Tree]:
+        """The lists of a model, whether it is written as trees, as a scorecard or as one bare list."""
+        if terms := [part for part in parts if isinstance(part, _Term)]:
+            lists = term_lists([term.rule for term in terms], [term.total for term in terms])
+            return [_Tree(None, None, block) for block in lists]
+        trees = (self.read_tree(None, None, None, p) if isinstance(p, _List) else p for p in parts)
+        return [tree for tree in trees if isinstance(tree, _Tree)]
 
     def _id(self, number: Token | None) -> RuleId | None:
         if number is None:
@@ -244,12 +237,12 @@ class ListReader:
         if classes and header.combine in (Combine.FIRST, Combine.VOTE):
             if token.type == "SCORES":
                 raise RuleError("Scores need `combine mean` or `combine sum`; else write one label.")
-            return classes[literals.class_position(token.value, header.class_positions)]
+            return classes[literals.class_index(token.value, header.class_indices)]
         if token.type == "NUMBER" == first.type:
             return literals.read_finite(token.value)
         if token.type == "SCORES" == first.type and classes:
             if token.value not in self._scores:
-                self._scores[token.value] = literals.read_entries(token.value[1:-1], header.class_positions)
+                self._scores[token.value] = literals.read_entries(token.value[1:-1], header.class_indices)
             return self._scores[token.value]
         if classes:
             raise RuleError(
@@ -259,7 +252,7 @@ class ListReader:
 
     def _support(self, token: Token) -> Any:
         if token.value not in self._supports:
-            self._supports[token.value] = literals.read_support(token.value, self.header.class_positions)
+            self._supports[token.value] = literals.read_support(token.value, self.header.class_indices)
         return self._supports[token.value]
 
     def _note_position(self, keyword: Any, outcome: Any, support: Any) -> None:

@@ -1,4 +1,4 @@
-"""Names, labels, scores and figures: how each is written, and how it is read back."""
+"""Names, labels, scores and support: how each is written, and how it is read back."""
 
 import math
 import re
@@ -121,28 +121,28 @@ def read_amount(text: str) -> float:
     return number
 
 
-def class_position(text: str, positions: Mapping[str, int]) -> int:
-    """The index of a label among the classes, which `positions` holds in their written form."""
-    index = positions.get(text)
+def class_index(text: str, class_indices: Mapping[str, int]) -> int:
+    """The index of a label among the classes, which `class_indices` holds in their written form."""
+    index = class_indices.get(text)
     if index is None:
-        index = positions.get(write_value(read_value(text)))
+        index = class_indices.get(write_value(read_value(text)))
     if index is None:
         raise RuleError(
             f"{text} is not one of the classes. Correct it, or add it to the `target` line."
-            + suggestion(text, positions)
+            + suggestion(text, class_indices)
         )
     return index
 
 
-def read_entries(text: str, positions: Mapping[str, int]) -> tuple[float, ...]:
-    numbers = [0.0] * len(positions)
+def read_entries(text: str, class_indices: Mapping[str, int]) -> tuple[float, ...]:
+    numbers = [0.0] * len(class_indices)
     seen = set()
     start, end = 0, len(text.rstrip())
     while start < end:
         entry = _ENTRY.match(text, start)
         if entry is None:
             raise RuleError('Write a figure for each class like this: "yes"=3, "no"=1.')
-        index = class_position(entry[1], positions)
+        index = class_index(entry[1], class_indices)
         if index in seen:
             raise RuleError(f"{entry[1]} has two figures here: keep one.")
         seen.add(index)
@@ -151,27 +151,27 @@ def read_entries(text: str, positions: Mapping[str, int]) -> tuple[float, ...]:
     return tuple(numbers)
 
 
-def read_support(text: str, positions: Mapping[str, int]) -> Support:
+def read_support(text: str, class_indices: Mapping[str, int]) -> Support:
     parts = _SUPPORT.fullmatch(text)
     if parts is None:
         raise RuleError('Write a rule\'s figures like this: [4 rows: "yes"=3, "no"=1].')
     rows, weight, entries = parts[1], parts[2], parts[3] or parts[4]
-    counts = read_entries(entries, positions) if entries else None
+    counts = read_entries(entries, class_indices) if entries else None
     if counts and (min(counts) < 0 or sum(counts) == math.inf):
         raise RuleError("Class counts are zero or more, and have a finite sum.")
     return Support(read_amount(rows) if rows else None, counts, read_amount(weight) if weight else None)
 
 
 def write_term_support(support: Support, total: float | None, labels: Sequence[str]) -> str:
-    """The figures of a scorecard's rule. `total` is the number of rows that it was counted on."""
+    """The support of a scorecard's rule. `total` is the number of rows that it was counted on."""
     if total is None:
         return write_support(support, labels)
     return f"[{number_text(support.rows or 0)} of {number_text(total)} rows]"
 
 
-def read_term_support(text: str, positions: Mapping[str, int]) -> tuple[Support, float | None]:
+def read_term_support(text: str, class_indices: Mapping[str, int]) -> tuple[Support, float | None]:
     if not (parts := _ROWS_OF.fullmatch(text)):
-        return read_support(text, positions), None
+        return read_support(text, class_indices), None
     rows, total = map(read_amount, parts.groups())
     if rows > total or rows % 1 or total % 1:
         raise RuleError("Write whole numbers, the smaller first, as in [412 of 5000 rows].")

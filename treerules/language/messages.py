@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from lark import Token, UnexpectedInput, UnexpectedToken
-from rich.cells import cell_len
 
 from treerules.util.errors import RuleError
 
@@ -32,6 +31,7 @@ _EXPECTED = {
 _OPTIONAL = {
     "ID",
     "COMPARISON",
+    "PLAIN_CONDITIONS",
     "OR_MISSING",
     "SIGN",
     "TIMES",
@@ -116,6 +116,8 @@ def at(token: Token) -> Iterator[None]:
 
 
 def located(name: str, text: str, offset: int, problem: str) -> RuleError:
+    from rich.cells import cell_len
+
     start = text.rfind("\n", 0, offset) + 1
     before = text[max(start, offset - _SHOWN_AROUND_CARET) : offset]
     after = text[offset : offset + _SHOWN_AROUND_CARET].split("\n")[0].rstrip()

@@ -6,9 +6,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from lark import Lark, Token, UnexpectedInput
 
@@ -115,7 +115,7 @@ def _inferred_labels(outcomes: list[Token]) -> list[Token]:
 class _Dispatch(threading.local):
     """The parser is built once, and hands each reduction to the readers of the current parse."""
 
-    readers: dict[str, Callable[..., Any]]
+    readers: dict[type, Any]
 
 
 _dispatch = _Dispatch()
@@ -136,26 +136,35 @@ class _Transformer:
         return children[1] or []
 
     def __getattr__(self, rule: str) -> Callable[[list[Any]], Any]:
-        method = f"read_{rule}"
-        if not any(hasattr(reader, method) for reader in (Header, SyntaxReader, ConditionReader, ListReader)):
-            raise AttributeError(rule)
-        return lambda children: _dispatch.readers[method](*children)
+        for reader in (Header, SyntaxReader, ConditionReader, ListReader):
+            if method := getattr(reader, f"read_{rule}", None):
+                return partial(_reduced, reader, method)
+        raise AttributeError(rule)
+
+
+def _reduced(reader: type, method: Callable[..., Any], children: list[Any]) -> Any:
+    return method(_dispatch.readers[reader], *children)
 
 
 @cache
-def _parser(start: str) -> Lark:
+def _parser() -> Lark:
     # Lark keeps its tables beside the bytecode, and rebuilds them if they are stale or cannot be kept.
-    tables = str(GRAMMAR.parent / "__pycache__" / f"{start}.{sys.implementation.cache_tag}.lark")
+    tables = str(GRAMMAR.parent / "__pycache__" / f"rules.{sys.implementation.cache_tag}.lark")
+    starts = ["start", "conditions", "definitions", "exact_bounds"]
     return Lark(
-        GRAMMAR.read_text("utf-8"), parser="lalr", start=start, cache=tables, transformer=_Transformer()
+        GRAMMAR.read_text("utf-8"), parser="lalr", start=starts, cache=tables, transformer=_Transformer()
     )
 
 
+def _parse_conditions(text: str) -> Any:
+    return _parser().parse(text, "conditions")
+
+
 def _read_footnotes(text: str) -> None:
-    """A fault in them is reported when the parser gets there, and knows its line."""
+    """Read the `exactly` lines early. An error in them is reported when the parser reaches its line."""
     if (start := text.find("\nexactly ")) >= 0:
         with suppress(UnexpectedInput, TokenError):
-            _parser("exact_bounds").parse(text[start:])
+            _parser().parse(text[start:], "exact_bounds")
 
 
 def _read(
@@ -163,16 +172,12 @@ def _read(
 ) -> tuple[list[Any], ConditionReader, ListReader]:
     """Without `columns`, they are those that the text declares, or else are yet to be inferred."""
     known = header.features if columns is None else {feature.name: feature for feature in columns}
-    conditions = ConditionReader(known, columns is None, lambda: _read_footnotes(text))
-    lists = ListReader(header, conditions, lambda part: cast(Any, _parser("conditions").parse(part)))
-    _dispatch.readers = {
-        name: getattr(reader, name)
-        for reader in (header, SyntaxReader(), conditions, lists)
-        for name in dir(type(reader))
-        if name.startswith("read_")
-    }
+    conditions = ConditionReader(known, columns is None, lambda: _read_footnotes(text), _parse_conditions)
+    lists = ListReader(header, conditions)
+    readers = header, SyntaxReader(), conditions, lists
+    _dispatch.readers = {type(reader): reader for reader in readers}
     try:
-        parts: Any = _parser(start).parse(text)
+        parts: Any = _parser().parse(text, start)
     finally:
         del _dispatch.readers
     return parts, conditions, lists

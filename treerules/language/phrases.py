@@ -50,7 +50,7 @@ def write_definition(feature: Feature, schema: Mapping[str, Feature]) -> str:
 
 
 def features_behind(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> list[str]:
-    """Those whose values show why conditions hold: each one tested, then what it is computed from."""
+    """The features whose values show why conditions hold: each one tested, then its inputs."""
     found: dict[str, None] = {}
     pending = [test.feature for test in simple_parts(conditions)][::-1]
     while pending:

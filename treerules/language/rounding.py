@@ -1,4 +1,4 @@
-"""Thresholds for the eye: 88.5 where a library stored 88.50000000000001."""
+"""Thresholds as pictures and reports show them: 88.5 where a library stored 88.50000000000001."""
 
 import math
 from itertools import pairwise

@@ -1,15 +1,14 @@
 """Reading the declarations that follow the link: `calibrate` and `transform`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lark import Token
 
-from treerules.language import literals
 from treerules.language.messages import TokenError, at
+from treerules.language.tokens import read_class, read_number, read_word
 from treerules.model.stages import Calibrator, Isotonic, Operation, Sigmoid, TransformStep
 from treerules.model.validation import check_curve, check_step
-from treerules.util.errors import suggestion
 
 
 class WrittenCalibrator(NamedTuple):
@@ -31,13 +30,12 @@ def read_curve(keyword: Token, tokens: Sequence[Token]) -> Sigmoid | Isotonic:
 
 
 def calibration_of(
-    written: Sequence[WrittenCalibrator], class_positions: Mapping[str, int], unnamed: int
+    written: Sequence[WrittenCalibrator], class_indices: dict[str, int], unnamed: int
 ) -> tuple[Calibrator, ...]:
     """In the order of the classes. A line without `for` is for the class `unnamed`."""
     curves: dict[int, Any] = {}
     for keyword, label, curve in written:
-        with at(label or keyword):
-            index = unnamed if label is None else literals.class_position(label, class_positions)
+        index = unnamed if label is None else read_class(label, class_indices)
         if index in curves:
             raise TokenError(keyword, 'This class is calibrated twice. Name each once: `calibrate for "a"`.')
         curves[index] = curve
@@ -45,16 +43,8 @@ def calibration_of(
 
 
 def read_steps(pairs: Sequence[Sequence[Any]]) -> Iterator[TransformStep]:
-    known = list(map(str, Operation))
     for word, number in pairs:
-        if word.lower() not in known:
-            raise TokenError(word, f"Expected one of {', '.join(known)}.{suggestion(word, known)}")
-        step = TransformStep(Operation(word.lower()), number and read_number(number))
+        step = TransformStep(read_word(word, Operation), number and read_number(number))
         with at(word):
             check_step(step)
         yield step
-
-
-def read_number(token: Token) -> float:
-    with at(token):
-        return literals.read_finite(token)

@@ -1,4 +1,4 @@
-"""A model's size, score and cut-off in a few words, for headers, captions and reports."""
+"""A model's score, stages and cut-off in a few words, for headers, captions and reports."""
 
 import re
 
@@ -12,7 +12,7 @@ _WEIGHTED_CHOICE = "The label is the class whose probability times its class wei
 
 
 def cutoff_words(rules: RuleSet, in_code: bool = False) -> str:
-    """Empty without a threshold."""
+    """Such as `"bad" from a probability of 0.2`; empty without a threshold."""
     if rules.threshold is None:
         return ""
     positive = _class_name(rules, rules.target.index_of(rules.positive), in_code)
@@ -20,7 +20,7 @@ def cutoff_words(rules: RuleSet, in_code: bool = False) -> str:
 
 
 def stage_sentences(rules: RuleSet) -> list[str]:
-    """What follows the link."""
+    """A sentence for each stage that follows the link."""
     kinds = " and ".join(sorted({type(curve).__name__.lower() for _, curve in rules.calibration}))
     steps = ", ".join(
         word if number is None else f"{word} {approximate(number)}" for word, number in rules.transform

@@ -18,18 +18,22 @@ _COMPARISON_PARTS = re.compile(r'(?P<NUMBER>[-0-9]\S*)|(?P<OPERATOR>[<>!=]+)|(?P
 class Syntax:
     """One form, such as `between`, with its parts. A name or a literal has none."""
 
-    __slots__ = ("depth", "form", "is_new", "layout", "parts", "token")
+    __slots__ = ("depth", "form", "layout", "needs_format_2", "parts", "token")
 
     def __init__(
-        self, form: str, token: Token, parts: Sequence["Syntax"] = (), layout: str = "", is_new: bool = False
+        self,
+        form: str,
+        token: Token,
+        parts: Sequence["Syntax"] = (),
+        layout: str = "",
+        needs_format_2: bool = False,
     ) -> None:
         self.form, self.parts = form, parts
         self.token = token
         """Where an error points."""
         self.layout = layout
         """Its words, with `{}` for each part."""
-        self.is_new = is_new
-        """Whether format 1 lacks this spelling."""
+        self.needs_format_2 = needs_format_2
         self.depth: int = 1 + max([part.depth for part in parts]) if parts else 0
         if self.depth > MAX_EXPRESSION_DEPTH:
             raise TokenError(
@@ -70,7 +74,7 @@ class SyntaxReader:
         return Syntax("name", name)
 
     def read_literal(self, value: Token) -> Syntax:
-        return Syntax(value.type, value, is_new=value.type == "DATE")
+        return Syntax(value.type, value, needs_format_2=value.type == "DATE")
 
     def read_call(self, name: Token, *arguments: Syntax) -> Syntax:
         return Syntax("call", name, arguments, f"{name.lower()}({_slots(arguments, ', ')})", True)
@@ -111,14 +115,14 @@ class SyntaxReader:
     def read_between(self, subject: Syntax, negated: Token | None, low: Syntax, high: Syntax) -> Syntax:
         start = Syntax(">=", low.token, (subject, low), f"{{}} {'not ' * bool(negated)}between {{}}")
         end = Syntax("<=", high.token, (subject, high), "{1}")
-        return _unless(negated, Syntax("range", subject.token, (start, end), "{} and {}", True))
+        return _negated_if(negated, Syntax("range", subject.token, (start, end), "{} and {}", True))
 
     def read_member(
         self, subject: Syntax, negated: Token | None, brace: Token | None, values: list[Token] | None
     ) -> Syntax:
         parts = list(map(self.read_literal, values or ()))
         layout = f"{{}} {'not ' * bool(negated)}in " + ("{{%s}}" if brace else "(%s)") % _slots(parts, ", ")
-        return _unless(negated, Syntax("in", subject.token, (subject, *parts), layout, not brace))
+        return _negated_if(negated, Syntax("in", subject.token, (subject, *parts), layout, not brace))
 
     def read_sql_member(self, subject: Syntax, negated: Token | None, values: list[Token]) -> Syntax:
         return self.read_member(subject, negated, None, values)
@@ -135,11 +139,11 @@ class SyntaxReader:
     ) -> Syntax:
         parts = [subject, *(Syntax("STRING", text) for text in (pattern, escape) if text)]
         layout = f"{{}} {'not ' * bool(negated)}like {{}}" + " escape {}" * bool(escape)
-        return _unless(negated, Syntax("like", pattern, parts, layout, True))
+        return _negated_if(negated, Syntax("like", pattern, parts, layout, True))
 
     def read_missing(self, subject: Syntax, negated: Token | None, word: Token) -> Syntax:
         layout = f"{{}} is {'not ' * bool(negated)}{word.lower()}"
-        return _unless(negated, Syntax("is missing", word, (subject,), layout, word.type == "NULL"))
+        return _negated_if(negated, Syntax("is missing", word, (subject,), layout, word.type == "NULL"))
 
     def read_negation(self, keyword: Token, test: Syntax) -> Syntax:
         return Syntax("not", keyword, (test,), "not {}", True)
@@ -161,6 +165,6 @@ def _slots(parts: Sequence[Any], separator: str) -> str:
     return separator.join(["{}"] * len(parts))
 
 
-def _unless(negated: Token | None, test: Syntax) -> Syntax:
-    """The test's own words already hold the `not`."""
+def _negated_if(negated: Token | None, test: Syntax) -> Syntax:
+    """The layout adds no word, since that of the test already has the `not`."""
     return Syntax("not", test.token, (test,), "{}") if negated else test

@@ -29,7 +29,7 @@ class BoxSpace(Space):
         super().__init__(distinct)
         self.schema = schema
         self.is_free = not any(schema[name].is_derived or schema[name].kind.is_temporal for name in self.full)
-        """Whether any atoms of the real features, taken together, are a row."""
+        """Whether the features are independent, so that any choice of one atom for each is a real row."""
         self.compounds: dict[str, Compound] = {}
         self.options: dict[str, list[Box]] = {}
         """For each compound, the boxes in which it passes."""
@@ -48,7 +48,7 @@ class BoxSpace(Space):
     def _add(self, test: Compound) -> None:
         if test in self._compound_boxes:
             return
-        options = test.options if isinstance(test, AnyOf) else test.cases()
+        options = test.cases()
         for part in (part for option in options for part in option if isinstance(part, Compound)):
             self._add(part)
         boxes = {frozenset(box.items()): box for box in map(self.box, options) if all(box.values())}
@@ -96,7 +96,7 @@ class BoxSpace(Space):
         return changed
 
     def length(self, name: str, mask: int) -> tuple[int, int]:
-        """As `measured`, for a mask."""
+        """What `measured` gives for the test of a mask."""
         length = self._lengths.get((name, mask))
         if length is None:
             length = (0, 0) if mask == self.full[name] else measured(self.test(name, mask), self.schema)
@@ -124,7 +124,7 @@ class BoxSpace(Space):
         return lru_cache(1 << 14)(self.condition)
 
     def simple_tests(self, box: Box) -> list[Simple]:
-        """Those on real features, which are all that counts of a `Cover.witness`."""
+        """The tests on real features. In a `Cover.witness` these already settle the compound ones."""
         return [self._simple(name, mask) for name, mask in box.items() if name not in self.compounds]
 
     def is_possible(self, box: Box) -> bool:
@@ -202,8 +202,7 @@ def measured(test: Condition, schema: Mapping[str, Feature]) -> tuple[int, int]:
         return sum(part[0] for part in parts), sum(part[1] for part in parts)
     if isinstance(test, Levels):
         return 1, max(1, len(test.values) + test.missing)
-    cuts = len(test.cuts)
-    return 1 if cuts < 2 else count_comparisons(test, schema[test.feature].kind), max(1, cuts + test.missing)
+    return count_comparisons(test, schema), max(1, len(test.cuts) + test.missing)
 
 
 def left_by_others(space: BoxSpace, conditions: Sequence[Condition]) -> list[Box]:
@@ -221,9 +220,9 @@ def left_by_others(space: BoxSpace, conditions: Sequence[Condition]) -> list[Box
 
 def overlap(a: Box, b: Box) -> Box:
     """The rows in both; a mask of zero shows that there are none."""
-    both = a.copy()
-    for name, mask in b.items():
-        both[name] = both.get(name, mask) & mask
+    both = a | b
+    for name in a.keys() & b.keys():
+        both[name] &= a[name]
     return both
 
 

@@ -5,7 +5,7 @@ conclusion, then split. A set of boxes is an integer with one bit per box, so ea
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, islice
 from operator import or_, xor
@@ -76,7 +76,8 @@ class Cover:
             first = len(self.boxes)
             self.boxes += options
             self.options[name] = (1 << len(self.boxes)) - (1 << first)
-        self._is_plain = space.is_free and not space.compounds
+        self.is_plain = space.is_free and not space.compounds
+        """Whether every box holds a real row."""
         masks: dict[str, dict[int, int]] = {}
         for index, box in enumerate(self.boxes):
             for name, mask in box.items():
@@ -104,16 +105,18 @@ class Cover:
     def tightened(self, region: Box, avoid: int) -> tuple[Box, int, int] | None:
         """The region less each box that takes a whole slice off it; None if that leaves nothing.
 
-        With it come the boxes that still reach into it, and those of them with the fewest open sides.
+        A side of a box is open if a row of the region can fail it, so a box with one open side is a slice.
+        Also given are the boxes that still reach into the region, and those of them with fewest open sides.
         """
         axes, boxes, full = self.axes, self.boxes, self.full
-        while True:
-            live = self.meeting(region, avoid)
-            if not live:
-                return region, 0, 0
-            names = axes if live.bit_count() * 4 > len(axes) else {n for i in atoms(live) for n in boxes[i]}
-            self.work -= 1 + len(names) // _FEATURES_PER_STEP
-            once = twice = thrice = 0
+        live = self.meeting(region, avoid)
+        if not live:
+            return region, 0, 0
+        names: Iterable[str] = axes
+        if live.bit_count() * 4 <= len(axes):
+            names = {name for index in atoms(live) for name in boxes[index]}
+        while live:
+            once = twice = thrice = 0  # the boxes with at least so many open sides
             open_sides = {}
             for name in names:
                 axis = axes[name]
@@ -122,18 +125,27 @@ class Cover:
                     twice |= once & open_here
                     once |= open_here
                     open_sides[name] = open_here
+            self.work -= 1 + len(open_sides) // _FEATURES_PER_STEP
             if once != live:
                 return None
             if twice == live:
                 return region, live, live ^ thrice or live
-            region = region.copy()
-            for name, open_here in sorted(open_sides.items()):
-                if slices := open_here & ~twice:
-                    self.work -= slices.bit_count() // _SLICES_PER_STEP
-                    taken = reduce(or_, [boxes[index][name] for index in atoms(slices)])
-                    region[name] = region.get(name, full[name]) & ~taken
-                    if not region[name]:
+            slicing, narrowed = live ^ twice, {}
+            self.work -= slicing.bit_count() // _SLICES_PER_STEP
+            for name, open_here in open_sides.items():
+                if slices := open_here & slicing:
+                    left = region.get(name, full[name])
+                    while slices:
+                        index = slices.bit_length() - 1
+                        slices ^= 1 << index
+                        left &= ~boxes[index][name]
+                    if not left:
                         return None
+                    narrowed[name] = left
+            # Sorted, so that the order of a set never shows in a result.
+            region = region | dict(sorted(narrowed.items()))
+            live, names = self.meeting(narrowed, twice), open_sides
+        return region, 0, 0
 
     def outside(self, region: Box, avoid: int) -> Iterator[Box]:
         """Disjoint boxes that make up the rows of the region that are in none of the boxes to avoid."""
@@ -143,7 +155,7 @@ class Cover:
             if found is None:
                 continue
             region, live, nearest = found
-            if (self.space.is_policy if live else not self._is_plain) and self.witness(region) is None:
+            if (self.space.is_policy if live else not self.is_plain) and self.witness(region) is None:
                 continue
             if live:
                 pending += self._halves(region, live, nearest)
@@ -151,15 +163,15 @@ class Cover:
                 yield region
 
     def witness(self, region: Box) -> Box | None:
-        """A part of the region whose real features settle its compound tests; None if it is empty."""
-        return region if self._is_plain else self.find_uncovered(region, 0)
+        """A part of the region whose real features settle its compound tests; None if it holds no row."""
+        return region if self.is_plain else self.find_uncovered(region, 0)
 
     def find_uncovered(self, region: Box, avoid: int) -> Box | None:
         """A `witness` in the region that is in none of the boxes to avoid; None if they cover it."""
         return next(self.witnesses(region, avoid), None)
 
     def find_row(self, region: Box, avoid: int = 0) -> Row | None:
-        """The deciding cells of a real row there. Unlike an empty `find_uncovered`, None proves nothing."""
+        """The cells of a real row in the region and outside the boxes to avoid. None proves nothing."""
         failed = []
         for box in islice(self.witnesses(region, avoid), _WITNESSES_TRIED):
             if (row := self.space.row(box)) is not None:
@@ -170,7 +182,7 @@ class Cover:
 
     def witnesses(self, region: Box, avoid: int) -> Iterator[Box]:
         """As `outside`, but they may overlap. A compound is only looked into once a region decides it."""
-        return self.outside(region, avoid) if self._is_plain else self._settled(region, avoid)
+        return self.outside(region, avoid) if self.is_plain else self._settled(region, avoid)
 
     def settled_parts(self, region: Box) -> Iterator[Box]:
         """Disjoint boxes on real features alone that make up the region."""
@@ -215,7 +227,7 @@ class Cover:
             region, live, nearest = found
             unmet = [n for n, mask in region.items() if mask == PASSES and n in options and n not in passed]
             if unmet:
-                # What has failed before goes first, or it would fail again after every choice for the others.
+                # A compound that has failed goes first, or it would fail again for each choice of the rest.
                 left = {name: self.meeting(region, options[name] & ~avoid) for name in unmet}
                 name = min(unmet, key=lambda name: left[name].bit_count() / (1 + conflicts.get(name, 0)))
                 for index in reversed(list(atoms(left[name]))):
@@ -256,7 +268,7 @@ class Cover:
         return region
 
     def _halves(self, region: Box, live: int, nearest: int) -> tuple[Box, Box]:
-        """The split that leaves fewest boxes on both sides; of a tree's leaves, that is the tree's own."""
+        """The split that leaves fewest boxes on both sides. For the leaves of a tree, it is the tree's."""
         splits = []
         for name, mask in self.boxes[(nearest & -nearest).bit_length() - 1].items():
             allowed, axis = region.get(name, self.full[name]), self.axes[name]

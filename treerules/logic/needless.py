@@ -1,4 +1,4 @@
-"""Parts of a rule that make no difference, as only a search can tell with `or` or derived features."""
+"""Parts of a rule that make no difference. With `or` or derived features, finding them takes a search."""
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum

@@ -78,7 +78,7 @@ class _Prober:
         self.space = self.reach.space
 
     def goals(self) -> Iterator[tuple[bool, Goal]]:
-        """Each with whether it is for an edge, or else for reaching a rule or an option."""
+        """Each goal, and whether it tests an edge. The others reach a rule or an option of an `or`."""
         for _, rule, box, _, region, _, reached, holes in self.reach.visits():
             if holes is not None:
                 scope = _Scope(region, holes, self.reach.cover if holes or self.space.compounds else None)
@@ -116,8 +116,7 @@ class _Prober:
                 )
         else:
             listed = sorted(test.values)
-            alike = [other for level in listed[:1] for other in (level.swapcase(), level + " ")]
-            for level in (*listed, self.unseen, *alike):
+            for level in (*listed, self.unseen, *look_alikes(listed)):
                 yield True, partial(self._level_rows, scope, test.feature, level)
         yield True, partial(self._varied_rows, scope, test)
 
@@ -127,19 +126,18 @@ class _Prober:
         )
 
     def _cut_rows(self, scope: _Scope, name: str, cut: float, below: bool) -> Iterator[Row]:
-        lower = 1 << self.space.mask(Ranges(name, True, (cut,))).bit_length() - 1
+        lower = self.space.mask_below(name, cut)
         divides = any(step.operator == "quotient" for step in self.finder.terms.tested(name).steps)
         for finder in (self.finder, self.integer_finder)[: 1 + divides]:
             solve = partial(finder.at_edge, feature=name, cut=cut, below=below)
             yield from self._deciding_rows(scope, {name: lower if below else lower << 1}, solve)
 
     def _level_rows(self, scope: _Scope, name: str, level: str) -> list[Row]:
-        exact, unnamed = Levels(name, False, frozenset([level])), 2 << len(self.space.levels[name])
-        atom = self.space.mask(exact) if self.space.names(name, level) else unnamed
+        exact, atom = Levels(name, False, frozenset([level])), self.space.level_mask(name, level)
         return self._deciding_rows(scope, {name: atom}, lambda tests: self.finder.find([*tests, exact]))
 
     def _varied_rows(self, scope: _Scope, test: Simple) -> Iterator[Row]:
-        """A row in which the feature is missing; then one in which it is present, and changes to that."""
+        """A row in which the feature is missing, one in which it is present, and variations of the latter."""
         finder, name = self.finder, test.feature
         term, present = finder.terms.tested(name), self.space.full[name] & ~MISSING
         yield from self._deciding_rows(scope, {name: MISSING}, finder.find)
@@ -150,7 +148,7 @@ class _Prober:
         ):
             yield row
             yield from ({**row, column: None} for column in sorted(term.columns))
-            for operand, value in chain.from_iterable(_telling_values(step, row) for step in term.steps):
+            for operand, value in chain.from_iterable(_tricky_operands(step, row) for step in term.steps):
                 yield from islice(finder.moves(operand, value, row), 1)
 
     def _deciding_rows(self, scope: _Scope, box: Box, solve: Solve) -> list[Row]:
@@ -158,7 +156,7 @@ class _Prober:
         return self._rows(scope.within(box), solve) or self._rows(_Scope(box, 0, None), solve)
 
     def _rows(self, scope: _Scope, solve: Solve) -> list[Row]:
-        """One, or none."""
+        """One row in the scope, or none if the search finds none."""
         with suppress(OutOfWork):
             for box in self._witnesses(scope) if all(scope.region.values()) else ():
                 if (row := solve(self.space.simple_tests(box))) is not None:
@@ -174,13 +172,17 @@ class _Prober:
         yield from islice(cover.witnesses(region, avoid), _WITNESSES_TRIED)
 
 
-def _telling_values(term: Term, row: Row) -> list[tuple[Term, Any]]:
+def look_alikes(levels: Sequence[str]) -> list[str]:
+    """Text that some engines take for the first of some categories."""
+    return [other for level in levels[:1] for other in (level.swapcase(), level + " ")]
+
+
+def _tricky_operands(term: Term, row: Row) -> list[tuple[Term, Any]]:
     """Values of a term's operands on which engines are apt to differ."""
     if term.operator == "quotient":
         return [(term.operands[1], 0.0)]
     if term.operator == "like":
         return [(term.operands[0], text) for text in near_misses(term.detail)]
     if term.operator == "equal" and term.operands[0].kind is Kind.TEXT:
-        text = term.operands[0].value(row) or ""
-        return [(term.operands[1], other) for other in (text.swapcase(), text + " ")]
+        return [(term.operands[1], other) for other in look_alikes([term.operands[0].value(row) or ""])]
     return []

@@ -13,7 +13,7 @@ import numpy as np
 
 from treerules.logic.boxes import is_policy, left_by_others, overlap
 from treerules.logic.cover import OutOfWork
-from treerules.logic.policy_probes import policy_rows
+from treerules.logic.policy_probes import look_alikes, policy_rows
 from treerules.logic.reach import Reach
 from treerules.logic.space import MISSING, Box, atoms
 from treerules.model.conditions import AnyOf, Condition, Levels, Simple, Surrogates, simple_parts
@@ -49,7 +49,7 @@ def probe_rows(
     """Rows that reach each rule, and each test with a missing value and on both sides of its edges.
 
     The edges of a set of categories are its members, an unseen category, and look-alikes in another
-    case or with a trailing space. `policy_probes.py` tells those of derived features.
+    case or with a trailing space. `policy_probes.py` describes those of derived features.
     There is a column for every feature that is not derived; a cell that its row leaves open is drawn
     from the values that other rows use. With `max_rows`, rows that reach rules go first.
     `lists`, on `schema`, are probed in place of the rules' own, and each of `wanted` is one more row.
@@ -183,20 +183,18 @@ class _Prober:
                         yield _Probe(cells, (name, value))
 
     def _edges(self, test: Simple) -> Iterator[tuple[Value, int]]:
-        """The telling values for a condition, each with its atom."""
+        """The values at the edges of a condition, each with its atom."""
         name, space = test.feature, self.space
         yield None, MISSING
         if isinstance(test, Levels):
             listed = sorted(test.values)
-            yield from ((level, space.mask(Levels(name, False, frozenset([level])))) for level in listed)
-            alike = [other for level in listed[:1] for other in (level.swapcase(), level + " ")]
-            for level in (self.unseen, *alike):
-                if not space.names(name, level):
-                    yield level, 2 << len(space.levels[name])
+            unlisted = space.level_mask(name, self.unseen)
+            others = [level for level in look_alikes(listed) if space.level_mask(name, level) == unlisted]
+            yield from ((level, space.level_mask(name, level)) for level in (*listed, self.unseen, *others))
             return
         boolean = self.schema[name].kind is Kind.BOOLEAN
         for cut in test.cuts:
-            below = 1 << space.mask(test._replace(starts=True, cuts=(cut,))).bit_length() - 1
+            below = space.mask_below(name, cut)
             yield 0.0 if boolean else cut, below
             yield 1.0 if boolean else math.nextafter(cut, math.inf), below << 1
 

@@ -75,15 +75,33 @@ class Space:
             current, other = other, current & -first_other
         return Ranges(feature, starts, tuple(cuts), missing)
 
-    def names(self, feature: str, level: str) -> bool:
-        """Whether some condition lists a category, which then has an atom of its own."""
-        return level in self._indices[feature]
+    def level_mask(self, feature: str, level: str) -> int:
+        """The atom of a category. Those that no condition lists share the last one."""
+        return 2 << self._indices[feature].get(level, len(self.levels[feature]))
+
+    def mask_below(self, feature: str, cut: float) -> int:
+        """The atom that ends at a cut."""
+        return 2 << self._indices[feature][cut]
 
     def stretch(self, feature: str, atom: int) -> tuple[float, float]:
         """The lowest and highest number in an atom, counted as bits are: 1 is the first stretch."""
         cuts = self.cuts[feature]
         low = math.nextafter(cuts[atom - 2], math.inf) if atom > 1 else -math.inf
         return low, cuts[atom - 1] if atom <= len(cuts) else math.inf
+
+
+def overlap_unions(masks: Iterable[int]) -> dict[int, int]:
+    """For each mask, its union with all that overlap it, directly or through others."""
+    groups: dict[int, list[int]] = {}  # by their union
+    seen = 0
+    for mask in dict.fromkeys(masks):
+        union, members = mask, [mask]
+        for other in [other for other in groups if other & mask] if mask & seen else ():
+            members, more = sorted((members, groups.pop(other)), key=len, reverse=True)
+            members += more
+            union |= other
+        groups[union], seen = members, seen | mask
+    return {mask: union for union, members in groups.items() for mask in members}
 
 
 def atoms(mask: int) -> Iterator[int]:

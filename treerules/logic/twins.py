@@ -29,8 +29,10 @@ _SLOPES = {
 class TwinSpace(BoxSpace):
     """The conditions of some flat rules, and of copies that read twins of all that depends on a column."""
 
-    def __init__(self, rules: Sequence[Rule], schema: Mapping[str, Feature], column: str, far: bool) -> None:
-        """With `far`, or where the column feeds derived features, the rows may lie any way apart."""
+    def __init__(
+        self, rules: Sequence[Rule], schema: Mapping[str, Feature], column: str, any_distance: bool
+    ) -> None:
+        """The rows lie on the two sides of one cut, unless `any_distance` or a derived feature forbids it."""
         low = Block(rules)
         needed = with_inputs((test.feature for test in simple_parts(low.conditions)), list(schema.values()))
         features = {feature.name: feature for feature in (*needed, schema[column])}
@@ -38,12 +40,12 @@ class TwinSpace(BoxSpace):
         self.twin = self.twins[column]
         high = low.with_tests(lambda test: test._replace(feature=self.twins.get(test.feature, test.feature)))
         self.twin_rules, rising = high.rules, list[Simple]()
-        if (far and schema[column].kind.has_cuts) or len(self.twins) > 1:
+        if (any_distance and schema[column].kind.has_cuts) or len(self.twins) > 1:
             order = call("less", input_named(column), input_named(self.twin))
             name = _unused(self.twin, features)
             features[name] = Feature(name, Kind.BOOLEAN, expression=order)
             rising.append(one_of(features[name], [True]))
-        # Infinity less infinity is missing, so hardly any arithmetic keeps its direction out there.
+        # Infinity less infinity is missing, so arithmetic keeps its direction only on finite numbers.
         moving = with_inputs(self.twins.values(), list(features.values())) if len(self.twins) > 1 else ()
         numbers = [own.name for own in moving if own.kind.is_number and not own.is_derived]
         finite = between(-sys.float_info.max, sys.float_info.max, missing=True)
@@ -101,11 +103,9 @@ class _Movement:
     def __init__(self, known: Facts, column: Term, twin: Term) -> None:
         self.known, self.column = known, column
         # For a term that reads the column: its twin, its direction, and whether both are missing together.
-        self.twins, self.directions, self.steady = (
-            {column: twin},
-            dict[Term, Direction]({column: 1}),
-            {column: True},
-        )
+        self.twins = {column: twin}
+        self.directions: dict[Term, Direction] = {column: 1}
+        self.steady = {column: True}
         by_parts = {(own.operator, own.detail, own.operands): own for own in known}
         for term in known:
             if term.operands and column.detail in term.columns and twin.detail not in term.columns:

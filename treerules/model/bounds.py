@@ -1,12 +1,13 @@
 """The shortest comparisons that say what a `Ranges` holds; text, SQL and Python are all spelt from these."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from treerules.model.conditions import Ranges
+from treerules.model.conditions import Ranges, Simple
 from treerules.model.dates import FIRST_INSTANT, instant_text
-from treerules.model.schema import Kind
+from treerules.model.schema import Feature, Kind
 from treerules.util.errors import RuleError
 
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -34,6 +35,7 @@ def value_text(value: float, kind: Kind) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def bound(cut: float, kind: Kind = Kind.NUMBER) -> Bound:
+    """The shorter of the two ways to write a cut: with the last value below it, or the first above."""
     last, first_past = kind.rounded(cut), kind.rounded(math.nextafter(cut, math.inf))
     if last == first_past:
         raise RuleError(f"The cut {cut!r} cannot be written for a {kind} feature; declare it a number.")
@@ -63,11 +65,12 @@ def points(condition: Ranges, kind: Kind = Kind.NUMBER) -> list[float] | None:
     return values
 
 
-def count_comparisons(condition: Ranges, kind: Kind) -> int:
+def count_comparisons(test: Simple, schema: Mapping[str, Feature]) -> int:
     """How many conditions a reader sees: one per bound, and one for a set or a test for missing."""
-    if points(condition, kind) or points(condition.negated(), kind):
+    if not isinstance(test, Ranges) or len(test.cuts) < 2:
         return 1
-    return max(len(condition.cuts), 1)
+    kind = schema[test.feature].kind
+    return 1 if points(test, kind) or points(test.negated(), kind) else len(test.cuts)
 
 
 def _as_written(value: float, kind: Kind) -> float:

@@ -69,6 +69,7 @@ class Levels(NamedTuple):
 
 
 Simple = Ranges | Levels
+"""A test on one feature."""
 
 
 class Surrogates(NamedTuple):
@@ -104,6 +105,10 @@ class AnyOf(NamedTuple):
     @property
     def tests(self) -> tuple[Simple, ...]:
         return tuple(simple_parts(part for option in self.options for part in option))
+
+    def cases(self) -> Sequence[tuple["Condition", ...]]:
+        """As `Surrogates.cases`, except that these may overlap."""
+        return self.options
 
     def negated(self) -> "Condition":
         return all_of([any_of([part.negated() for part in option]) for option in self.options])
@@ -143,6 +148,7 @@ def _conjuncts(condition: Condition) -> tuple[Condition, ...]:
 
 
 def _as_one(conditions: Sequence[Condition], operator: Callable[[bool, bool], bool]) -> Condition | None:
+    """The conditions merged into one; None if they do not all test the same feature."""
     if len(conditions) == 1:
         return conditions[0]
     tests = [test for test in conditions if isinstance(test, Simple)]
@@ -151,26 +157,8 @@ def _as_one(conditions: Sequence[Condition], operator: Callable[[bool, bool], bo
     return _combine_all(tests, operator)
 
 
-def cases(conditions: Sequence[Condition]) -> Iterator[tuple[Simple, ...]]:
-    """The rows that pass all the conditions, as conjunctions of simple ones. These may overlap.
-
-    Their number can be exponential in that of the conditions, so take only as many as are needed.
-    """
-    pending: list[tuple[tuple[Any, ...], tuple[Condition, ...]]] = [((), tuple(conditions))]
-    while pending:
-        known, rest = pending.pop()
-        if not rest:
-            yield known
-        elif isinstance(rest[0], Simple):
-            if (merged := narrowed(known, rest[0])) is not None:
-                pending.append((merged, rest[1:]))
-        else:
-            options = rest[0].options if isinstance(rest[0], AnyOf) else rest[0].cases()
-            pending += ((known, (*option, *rest[1:])) for option in reversed(options))
-
-
 def with_tests(condition: Condition, changed: Callable[[Simple], Simple]) -> Condition:
-    """With each test on one feature replaced. If none differs, it is the same object, and keeps its words."""
+    """With `changed` applied to each simple test. An unchanged condition keeps its wording."""
     new: Condition
     if isinstance(condition, AnyOf):
         new = AnyOf(
@@ -239,7 +227,7 @@ def both(a: Simple, b: Simple) -> Simple:
         edge = b.cuts if a.starts != (index % 2 == 1) else ()
         cuts = a.cuts[:index] + edge if b.starts else edge + a.cuts[index:]
         return Ranges(a.feature, a.starts and b.starts, cuts, a.missing and b.missing)
-    # A look-up list sets one small condition after another against a large one, which is not read through.
+    # A look-up list meets one large condition with many small ones, so the time must follow the small one.
     if isinstance(a, Levels) and isinstance(b, Levels) and not a.excluded:
         values = a.values - b.values if b.excluded else a.values & b.values
         return Levels(a.feature, False, values, a.missing and b.missing)
@@ -256,7 +244,7 @@ def either(*tests: Simple) -> Simple:
 
 
 def first_matches(tests: Iterable[Simple]) -> list[Simple]:
-    """Of each test on one feature, the values that no earlier one takes; and last, those that none takes."""
+    """For tests on one feature: the values that each is the first to take, and last those that none takes."""
     parts = []
     left: list[tuple[int, Simple]] = []  # what runs of 1, 2, 4... tests leave; equal runs are merged
     for test in tests:
@@ -293,9 +281,8 @@ def conjunction(conditions: Iterable[Condition]) -> tuple[Condition, ...] | None
     groups: dict[str | int, list[Any]] = {}
     for index, condition in enumerate(conditions):
         if not is_always(condition):
-            groups.setdefault(index if isinstance(condition, Compound) else condition.feature, []).append(
-                condition
-            )
+            key = index if isinstance(condition, Compound) else condition.feature
+            groups.setdefault(key, []).append(condition)
     merged = tuple(_combine_all(group, and_) for group in groups.values())
     return None if any(map(is_never, merged)) else merged
 
@@ -308,12 +295,15 @@ def simple_parts(conditions: Iterable[Condition]) -> Iterator[Simple]:
             yield condition
 
 
+def deciding_tests(conditions: Iterable[Condition]) -> Iterator[Simple]:
+    """As `simple_parts`, without the surrogates that only stand in for a first test."""
+    return simple_parts(part.tests[0] if isinstance(part, Surrogates) else part for part in conditions)
+
+
 def holds(condition: Condition, row: Mapping[str, Any]) -> bool:
     """Whether one row, with None or NaN for missing, passes."""
-    if isinstance(condition, AnyOf):
-        return any(all(holds(part, row) for part in option) for option in condition.options)
-    if isinstance(condition, Surrogates):
-        return any(all(holds(test, row) for test in case) for case in condition.cases())
+    if isinstance(condition, Compound):
+        return any(all(holds(part, row) for part in case) for case in condition.cases())
     return condition.holds(row[condition.feature])
 
 

@@ -16,7 +16,7 @@ WEIGHTED_LABELS = "Class weights chose the labels, so a rule's label need not be
 
 
 def with_threshold(rules: RuleSet, threshold: float, positive: Label | None) -> RuleSet:
-    """In a single list the written labels decide, so they are written anew from each rule's counts."""
+    """The rules with a cut-off. A single list predicts its written labels, so those are chosen anew."""
     rules.require_probabilities()
     cut = replace(rules, threshold=float(threshold), positive=positive, boundary=0.0)
     if rules.combine is not Combine.FIRST:
@@ -28,7 +28,7 @@ def with_threshold(rules: RuleSet, threshold: float, positive: Label | None) -> 
 
 
 def label_for(rules: RuleSet, shares: tuple[float, ...]) -> Any:
-    """The class that these probabilities call for: the likeliest, but for a cut-off or class weights."""
+    """The class that these probabilities call for: the likeliest, unless a cut-off or weights decide."""
     if rules.class_weights:
         shares = tuple(map(mul, shares, rules.class_weights))
     if rules.threshold is None:
@@ -38,13 +38,13 @@ def label_for(rules: RuleSet, shares: tuple[float, ...]) -> Any:
 
 
 def named_event(rules: RuleSet) -> Label | None:
-    """The class that the file singles out, by its threshold or as the owner of its score."""
+    """The positive class, if the file names one in its `threshold` or `score for`."""
     names_score = rules.is_classifier and (rules.terms or rules.score_class != 1)
     return rules.classes[rules.score_class] if names_score and rules.threshold is None else rules.positive
 
 
 def usual_event(classes: Sequence[Label], share_of_second: float) -> int:
-    """The event, where the user names none: 1 or true, and of other labels the rarer."""
+    """The index of the positive class where nobody names one: 1 or true, or else the rarer class."""
     return 1 if tuple(classes) == (0, 1) else int(share_of_second <= 0.5)
 
 

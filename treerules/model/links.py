@@ -23,7 +23,7 @@ class Link(StrEnum):
 
 
 class Exponentials(Protocol):
-    """Where a formula takes its exponentials from."""
+    """How a formula computes exponentials: with an engine's own `exp`, or as `compile/portable.py` does."""
 
     def exp(self, z: Expression, in_divisor: bool = False) -> Expression:
         """In a divisor, any huge number will do in place of infinity."""

@@ -65,7 +65,7 @@ def models_of(rules: "RuleSet") -> Iterator["RuleSet"]:
 
 
 def count_members(members: Sequence[Member]) -> int:
-    """At any depth."""
+    """Those within other members are counted too."""
     return sum(1 + count_members(member.members) for member in members)
 
 

@@ -21,7 +21,7 @@ RuleId = int | str
 class Combine(StrEnum):
     FIRST = "first"  # one list, whose outcome is the answer
     VOTE = "vote"  # each list gives a label; a class scores its share of the lists
-    MEAN = "mean"  # each score is summed in file order, then divided by the number of lists that feed it
+    MEAN = "mean"  # each score is summed in file order, then divided by the number of lists that add to it
     SUM = "sum"  # each score starts at its base and is summed in file order
 
 
@@ -138,7 +138,7 @@ class Block:
         return cls(open_lists[0])
 
     def with_tests(self, changed: Callable[[Simple], Simple]) -> "Block":
-        """With each test on one feature replaced, at any depth and within compound conditions too."""
+        """With `changed` applied to each simple test, at any depth and within compound conditions too."""
         return Block.from_walk(
             (depth, rule._replace(conditions=tuple(with_tests(old, changed) for old in rule.conditions)))
             for depth, rule in self.walk()
@@ -147,7 +147,7 @@ class Block:
     def numbered(self, keep: bool = False) -> "Block":
         """With ids 1, 2, 3 and so on; with `keep`, only rules that lack an id get one: the next free one."""
         taken = {0, *(rule.id for rule in self.leaves() if keep and isinstance(rule.id, int))}
-        # Beside named rules, the count goes on from theirs.
+        # Named rules count too, so the first unnamed rule after three named ones is number 4.
         first = max(max(taken), sum(keep and isinstance(rule.id, str) for rule in self.leaves())) + 1
         ids = chain(range(first, MAX_RULE_ID + 1), (n for n in count(1) if n not in taken))
         return self.with_leaves(

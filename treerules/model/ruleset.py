@@ -10,7 +10,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
 
 from treerules.model.bounds import count_comparisons
-from treerules.model.conditions import Compound, Condition, Ranges, Simple
+from treerules.model.conditions import Compound, Condition, Simple
 from treerules.model.derived import in_file_order, with_inputs
 from treerules.model.links import Link
 from treerules.model.members import Member, Pooling, models_of
@@ -38,7 +38,7 @@ class Position(NamedTuple):
     line: int
     support_start: int
     support_end: int
-    """Offsets of the bracketed figures. Both lie just after the outcome if there are none."""
+    """Offsets of the support in brackets. Both lie just after the outcome if there is none."""
 
 
 @dataclass(frozen=True)
@@ -76,18 +76,18 @@ class RuleSet:
     lists: tuple[Block, ...]
     combine: Combine = Combine.FIRST
     tree_class: tuple[int, ...] = ()
-    """For each list, the one class whose score it feeds; empty when lists are not tied to classes."""
+    """For each list, the one class whose score it adds to; empty when lists are not tied to classes."""
     base: tuple[float, ...] = ()
     """Where each score of a sum starts; empty for zeros."""
     link: Link = Link.IDENTITY
     scale: float = 1.0
     ties: tuple[int, ...] = ()
-    """Class positions in the order in which they win a tie of scores; empty for the order of `classes`."""
+    """Class indices in the order in which they win a tie of scores; empty for the order of `classes`."""
     blend: bool = False
     """Whether a list with shares mixes all its branches when its feature is missing. Needs `MEAN`."""
     notes: tuple[str, ...] = ()
     score_class: int = 1
-    """The index of the class that a lone score speaks for."""
+    """Where two classes have one score between them, the index of the class that a high score favours."""
     threshold: float | None = None
     """The probability from which `positive` is predicted. A single list's labels are written to suit it."""
     positive: Label | None = None
@@ -100,8 +100,8 @@ class RuleSet:
     """Applied in turn to the number that the link gives."""
     pooling: Pooling = Pooling.MEAN
     members: tuple[Member, ...] = ()
-    """The models that share out `lists`, if several do. The scores are then their pooled outputs, and no
-    sum of leaves; `combine` is `MEAN`, and leaves may differ in how many scores they have."""
+    """If this is a pool of several models, the settings of each. Its scores are then their pooled outputs and
+    not a sum of leaves; `combine` is `MEAN`, and leaves may differ in how many scores they have."""
     source: SourceText | None = field(default=None, init=False, compare=False)
     _cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
@@ -133,12 +133,13 @@ class RuleSet:
     @property
     def format_version(self) -> int:
         """The oldest format that can hold these rules, which is the one that they are written in."""
-        is_new = bool(self.terms or self.class_weights) or self.threshold is not None or self.score_class != 1
-        is_new = is_new or self.is_staged or (self.is_classifier and self.link is Link.EXP)
-        is_new = is_new or any(f.expression or f.kind.is_temporal or f.whole for f in self.features)
-        is_new = is_new or any(feature.reason is not None for feature in self.features)
-        is_new = is_new or self.has_names or bool(self.reasons) or self.answers_missing
-        return 2 if is_new or is_handwritten(self.conditions()) else 1
+        in_outputs = self.terms or self.class_weights or self.threshold is not None or self.score_class != 1
+        in_stages = self.is_staged or (self.is_classifier and self.link is Link.EXP)
+        in_features = any(
+            f.expression or f.kind.is_temporal or f.whole or f.reason is not None for f in self.features
+        )
+        in_rules = self.has_names or self.reasons or self.answers_missing or is_handwritten(self.conditions())
+        return 2 if in_outputs or in_stages or in_features or in_rules else 1
 
     @cached_property
     def has_names(self) -> bool:
@@ -284,17 +285,11 @@ class RuleSet:
     @cached_property
     def size(self) -> Size:
         """Written rules that give an answer, defaults included, and comparisons: `1 < x <= 3` is two."""
-        return Size(
-            len(self.terms) or self.leaf_count,
-            sum(
-                uses
-                * (count_comparisons(test, self.schema[test.feature].kind) if isinstance(test, Ranges) else 1)
-                for test, uses in self.tests.items()
-            ),
-        )
+        conditions = (uses * count_comparisons(test, self.schema) for test, uses in self.tests.items())
+        return Size(len(self.terms) or self.leaf_count, sum(conditions))
 
     def cached(self, key: str, make: Callable[[], T]) -> T:
-        """Something computed from these rules, made once."""
+        """The result of `make`, which is computed once for each key and kept with these rules."""
         if key not in self._cache:
             self._cache[key] = make()
         return self._cache[key]
@@ -339,5 +334,5 @@ class RuleSet:
 
 @cache
 def _above(module: str) -> Any:
-    """The one seam through which a RuleSet's conveniences reach the layers above it."""
+    """A module of a higher layer, imported on first use. Nothing else in this package reaches upwards."""
     return import_module(f"treerules.{module}")

@@ -13,9 +13,8 @@ from treerules.util.errors import OptionError, suggestion
 
 Label = str | int | bool
 
-_FLOAT32_MAX = 3.4028234663852886e38
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the lowest number that rounds to infinity
 _FLOAT32 = struct.Struct("f")
-_UINT32 = struct.Struct("I")
 
 
 class Kind(StrEnum):
@@ -30,11 +29,11 @@ class Kind(StrEnum):
 
     @property
     def is_number(self) -> bool:
-        return self in (Kind.NUMBER, Kind.FLOAT32, Kind.TRUNCATED)
+        return self in _NUMBERS
 
     @property
     def is_temporal(self) -> bool:
-        return self in (Kind.DATE, Kind.TIMESTAMP)
+        return self in _TICKS
 
     @property
     def family(self) -> "Kind":
@@ -44,7 +43,7 @@ class Kind(StrEnum):
     @property
     def has_cuts(self) -> bool:
         """Whether conditions on it are `Ranges`; they are `Levels` otherwise."""
-        return self not in (Kind.TEXT, Kind.ANY)
+        return self not in _UNORDERED
 
     def rounded(self, value: float) -> float:
         """The value as it is compared."""
@@ -72,15 +71,14 @@ class Kind(StrEnum):
     def cut_below(self, threshold: float) -> float | None:
         """The largest float64 input for which `x < threshold` holds; None if there is none."""
         if self is Kind.FLOAT32:
-            threshold = _to_float32(threshold)
-        if threshold == -math.inf:
-            return None
-        if self is Kind.FLOAT32:
-            return _last_rounding_to(_step_float32(threshold, up=False))
-        return self.cut_at_most(math.nextafter(threshold, -math.inf))
+            lowest = -_last_rounding_to(-_to_float32(threshold))  # rounding is symmetric about zero
+            return None if lowest == -math.inf else math.nextafter(lowest, -math.inf)
+        return None if threshold == -math.inf else self.cut_at_most(math.nextafter(threshold, -math.inf))
 
 
 BOOLEAN_CUT = 0.5
+_NUMBERS = {Kind.NUMBER, Kind.FLOAT32, Kind.TRUNCATED}
+_UNORDERED = {Kind.TEXT, Kind.ANY}
 _TICKS = {Kind.DATE: DAY, Kind.TIMESTAMP: 1.0}
 
 
@@ -97,7 +95,7 @@ class Feature:
     whole: bool = False
     """Whether it held only whole numbers. Its conditions then show whole bounds, and decide as before."""
     reason: str | None = None
-    """The text after `because`, which stands for it among a row's reasons."""
+    """The text after `because`. A row's reasons give it in place of the feature's name."""
 
     @property
     def is_derived(self) -> bool:
@@ -110,7 +108,7 @@ class Feature:
         return dict(self.expression.detail) if self.expression and not self.is_derived else {}
 
     def respelt(self, spellings: Mapping[str, str | None]) -> "Feature":
-        """A cell that is also one of the categories stays that category."""
+        """The feature with these `spellings`, less any cell that is itself one of its categories."""
         if self.is_derived or not (spellings or self.expression):
             return self
         pairs = tuple((cell, spellings[cell]) for cell in sorted(spellings.keys() - set(self.levels or ())))
@@ -149,21 +147,13 @@ def _to_float32(value: float) -> float:
         return math.copysign(math.inf, value)
 
 
-def _step_float32(value: float, up: bool) -> float:
-    if value == 0:
-        return 2.0**-149 if up else -(2.0**-149)
-    bits = _UINT32.unpack(_FLOAT32.pack(value))[0]
-    return _FLOAT32.unpack(_UINT32.pack(bits + (1 if (value > 0) == up else -1)))[0]
-
-
 def _last_rounding_to(single: float) -> float:
-    if single == math.inf:
-        return single
-    overflow = _FLOAT32_MAX + 2.0**103  # from here on, rounding gives infinity
-    if single == -math.inf:
-        return -overflow
-    middle = overflow if single == _FLOAT32_MAX else (single + _step_float32(single, up=True)) / 2
-    return middle if _to_float32(middle) == single else math.nextafter(middle, -math.inf)
+    """The largest float64 that rounds to a float32. A tie rounds to the one whose last bit is zero."""
+    if math.isinf(single):
+        return single if single > 0 else -_FLOAT32_OVERFLOW
+    gap = max(math.ulp(math.nextafter(single, math.inf)) * 2.0**29, 2.0**-149)  # to the next float32 above
+    middle = single + gap / 2
+    return math.nextafter(middle, -math.inf) if single / gap % 2 else middle
 
 
 def shortest_between(low: float, high: float) -> float:
@@ -173,7 +163,7 @@ def shortest_between(low: float, high: float) -> float:
 
 
 def short_numbers(low: float, high: float, near: float, both_ways: bool = False) -> Iterator[float]:
-    """A finite number rounded to ever more digits, where that lies in [low, high); and at last `low`."""
+    """Numbers in [low, high), the shortest first: zero, `near` rounded to ever more digits, and `low`."""
     if low <= 0 < high:
         yield 0.0
     for decimals in range(17):

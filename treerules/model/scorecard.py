@@ -22,7 +22,7 @@ def term_lists(terms: Sequence[Rule], totals: Sequence[float | None] = ()) -> tu
 
 
 def counted_rows(block: Block) -> float | None:
-    """The inverse of `totals`, for one list."""
+    """The number of rows that one list's term was counted on, if that is known."""
     rows = [support and support.rows for support in block.answers.supports]
     return None if None in rows else sum(rows)  # type: ignore[arg-type]
 

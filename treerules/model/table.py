@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treerules.model.conditions import AnyOf, Condition, Ranges, Simple, Surrogates
+from treerules.model.conditions import Compound, Condition, Ranges, Simple
 from treerules.model.dates import to_datetime
 from treerules.model.schema import Feature, Kind
 
@@ -17,7 +17,7 @@ Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 STORED_TYPES = tuple(map(np.dtype, (np.float64, np.float32, np.int64, np.int32)))
-"""The types of numbers that the evaluator reads without a copy. All else takes only float64."""
+"""The types of numbers that the evaluator reads without a copy. Other code needs float64."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class Column:
         return replace(self, values=new_codes[self.values], levels=levels)
 
     def recoded(self, codes: dict[str, int], unseen: float, missing: float, dtype: Any) -> NDArray[Any]:
-        """A text column under other codes."""
+        """The code of each cell of a text column, with `unseen` for a level that `codes` lacks."""
         return np.array([*(codes.get(level, unseen) for level in self.levels), missing], dtype)[self.values]
 
 
@@ -95,9 +95,8 @@ class Table:
     def passing(self, conditions: Iterable[Condition], rows: Integers) -> Integers:
         """Those of some rows that pass all the conditions."""
         for condition in conditions:
-            if isinstance(condition, Surrogates | AnyOf):
-                options = condition.options if isinstance(condition, AnyOf) else condition.cases()
-                rows = np.unique(np.concatenate([self.passing(option, rows) for option in options]))
+            if isinstance(condition, Compound):
+                rows = np.unique(np.concatenate([self.passing(case, rows) for case in condition.cases()]))
             else:
                 rows = rows[self.columns[condition.feature].take(rows).passes(condition)]
         return rows

@@ -1,9 +1,9 @@
 """Tree: binary decisions in flat parallel lists, and the rules that say the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress
+from itertools import accumulate, chain, compress
 from operator import not_
 from typing import Any
 
@@ -48,6 +48,20 @@ class Tree:
             (self.yes if on_yes else self.no)[parent] = node
         return node
 
+    def add_branches(
+        self, node: int, tests: Sequence[tuple[Condition, ...]], shares: Sequence[float | None]
+    ) -> list[int]:
+        """Make a node a multiway split, and give a blank node for each branch. The last test is not used."""
+        later_shares = list(accumulate(share or 0.0 for share in reversed(shares[1:])))
+        branches = []
+        for test, share, later in zip(tests, shares, reversed(later_shares), strict=False):
+            self.tests[node] = test
+            if share is not None:
+                self.shares[node] = share, later
+            branches.append(self.add(node, True))
+            node = self.add(node, False)
+        return [*branches, node]
+
     def set_leaf(self, node: int, rule: Rule) -> None:
         self.outcomes[node], self.supports[node], self.ids[node] = rule[1:4]
 
@@ -84,6 +98,15 @@ class TreeBlock(Block):
     @cached_property
     def rules(self) -> tuple[Rule, ...]:  # type: ignore[override]
         return nested_rules(self.tree).rules
+
+    @property
+    def blends(self) -> bool:
+        return False
+
+    def leaves(self) -> Iterator[Rule]:
+        # In preorder, the node before a leaf is the one whose test leads to it, or else another leaf.
+        tests, (ids, outcomes, supports) = self.tree.tests, self.answers
+        return map(Rule, compress([(), *tests], map(not_, tests)), outcomes, supports, ids)
 
     @cached_property
     def conditions(self) -> list[Condition]:
@@ -147,6 +170,7 @@ def nested_rules(tree: Tree) -> Block:
 
 
 def _continues(tree: Tree, node: int, rest: int) -> bool:
+    """Whether a node and its `no` child are rules of one list."""
     if tree.leaves[rest] is not None:
         return False
     if node not in tree.shares or rest not in tree.shares:

@@ -111,25 +111,26 @@ def _check_lists(outer: Block, blend: bool) -> None:
 
 
 def _check_combination(rules: "RuleSet") -> None:
-    combine, classes, fed = rules.combine, len(rules.classes), rules.tree_class
+    combine, classes, tree_class = rules.combine, len(rules.classes), rules.tree_class
     scored = combine in (Combine.MEAN, Combine.SUM)
+    has_numbers = isinstance(rules.lists[0].answers.outcomes[0], float)
     _require(
         combine is not Combine.FIRST or len(rules.lists) == 1,
         "Say how the trees combine, as in `combine vote`.",
         "tree",
     )
-    if fed:
+    if tree_class:
         _require(
             scored
-            and len(fed) == len(rules.lists)
-            and set(fed) <= set(range(classes))
-            and isinstance(rules.lists[0].answers.outcomes[0], float),
+            and len(tree_class) == len(rules.lists)
+            and set(tree_class) <= set(range(classes))
+            and has_numbers,
             "With `tree for`, every tree names its class and gives numbers to sum or average.",
             "for",
         )
-        even = combine is Combine.SUM or len({fed.count(index) for index in range(classes)}) == 1
+        even = combine is Combine.SUM or len({tree_class.count(index) for index in range(classes)}) == 1
         _require(even, "A mean needs as many trees for each class.", "for")
-    is_margin = bool(scored and classes and not fed and isinstance(rules.lists[0].answers.outcomes[0], float))
+    is_margin = bool(scored and classes and not tree_class and has_numbers)
     if is_margin:
         _require(classes == 2, 'Give a score per class, as in ("a"=0.5), or write `tree for "a"`.', "outcome")
         _require(
@@ -137,11 +138,7 @@ def _check_combination(rules: "RuleSet") -> None:
             'A mean of probabilities names their classes, as in ("a"=0.5).',
             "outcome",
         )
-    _require(
-        rules.score_class == 1 or (rules.score_class == 0 and is_margin),
-        NO_LONE_SCORE,
-        "score",
-    )
+    _require(rules.score_class == 1 or (rules.score_class == 0 and is_margin), NO_LONE_SCORE, "score")
     _require(
         not rules.blend or combine is Combine.MEAN, "Blending mixes scores: add `combine mean`.", "missing"
     )
@@ -307,7 +304,7 @@ def _check_threshold(rules: "RuleSet") -> None:
 
 
 def _check_answers(rules: "RuleSet", answers: Answers) -> None:
-    ids, outcomes, supports = map(set, answers)
+    ids, outcomes = set(answers.ids), set(answers.outcomes)
     _require(None not in ids and len(ids) == len(answers.ids), "Each rule of a list needs an id of its own.")
     classes = len(rules.classes)
     outcomes.discard(None)
@@ -323,7 +320,7 @@ def _check_answers(rules: "RuleSet", answers: Answers) -> None:
             and all(map(math.isfinite, chain.from_iterable(outcomes) if vectors else outcomes)),
             "Every rule must give one finite number, or every rule one for each class.",
         )
-    counts = [support.counts for support in supports if support and support.counts is not None]
+    counts = {support.counts for support in answers.supports if support and support.counts is not None}
     _require(
         set(map(len, counts)) <= {classes}
         and all(0 <= n < math.inf for n in set(chain.from_iterable(counts))),

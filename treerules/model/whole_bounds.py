@@ -10,7 +10,7 @@ from treerules.model.wording import is_handwritten
 _LARGEST = 2**24  # float32 holds every whole number up to here
 
 ExactBounds = dict[Ranges, Ranges]
-"""From conditions as they are shown to the exact ones, each as `_upright` makes it."""
+"""From conditions as they are shown to the exact ones, each as `_only_cuts` makes it."""
 
 
 def whole_forms(test: Ranges, feature: Feature) -> list[Ranges]:
@@ -26,15 +26,15 @@ def whole_forms(test: Ranges, feature: Feature) -> list[Ranges]:
 
 
 def as_shown(test: Ranges, feature: Feature) -> Ranges:
-    """For pictures and explanations."""
+    """The test as pictures and explanations show it, with whole bounds if its feature is `whole`."""
     forms = whole_forms(test, feature) if feature.whole else []
     return forms[0] if forms and test not in forms else test
 
 
 def exact_bounds(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> ExactBounds:
-    """How a file shows its conditions. One whose whole forms both stand for others is shown exactly."""
+    """The `exactly` lines of a file. A test gets none if other tests have taken both of its whole forms."""
     tests = (test for test in conditions if _is_plain(test) and schema[test.feature].whole)  # type: ignore[union-attr]
-    forms = {test: whole_forms(test, schema[test.feature]) for test in dict.fromkeys(map(_upright, tests))}
+    forms = {test: whole_forms(test, schema[test.feature]) for test in dict.fromkeys(map(_only_cuts, tests))}
     taken = {test: test for test in forms}
     for test, own in forms.items():
         if test not in own and (free := [form for form in own if form not in taken]):
@@ -43,10 +43,10 @@ def exact_bounds(conditions: Iterable[Condition], schema: Mapping[str, Feature])
 
 
 def swapped(condition: Condition, pairs: ExactBounds) -> Condition:
-    """The other of its pair, with the same side and the same route for missing values."""
+    """The condition with the cuts that `pairs` gives for its own, if it gives any."""
     if not (pairs and isinstance(condition, Ranges) and _is_plain(condition)):
         return condition
-    other = pairs.get(_upright(condition))
+    other = pairs.get(_only_cuts(condition))
     return condition if other is None else condition._replace(cuts=other.cuts)
 
 
@@ -54,6 +54,6 @@ def _is_plain(condition: Condition) -> bool:
     return isinstance(condition, Ranges) and not is_handwritten([condition])
 
 
-def _upright(test: Condition) -> Ranges:
+def _only_cuts(test: Condition) -> Ranges:
     assert isinstance(test, Ranges)
     return Ranges(test.feature, True, test.cuts)

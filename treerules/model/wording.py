@@ -1,6 +1,6 @@
 """The words in which a person wrote a condition, where the usual ones would differ.
 
-A worded condition equals the plain one, and whatever is computed from it is plain again.
+A condition that carries its words is equal to one that does not. Any condition made from it has none.
 """
 
 from collections.abc import Iterable, Mapping
@@ -44,7 +44,7 @@ def worded(condition: Condition, wording: Wording) -> Condition:
 
 
 def wording_of(condition: Condition, schema: Mapping[str, Feature]) -> Wording | None:
-    """None too if its names have another meaning in this schema, as they may once rules are merged."""
+    """The words of a condition, unless a name in them means something else in this schema."""
     wording: Wording | None = getattr(condition, "wording", None)
     for own in wording.features if wording else ():
         other = schema.get(own.name)

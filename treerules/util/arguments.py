@@ -1,4 +1,4 @@
-"""Holding the arguments of public functions to their annotations, so that no function checks types itself."""
+"""Checks the arguments of public functions against their annotations, so that none does so itself."""
 
 import os
 import reprlib
@@ -32,7 +32,7 @@ class _Unfit(Exception):
 
 
 def checked(function: F) -> F:
-    """The function, given plain values of the annotated types. Any other argument is an OptionError.
+    """Wrap a function so that it gets plain values of the annotated types, or raises an OptionError.
 
     None stands for the default, a lone value for a list of one, and NumPy's scalars for Python's.
     """

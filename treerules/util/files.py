@@ -27,7 +27,7 @@ def display_name(path: FilePath) -> str:
 def open_input(path: FilePath) -> BinaryIO:
     """A file to read; `-` is standard input. Every failure is an OSError."""
     if os.fspath(path) != STANDARD_STREAM:
-        return open(os.path.expanduser(_usable(path)), "rb")
+        return open(_usable(path), "rb")
     try:
         return open(sys.stdin.fileno(), "rb", closefd=False)
     except (AttributeError, ValueError):
@@ -84,11 +84,11 @@ def discard_drafts() -> None:
 
 
 def _usable(path: FilePath) -> str:
-    """The path as text; an OSError if no file can have that name."""
+    """The path as text, with `~` expanded; an OSError if no file can have that name."""
     name = os.fsdecode(path)
     with suppress(UnicodeError):
         if name and b"\0" not in os.fsencode(name):
-            return name
+            return os.path.expanduser(name)
     raise OSError(errno.EINVAL, "no file can have this name")
 
 

@@ -28,7 +28,7 @@ class RemoteTable(ABC):
 
     @abstractmethod
     def counted(self, rules: Any, target: str | None) -> Any:
-        """The rules with the figures of this table, which the engine counts."""
+        """The rules with their support on this table, which the engine counts."""
 
 
 def is_engine_frame(data: Any) -> bool:

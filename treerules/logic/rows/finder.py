@@ -12,7 +12,7 @@ from typing import Any
 from treerules.logic.rows.moves import Moves, usual_value
 from treerules.logic.rows.relations import CYCLES, between, narrowed_facts
 from treerules.logic.rows.terms import Facts, Row, Term, Terms, evaluated, independent_groups, steps_of
-from treerules.logic.rows.values import ALL_FLOATS, GRIDS, MODERATE, Grid, passing_values
+from treerules.logic.rows.values import ALL_FLOATS, GRIDS, MODERATE, ValueGrid, passing_values
 from treerules.model.conditions import Levels, Ranges, Simple, both, is_missing
 from treerules.model.dates import DAY, to_datetime
 from treerules.model.schema import Feature, Kind
@@ -24,7 +24,7 @@ _Group = tuple[tuple[Term, Simple], ...]
 
 
 class RowFinder:
-    def __init__(self, schema: Mapping[str, Feature], numbers: Grid = MODERATE) -> None:
+    def __init__(self, schema: Mapping[str, Feature], numbers: ValueGrid = MODERATE) -> None:
         """`numbers` are those that a column may hold if a derived feature reads it."""
         self.schema, self.numbers, self.terms = schema, numbers, Terms(schema)
         self._narrowed = lru_cache(_REMEMBERED)(lambda group: narrowed_facts(dict(group)))
@@ -47,34 +47,32 @@ class RowFinder:
         if not spans:
             return None
         edge = spans[0][below]
-        side = (
-            between(edge, edge)
-            if term.operator == "input" or grid.tick > 1 or term.kind is Kind.TRUNCATED
-            else side
-        )
+        if term.operator == "input" or grid.tick > 1 or term.kind is Kind.TRUNCATED:
+            side = between(edge, edge)
         facts[term] = both(facts[term], side) if term in facts else side
         row = self._found(facts)
         if row is None or term.operator in ("input", "like"):
             return row
         passes = _checker(facts)
+        nearer = chain(self._rows_at(term, edge, row), self._rows_towards(term, edge, side, below, row))
+        return next(filter(passes, nearer), row)
+
+    def _rows_at(self, term: Term, edge: float, row: Row) -> Iterator[Row]:
+        """Rows like this one in which a number is exactly the edge."""
         if term.kind is Kind.NUMBER:
-            # Whether some cell gives the very value depends on the others; beside a 1, it mostly does.
-            numbers = (
-                own.detail for own in term.steps if own.operator == "input" and own.kind is Kind.NUMBER
-            )
-            for start in (row, *({**row, name: 1.0} for name in numbers)):
-                for moved in self.moves(term, edge, start):
-                    if term.value(moved) == edge and passes(moved):
-                        return moved
-        step = DAY if term.kind.is_temporal else 1.0
-        across = (edge + (1 if below else -1) * far for far in (step, abs(edge) / 1000 + 1e-9))
+            # Rounding may leave no cell that gives the exact value. With another cell at 1, one usually does.
+            names = (own.detail for own in term.steps if own.operator == "input" and own.kind is Kind.NUMBER)
+            for start in (row, *({**row, name: 1.0} for name in names)):
+                yield from (moved for moved in self.moves(term, edge, start) if term.value(moved) == edge)
+
+    def _rows_towards(self, term: Term, edge: float, side: Ranges, below: bool, row: Row) -> Iterator[Row]:
+        """Rows like this one, with one cell moved as far as it can go before the term leaves its side."""
+        step, sign = DAY if term.kind.is_temporal else 1.0, 1 if below else -1
+        across = (edge + sign * far for far in (step, abs(edge) / 1000 + 1e-9))
         for moved in chain.from_iterable(self.moves(term, value, row) for value in across):
             changed, value = [name for name in row if moved[name] != row[name]], term.value(moved)
             if len(changed) == 1 and value is not None and not side.holds(value):
-                nearest = self.last_towards(row, changed[0], moved[changed[0]], _checker({term: side}))
-                if passes(nearest):
-                    return nearest
-        return row
+                yield self.last_towards(row, changed[0], moved[changed[0]], _checker({term: side}))
 
     def moves(self, term: Term, wanted: Any, row: Row) -> Iterator[Row]:
         """Rows like this one in which a term may have a wanted value."""
@@ -83,7 +81,7 @@ class RowFinder:
         return islice(Moves({}, self.grid_of).towards(term, wanted, row), _MOVES_PER_VALUE)
 
     def last_towards(self, row: Row, column: str, goal: Any, passes: Callable[[Row], bool]) -> Row:
-        """A row that passes, with one cell moved towards a value that fails until the next would fail."""
+        """From a row that passes and a `goal` for one cell that fails, the last row that still passes."""
         inside, grid = row[column], self.grid_of(self.terms.named(column))
         if not isinstance(inside, float) or not isinstance(goal, float):
             return row
@@ -94,7 +92,7 @@ class RowFinder:
                 return {**row, column: inside}
             inside, goal = (middle, goal) if passes({**row, column: middle}) else (inside, middle)
 
-    def grid_of(self, term: Term) -> Grid:
+    def grid_of(self, term: Term) -> ValueGrid:
         feeds = term.operator == "input" and term.detail in self.terms.feeding
         return GRIDS.get(term.kind, self.numbers if feeds else ALL_FLOATS)
 
@@ -118,11 +116,11 @@ class RowFinder:
         if isinstance(test, Levels):
             test = both(test, Levels("", True, frozenset(feature.spellings), True))
         values = passing_values(test, term.kind, self.grid_of(term), feature.levels or ())
-        is_free = feature.name in self.terms.feeding or (
+        prefers_usual = feature.name in self.terms.feeding or (
             (term.kind.is_temporal or term.operator == "year") and test.on_present()
         )
         usual: Any = usual_value(term)
-        return [usual, *values] if is_free and term.kind.has_cuts and test.holds(usual) else values
+        return [usual, *values] if prefers_usual and term.kind.has_cuts and test.holds(usual) else values
 
     def _solve(self, group: _Group, start: Row) -> Row | None:
         facts = dict(group)

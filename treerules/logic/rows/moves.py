@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import Any
 
 from treerules.logic.rows.terms import OPERATIONS, Row, Term
-from treerules.logic.rows.values import ALL_FLOATS, Grid, passing_values
+from treerules.logic.rows.values import ALL_FLOATS, ValueGrid, passing_values
 from treerules.model.conditions import Ranges, Simple
 from treerules.model.dates import DAY, END_OF_TIME, FIRST_INSTANT, HOUR, to_datetime, to_instant
 from treerules.model.derived import DATE_PARTS
@@ -29,6 +29,7 @@ _INVERSES: dict[str, tuple[Callable[[float, float], float], ...]] = {
     "quotient": (lambda result, b: result * b, lambda result, a: a / result),
     "days": (lambda result, b: b + round(result * DAY, 0), lambda result, a: a - round(result * DAY, 0)),
 }
+# Operands whose result is not a number, and so missing.
 _NOT_NUMBERS = {
     "add": (math.inf, -math.inf),
     "subtract": (math.inf, math.inf),
@@ -38,7 +39,7 @@ _NOT_NUMBERS = {
 
 
 def usual_value(term: Term) -> float | str:
-    """One that suits any operator. Columns differ, so that a mix-up of two would show."""
+    """A value that suits any operator. It differs between columns, so that a mix-up of two would show."""
     if term.kind.is_temporal:
         return _USUAL_DAY + DAY * (term.index % 3)
     if term.kind is Kind.NUMBER:
@@ -50,7 +51,7 @@ def usual_value(term: Term) -> float | str:
 
 class Moves:
     def __init__(
-        self, allowed: Mapping[Term, Simple], grid_of: Callable[[Term], Grid], turn: int = 0
+        self, allowed: Mapping[Term, Simple], grid_of: Callable[[Term], ValueGrid], turn: int = 0
     ) -> None:
         """`allowed` has tests that columns must keep passing. Each `turn` starts from other operands."""
         self.allowed, self.grid_of, self.turn = allowed, grid_of, turn
@@ -132,7 +133,7 @@ class Moves:
 
 
 def _operand_values(term: Term, index: int, wanted: Any, given: list[Any]) -> Iterator[Any]:
-    """For one operand, while the other stays as it is."""
+    """Values of one operand that give the wanted result, while the other stays as it is."""
     name, other, kind = term.operator, given[index - 1], term.operands[index].kind
     if name in _INVERSES:
         with suppress(ZeroDivisionError):
@@ -160,7 +161,7 @@ def _beyond(value: Any, kind: Kind, side: int) -> list[Any]:
 
 
 def _instants_with(part: str, wanted: float, instant: float) -> Iterator[float]:
-    """Those near an instant, and then some months and years off, where the other parts fall differently."""
+    """Instants at which a part has the wanted value: first near this one, then months and years away."""
     moment, tick = to_datetime(instant), HOUR if part == "hour" else DAY
 
     def in_month(months: int) -> Iterator[float]:
@@ -188,7 +189,7 @@ def _instants_with(part: str, wanted: float, instant: float) -> Iterator[float]:
 
 
 def _matching(pattern: Pattern, text: str) -> Iterator[str]:
-    """Text that holds the present one may go on matching other patterns."""
+    """Text that matches. Some of it keeps the present text, so that other patterns may still match."""
     segments = [Pattern((segment,)).spelt("", "x", str) for segment in pattern.segments]
     yield from ("x".join(segments), "".join(segments))
     for gap in range(1, len(segments)):
@@ -200,16 +201,8 @@ def _matching(pattern: Pattern, text: str) -> Iterator[str]:
 
 def _not_matching(text: str) -> list[str]:
     middle = len(text) // 2
-    return [
-        "other",
-        text + "z",
-        "z" + text,
-        text[:middle] + "z" + text[middle:],
-        text[1:],
-        text[:-1],
-        "z",
-        "",
-    ]
+    longer = text + "z", "z" + text, text[:middle] + "z" + text[middle:]
+    return ["other", *longer, text[1:], text[:-1], "z", ""]
 
 
 def near_misses(pattern: Pattern) -> list[str]:

@@ -1,4 +1,4 @@
-"""What facts about some terms imply of the others. It may miss a conflict, and never invents one.
+"""What the values of some terms imply of the others. A conflict may be missed, but is never invented.
 
 Each term gets a set that holds every value that it can take. Rounding never reverses an order, so the
 results of float arithmetic are bounded by those at the ends of the operands' ranges, to the last bit.
@@ -66,6 +66,7 @@ def _domain(term: Term) -> Simple:
 
 
 def _narrow_operands(term: Term, known: Facts) -> None:
+    """A term that is present has present operands, and no zero divisor."""
     own = known[term]
     if own.missing or term.operator == "coalesce":
         return
@@ -81,6 +82,7 @@ def _narrow_operands(term: Term, known: Facts) -> None:
 
 
 def results(term: Term, operands: list[Simple]) -> Simple:
+    """A set that holds every value of a term whose operands lie in these sets."""
     name = term.operator
     if name == "constant":
         return one_of(Feature("", Kind.TEXT) if term.kind is Kind.TEXT else _NUMBER, [term.detail])
@@ -99,9 +101,11 @@ def results(term: Term, operands: list[Simple]) -> Simple:
     if name in CYCLES:
         return one_of(_NUMBER, _parts(name, numbers[0]), missing)
     if len(numbers) == 1:
-        return _hull(map(OPERATIONS[name], _telling(numbers[0])), missing)
+        return _hull(map(OPERATIONS[name], _extremes(numbers[0])), missing)
     return reduce(
-        lambda a, b: _hull((OPERATIONS[name](*pair) for pair in product(_telling(a), _telling(b))), missing),
+        lambda a, b: _hull(
+            (OPERATIONS[name](*pair) for pair in product(_extremes(a), _extremes(b))), missing
+        ),
         numbers,
     )
 
@@ -118,7 +122,7 @@ def _equalities(a: Simple, b: Simple) -> set[bool]:
     values = either(a, b)
     if isinstance(values, Levels):
         return {True} if not values.excluded and len(values.values) == 1 else {False, True}
-    return {True} if len(_telling(values)) == 1 else {False, True}
+    return {True} if len(_extremes(values)) == 1 else {False, True}
 
 
 def _parts(name: str, instants: Ranges) -> Iterable[float]:
@@ -129,11 +133,11 @@ def _parts(name: str, instants: Ranges) -> Iterable[float]:
     return {OPERATIONS[name](count * tick) for counts in ticks for count in counts}
 
 
-def _telling(values: Ranges) -> set[float]:
-    """Some of the values, between which every operator keeps one direction and a present result."""
+def _extremes(values: Ranges) -> set[float]:
+    """The values at which an operator can have its lowest, its highest or a missing result."""
     ends = [end for stretch in stretches(values) for end in stretch]
     if len(values.cuts) > _MOST_CUTS:
-        return _telling(between(ends[0], ends[-1]))
+        return _extremes(between(ends[0], ends[-1]))
     return {*ends, *filter(values.holds, _TURNING_POINTS)}
 
 
@@ -175,9 +179,10 @@ def _patterns_conflict(known: Facts) -> bool:
 
 
 def _is_within(narrow: Pattern, wide: Pattern) -> bool:
-    """Each wildcard of `narrow` stands as a character that only a wildcard of `wide` can take."""
+    """Whether all text that matches `narrow` matches `wide`. False may only mean that this is not known."""
     characters = {character for segment in wide.segments for character in segment}
     if None in characters and len(narrow.segments) > 1:  # `_` could take what stands for `%`
         return False
+    # In place of each wildcard goes a character that only a wildcard of `wide` can match.
     stranger = next(chr(code) for code in range(len(characters) + 1) if chr(code) not in characters)
     return is_like(narrow.spelt(stranger, stranger, str), wide)

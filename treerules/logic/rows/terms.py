@@ -47,11 +47,13 @@ _KINDS = {
 
 @dataclass(eq=False, repr=False)
 class Term:
+    """A column, a constant, or an operator on other terms. `Terms` makes each distinct one once."""
+
     operator: str
     operands: tuple["Term", ...]
     detail: Any
     kind: Kind
-    """Of the values that it takes, so never float32. TRUNCATED is for the parts of a date."""
+    """The kind of its values before any rounding, so never FLOAT32. TRUNCATED is for the parts of a date."""
     index: int
     """Higher than those of its operands."""
     columns: frozenset[str]

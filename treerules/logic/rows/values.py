@@ -14,8 +14,11 @@ _SECOND = 1e6
 _MOST_STRETCHES, _MOST_LEVELS = 4, 8
 
 
-class Grid(NamedTuple):
-    """The multiples of `tick` from `low` to `high`; or else zero, and floats from `smallest` in size."""
+class ValueGrid(NamedTuple):
+    """The values from `low` to `high` that a cell may hold.
+
+    They are the multiples of `tick`. Without one, they are zero and all floats at least `smallest` in size.
+    """
 
     low: float
     high: float
@@ -42,20 +45,20 @@ class Grid(NamedTuple):
         return value if abs(value) >= self.smallest else 0.0 if value >= 0 else -self.smallest
 
 
-ALL_FLOATS = Grid(-math.inf, math.inf)
-MODERATE = Grid(-1e30, 1e30, smallest=1e-30)
+ALL_FLOATS = ValueGrid(-math.inf, math.inf)
+MODERATE = ValueGrid(-1e30, 1e30, smallest=1e-30)
 """For columns that feed arithmetic, since some engines raise an error on overflow and underflow."""
-INTEGERS = Grid(1.0 - 2**31, 2.0**31 - 1, 1.0)
+INTEGERS = ValueGrid(1.0 - 2**31, 2.0**31 - 1, 1.0)
 GRIDS = {
-    Kind.BOOLEAN: Grid(0.0, 1.0, 1.0),
+    Kind.BOOLEAN: ValueGrid(0.0, 1.0, 1.0),
     Kind.TRUNCATED: INTEGERS,
-    Kind.DATE: Grid(FIRST_INSTANT, END_OF_TIME - DAY, DAY),
-    Kind.TIMESTAMP: Grid(FIRST_INSTANT, END_OF_TIME - _SECOND, 1.0),
+    Kind.DATE: ValueGrid(FIRST_INSTANT, END_OF_TIME - DAY, DAY),
+    Kind.TIMESTAMP: ValueGrid(FIRST_INSTANT, END_OF_TIME - _SECOND, 1.0),
 }
 
 
 def passing_values(
-    test: Simple, kind: Kind, grid: Grid, known: tuple[str, ...] = ()
+    test: Simple, kind: Kind, grid: ValueGrid, known: tuple[str, ...] = ()
 ) -> list[float | str | None]:
     """A few values that pass, the plainest first and missing last. `known` are categories to prefer."""
     values: list[float | str | None] = []
@@ -82,7 +85,7 @@ def plain_number(low: float, high: float) -> float:
     return low if low == high else shortest_between(low, math.nextafter(high, math.inf))
 
 
-def _plainest(low: float, high: float, kind: Kind, grid: Grid) -> float:
+def _plainest(low: float, high: float, kind: Kind, grid: ValueGrid) -> float:
     if low == high:
         return low
     ends = -math.inf if low == grid.low else low, math.inf if high == grid.high else high

@@ -44,7 +44,7 @@ def name_of(leaf: Rule) -> str | None:
     return leaf.id if isinstance(leaf.id, str) else None
 
 
-class MergePolicy(NamedTuple):
+class Merging(NamedTuple):
     probabilities: bool
     """Whether the class counts are part of a rule's answer; else only its outcome is."""
 

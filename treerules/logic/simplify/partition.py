@@ -10,11 +10,20 @@ from typing import NamedTuple
 from treerules.logic.boxes import BoxSpace
 from treerules.logic.cover import Cover, OutOfWork
 from treerules.logic.simplify.clauses import Clause
-from treerules.logic.space import Box
+from treerules.logic.space import Box, overlap_unions
 
 _SPARE_CELLS = 300  # past twice the rules, the rules overlap so much that their cells are a worse start
 _WORK_PER_CELL = 40
+_SAMPLES_PER_RULE = 2
 _DEEPEST = 100
+
+
+class Pieces(NamedTuple):
+    """Disjoint boxes of the rows that the rules of a list take."""
+
+    by_rule: list[list[Box]]
+    is_complete: bool
+    """False where there are too many, and these are only some."""
 
 
 class Cell(NamedTuple):
@@ -24,17 +33,28 @@ class Cell(NamedTuple):
     """For each subtree that holds this cell, from the root down, the indices of all its cells."""
 
 
-def cells_of(space: BoxSpace, clauses: list[Clause]) -> list[Cell] | None:
-    """None if there are too many. A test's smaller branch comes first, since only it states the test."""
-    pieces = _pieces(space, clauses)
-    if pieces is None:
-        return None
+def pieces_of(space: BoxSpace, clauses: list[Clause]) -> Pieces:
+    room = 2 * len(clauses) + _SPARE_CELLS
+    cover = Cover(space, [box for box, _ in clauses], room * _WORK_PER_CELL)
+    by_rule: list[list[Box]] = [[] for _ in clauses]
+    with suppress(OutOfWork):
+        for index, (box, _) in enumerate(clauses):
+            by_rule[index] += islice(cover.outside(box, (1 << index) - 1), max(room + 1, _SAMPLES_PER_RULE))
+            room -= len(by_rule[index])
+        return Pieces(by_rule, room >= 0)
+    return Pieces(by_rule, False)
+
+
+def cells_of(space: BoxSpace, clauses: list[Clause], pieces: Pieces) -> list[Cell]:
+    """A test's smaller branch comes first, since only it states the test."""
+    owned = zip(clauses, pieces.by_rule, strict=True)
+    everything = [Clause(box, clause.outcome) for clause, boxes in owned for box in boxes]
     found: list[tuple[Clause, list[list[int]]]] = []
-    pending: list[tuple[list[Clause], list[list[int]]]] = [(pieces, [])]
+    pending: list[tuple[list[Clause], list[list[int]]]] = [(everything, [])]
     while pending:
         group, spans = pending.pop()
         if len({outcome for _, outcome in group}) == 1:
-            group = [Clause(hull(space, [box for box, _ in group]), group[0].outcome)]
+            group = [Clause(_hull(space, [box for box, _ in group]), group[0].outcome)]
         if len(group) > 1 or not spans:
             spans = [*spans, [len(found), len(found)]]
         halves = _halves(group) if len(group) > 1 and len(spans) < _DEEPEST else None
@@ -47,21 +67,7 @@ def cells_of(space: BoxSpace, clauses: list[Clause]) -> list[Cell] | None:
     return [Cell(*clause, [range(*span) for span in spans]) for clause, spans in found]
 
 
-def _pieces(space: BoxSpace, clauses: list[Clause]) -> list[Clause] | None:
-    most = 2 * len(clauses) + _SPARE_CELLS
-    cover = Cover(space, [box for box, _ in clauses], most * _WORK_PER_CELL)
-    pieces = (
-        Clause(piece, outcome)
-        for index, (box, outcome) in enumerate(clauses)
-        for piece in cover.outside(box, (1 << index) - 1)
-    )
-    with suppress(OutOfWork):
-        found = list(islice(pieces, most + 1))
-        return found if len(found) <= most else None
-    return None
-
-
-def hull(space: BoxSpace, boxes: list[Box]) -> Box:
+def _hull(space: BoxSpace, boxes: list[Box]) -> Box:
     """The smallest box that holds them all."""
     masks = {name: reduce(or_, (box.get(name, space.full[name]) for box in boxes)) for name in boxes[0]}
     return {name: mask for name, mask in masks.items() if mask != space.full[name]}
@@ -77,13 +83,8 @@ def _halves(group: list[Clause]) -> tuple[list[Clause], list[Clause]] | None:
     for name in group[0].box:
         if not all(name in box for box, _ in group):
             continue
-        counts = Counter(box[name] for box, _ in group)
-        spans: dict[int, int] = {}  # disjoint masks, and the cells within each
-        seen = 0
-        for mask, count in counts.items():
-            for span in [span for span in spans if span & mask] if mask & seen else ():
-                mask, count = mask | span, count + spans.pop(span)
-            spans[mask], seen = count, seen | mask
+        masks = [box[name] for box, _ in group]
+        spans = Counter(map(overlap_unions(masks).__getitem__, masks))  # the cells within each union
         if len(spans) > 1:
             rising = sorted(spans)
             below = list(accumulate(spans[span] for span in rising[:-1]))

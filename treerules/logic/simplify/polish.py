@@ -1,19 +1,20 @@
 """Exact steps that keep the order of a list: drop rules, drop and shorten conditions, merge rules."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from treerules.logic.boxes import BoxSpace, runs
+from treerules.logic.boxes import BoxSpace, overlap, runs
 from treerules.logic.cover import Cover, OutOfWork
 from treerules.logic.simplify.clauses import Clause, by_outcome, length
-from treerules.logic.simplify.partition import hull
+from treerules.logic.simplify.partition import Pieces
 from treerules.logic.space import MISSING, Box, atoms
 
 _WORK_PER_RULE = 400
 _WORK_IN_RESERVE = 30_000
 _WORK_FOR_ONE_RULE = 5_000
-_PARTNERS_TRIED = 30
+_PARTNERS_TRIED, _PIECES_TRIED = 30, 3
 _PLAINEST = (1, 1)  # one bound or one category
 
 
@@ -21,12 +22,14 @@ class Polisher:
     """One sweep from the first rule to the last. Another sweep may find more.
 
     Each change keeps what the list from that rule on decides, for the rows that earlier rules leave.
-
     So the index can hold the rules as they were: a rule that has only grown still takes its old rows,
     and one that has lost any is left out of `listed`, which makes later rules answer for those rows too.
+
+    Most changes that are tried would alter some decision. One of the list's pieces usually shows that at
+    once, which saves the search.
     """
 
-    def __init__(self, space: BoxSpace, clauses: list[Clause]) -> None:
+    def __init__(self, space: BoxSpace, clauses: list[Clause], pieces: Pieces) -> None:
         self.space, self.clauses = space, clauses
         self.cover = Cover(space, [box for box, _ in clauses])
         self.listed = (1 << len(clauses)) - 1
@@ -35,10 +38,24 @@ class Polisher:
         # The current rule: its box, and bitsets of the rules around it and of later ones that differ.
         self.box: Box = {}
         self.before = self.after = self.rivals = 0
+        self.by_rule = pieces.by_rule if self.cover.is_plain else [[] for _ in clauses]
+        owned = zip(clauses, self.by_rule, strict=True)
+        every = [Clause(box, clause.outcome) for clause, boxes in owned for box in boxes]
+        self.pieces, self.pieces_giving = (
+            Cover(space, [box for box, _ in every], sys.maxsize),
+            by_outcome(every),
+        )
+        # The pieces of the current rule, and a bitset of those of later rules that differ.
+        self.own_pieces: list[Box] = []
+        self.rival_pieces = 0
 
     def run(self) -> list[Clause]:
         kept, work = [], _WORK_IN_RESERVE + self.space.extra_work
+        later_pieces = (1 << sum(map(len, self.by_rule))) - 1
         for index, (box, outcome) in enumerate(self.clauses):
+            self.own_pieces = self.by_rule[index]
+            later_pieces &= later_pieces << len(self.own_pieces)
+            self.rival_pieces = later_pieces & ~self.pieces_giving.get(outcome, 0)
             if self.absorbed >> index & 1:
                 continue
             self.before, self.after = self.listed & ((1 << index) - 1), self.listed & -(2 << index)
@@ -61,11 +78,21 @@ class Polisher:
         """Rows of the region that would get another outcome, or none, if this rule passed them on."""
         if not self.after:
             return self.cover.find_uncovered(region, self.before)
+        for piece in self.own_pieces[:_PIECES_TRIED]:
+            if all((part := overlap(piece, region)).values()):
+                takers = self.cover.meeting(part, self.after)
+                if first := takers & -takers & self.rivals:
+                    return overlap(part, self.cover.boxes[first.bit_length() - 1])
         return self.cover.find_first_match(region, self.before, self.after, self.rivals)
 
     def _contested(self, region: Box) -> Box | None:
         """Rows of a region beside the rule that would get another outcome if the rule took them."""
+        if met := self._rivals_in(region):
+            return overlap(region, self.pieces.boxes[met.bit_length() - 1])
         return self.cover.find_first_match(region, self.before, self.after, self.rivals)
+
+    def _rivals_in(self, region: Box) -> int:
+        return self.pieces.meeting(region, self.rival_pieces)
 
     def _drop_conditions(self) -> None:
         for name, mask in list(self.box.items()):
@@ -102,14 +129,18 @@ class Polisher:
         for name in self.box:
             partners &= self.cover.axes[name].restricting
         for partner in islice(atoms(partners), _PARTNERS_TRIED):
-            other = self.clauses[partner]
-            own, union = Clause(self.box, other.outcome), hull(space, [self.box, other.box])
-            added = {name: other.box[name] & ~mask for name, mask in self.box.items()}
-            margins = [{**union, name: mask} for name, mask in added.items() if mask]
-            if (
-                len(margins) <= 2
-                and length(space, [own._replace(box=union)]) < length(space, [own, other])
-                and all(self._contested(margin) is None for margin in margins)
+            other, own = self.clauses[partner], self.box
+            added = [(name, extra) for name, mask in own.items() if (extra := other.box[name] & ~mask)]
+            if len(added) > 2:
+                continue
+            union = own
+            for name, extra in added:
+                union = space.with_mask(union, name, own[name] | extra)
+            if any(self._rivals_in({**union, name: extra}) for name, extra in added):
+                continue
+            merged, apart = [Clause(union, other.outcome)], [Clause(own, other.outcome), other]
+            if length(space, merged) < length(space, apart) and all(
+                self._contested({**union, name: extra}) is None for name, extra in added
             ):
                 self.box = union
                 self.absorbed |= 1 << partner

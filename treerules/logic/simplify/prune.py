@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from treerules.logic.boxes import BoxSpace
 from treerules.logic.needless import implied_conditions, without_idle_options
 from treerules.logic.reach import Reach, Visit
-from treerules.logic.simplify.clauses import MergePolicy
+from treerules.logic.simplify.clauses import Merging
 from treerules.logic.space import Box
 from treerules.model.conditions import AnyOf, Condition, all_of, any_of
 from treerules.model.rules import Block, Rule
@@ -30,7 +30,7 @@ class _Tail:
         return self.rules[0]._replace(share=None) if len(self.rules) == 1 else Rule((), self.block())
 
 
-def pruned(block: Block, schema: Mapping[str, Feature], policy: MergePolicy, search: bool = True) -> Block:
+def pruned(block: Block, schema: Mapping[str, Feature], merging: Merging, search: bool = True) -> Block:
     """Without `search`, a rule that only several conditions at once can hide is kept."""
     reach = Reach(block, schema, search)
     visits = [
@@ -43,7 +43,7 @@ def pruned(block: Block, schema: Mapping[str, Feature], policy: MergePolicy, sea
     for depth, rule, blends, conditions in reversed(visits):
         inner = tails.pop(depth + 1, None)
         if inner is None:
-            inner = _Tail([rule._replace(conditions=())], keys.setdefault(policy.key(rule), len(keys)))
+            inner = _Tail([rule._replace(conditions=())], keys.setdefault(merging.key(rule), len(keys)))
         tail = tails.get(depth)
         share = rule.share if blends else None
         if tail is None or not conditions:
@@ -52,7 +52,7 @@ def pruned(block: Block, schema: Mapping[str, Feature], policy: MergePolicy, sea
                 inner = _Tail([inner.as_outcome()._replace(share=share)], inner.key, blends, share or 0.0)
             tails[depth] = inner
         elif inner.key == tail.key and (not blends or _mixes_exactly(inner, tail, share or 0.0)):
-            _fold(inner, tail, share, policy)
+            _fold(inner, tail, share, merging)
         else:
             tail.rules.append(inner.as_outcome()._replace(conditions=conditions, share=share))
             tail.key = keys.setdefault((conditions, inner.key, tail.key, share, tail.later_shares), len(keys))
@@ -122,10 +122,10 @@ def _mixes_exactly(inner: _Tail, tail: _Tail, share: float) -> bool:
     return all(weight * score + (1 - weight) * score == score for score in scores)
 
 
-def _fold(inner: _Tail, tail: _Tail, share: float | None, policy: MergePolicy) -> None:
+def _fold(inner: _Tail, tail: _Tail, share: float | None, merging: Merging) -> None:
     """Give the tail the rows of a branch that is written just like it."""
     twins = inner.block().leaves()
-    folded = tail.block().with_leaves(lambda rule: rule._replace(support=policy.merged([rule, next(twins)])))
+    folded = tail.block().with_leaves(lambda rule: rule._replace(support=merging.merged([rule, next(twins)])))
     tail.rules = list(reversed(folded.rules))
     if share:
         tail.later_shares += share

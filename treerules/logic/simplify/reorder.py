@@ -8,12 +8,13 @@ the cheapest order. A set of cells is an integer with one bit per cell.
 
 import random
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from treerules.logic.boxes import BoxSpace, overlap, runs
 from treerules.logic.cover import Cover
 from treerules.logic.simplify.clauses import Clause, by_outcome, length
-from treerules.logic.simplify.partition import Cell, cells_of
+from treerules.logic.simplify.partition import Cell, Pieces, cells_of
 from treerules.logic.space import MISSING, Box
 
 # Costs. A condition outweighs a rule, which outweighs a listed value or an `or missing`.
@@ -37,11 +38,11 @@ class _Side(NamedTuple):
     mask: int
 
 
-def reordered(space: BoxSpace, clauses: list[Clause], effort: float) -> list[Clause]:
+def reordered(space: BoxSpace, clauses: list[Clause], pieces: Pieces, effort: float) -> list[Clause]:
     """A list that decides alike, in the best order found; the same list if that gains too little."""
-    cells = cells_of(space, clauses)
-    if cells is None:
+    if not pieces.is_complete:
         return clauses
+    cells = cells_of(space, clauses, pieces)
     search, count, before = _Search(space, cells), len(cells), length(space, clauses)
     # A long list that already beats its tree's order has been through this, and is costly to search again.
     if count > _QUICKLY_SEARCHED and length(space, search.clauses(range(count))) > before:
@@ -61,7 +62,8 @@ class _Search:
         self.axes = Cover(space, [cell.box for cell in cells]).axes
         giving = by_outcome([Clause(cell.box, cell.outcome) for cell in cells])
         self.rivals = [self.everything ^ giving[cell.outcome] for cell in cells]
-        self.sides = [[side for test in cell.box.items() for side in self._sides(*test)] for cell in cells]
+        sides_of = cache(self._sides)
+        self.sides = [[side for test in cell.box.items() for side in sides_of(*test)] for cell in cells]
         self.lone = [self._lone(sides, rivals) for sides, rivals in zip(self.sides, self.rivals, strict=True)]
 
     def _sides(self, name: str, mask: int) -> list[_Side]:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Hashable, Sequence
 
 from treerules.logic.boxes import BoxSpace, is_policy, leaf_paths, measured
 from treerules.logic.reach import RULES_AT_ONCE
-from treerules.logic.simplify.clauses import Clause, Length, MergePolicy, name_of, origins
+from treerules.logic.simplify.clauses import Clause, Length, Merging, name_of, origins
+from treerules.logic.simplify.partition import pieces_of
 from treerules.logic.simplify.polish import Polisher
 from treerules.logic.simplify.prune import pruned, trimmed
 from treerules.logic.simplify.reorder import reordered
 from treerules.logic.space import Box
-from treerules.model.conditions import Condition, narrowed
+from treerules.model.conditions import Condition, Simple
+from treerules.model.ordered_rules import ordered_rules
 from treerules.model.rules import Block, Combine, Rule
 from treerules.model.ruleset import RuleSet
 from treerules.model.tree import Tree, nested_rules
@@ -41,14 +43,14 @@ class _Words:
 
 class Shortener:
     def __init__(self, rules: RuleSet, keep_probabilities: bool, lower_list: Callable[[Block], Tree]) -> None:
-        self.schema, self.lists, self.lower_list = rules.schema, len(rules.lists), lower_list
+        self.schema, self.list_count, self.lower_list = rules.schema, len(rules.lists), lower_list
         self.is_policy = is_policy(rules.lists, rules.schema)
         self.has_names = rules.has_names
-        self.is_typed = rules.has_names or bool(rules.reasons) or is_handwritten(rules.conditions())
+        self.is_handwritten = rules.has_names or bool(rules.reasons) or is_handwritten(rules.conditions())
         """Whether the rules hold anything that a tree cannot."""
         has_counts = rules.is_classifier and rules.combine is Combine.FIRST
         self.labels_only = has_counts and not keep_probabilities
-        self.policy = MergePolicy(probabilities=has_counts and keep_probabilities)
+        self.merging = Merging(probabilities=has_counts and keep_probabilities)
 
     def shortest(self, block: Block) -> Block:
         """Rounds go on until one gains nothing, so simplifying the result again leaves it as it is."""
@@ -78,9 +80,9 @@ class Shortener:
         return Length(sum(part[0] for part in parts), len(rules) - blocks, blocks + sum(p[1] for p in parts))
 
     def _pruned(self, block: Block) -> Block:
-        if block.is_flat and len(block.rules) > RULES_AT_ONCE and not self.is_typed:
+        if block.is_flat and len(block.rules) > RULES_AT_ONCE and not self.is_handwritten:
             block = self._smaller_branches_first(block)
-        return pruned(block, self.schema, self.policy, search=self.is_policy or not block.is_flat)
+        return pruned(block, self.schema, self.merging, search=self.is_policy or not block.is_flat)
 
     def _searched(self, block: Block) -> Block:
         """Each list searched on its own, the inner ones first."""
@@ -102,15 +104,17 @@ class Shortener:
         if block.blends or len(block.rules) > RULES_AT_ONCE:
             return False
         if any(len(rule.conditions) > 1 for rule in block.rules) or (
-            self.lists == 1 and len(block.rules) > 2
+            self.list_count == 1 and len(block.rules) > 2
         ):
             return True
         leaves = [rule for rule in block.rules[:-1] if not isinstance(rule.outcome, Block)]
-        kinds = {(self.policy.key(rule), getattr(rule.conditions[0], "feature", None)) for rule in leaves}
+        kinds = {(self.merging.key(rule), getattr(rule.conditions[0], "feature", None)) for rule in leaves}
         return len(kinds) < len(leaves)
 
     def _unnested(self, block: Block) -> Block:
-        small = self.lists == 1 and not block.is_flat and len(block.answers.ids) <= _MOST_LEAVES_TO_UNNEST
+        small = (
+            self.list_count == 1 and not block.is_flat and len(block.answers.ids) <= _MOST_LEAVES_TO_UNNEST
+        )
         if not small or any(rule.share is not None for _, rule in block.walk()):
             return block
         return Block(self._searched_flat(list(leaf_paths(block))))
@@ -122,18 +126,20 @@ class Shortener:
         numbers: dict[Hashable, int] = {}
         old, examples, found = [], {}, []
         for index, rule in enumerate(rules):
-            key = index if isinstance(rule.outcome, Block) else self.policy.key(rule)
+            key = index if isinstance(rule.outcome, Block) else self.merging.key(rule)
             old.append(Clause(space.box(rule.conditions), numbers.setdefault(key, len(numbers))))
             examples[numbers[key]] = rule
         # Another order may cut a rule in two, and two rules cannot share a name.
         may_move = Block(rules).is_flat and not self.has_names
-        new = Polisher(space, reordered(space, old, 1 / self.lists) if may_move else old).run()
-        words = _Words(space, old, rules) if self.is_typed else None
+        pieces = pieces_of(space, old)
+        moved = reordered(space, old, pieces, 1 / self.list_count) if may_move else old
+        new = Polisher(space, moved, pieces if moved is old else pieces_of(space, moved)).run()
+        words = _Words(space, old, rules) if self.is_handwritten else None
         counted = not self.labels_only and any(rule.support for rule in rules)
         sources = origins(space, old, new) if counted else {}
         for index, (box, outcome) in enumerate(new):
             taken = [rules[source] for source in sources.get(index, ())]
-            support = self.policy.merged(taken) if taken else self.policy.uncounted(examples[outcome])
+            support = self.merging.merged(taken) if taken else self.merging.uncounted(examples[outcome])
             tests, like = words.tests(box, outcome) if words else space.tests(box), examples[outcome]
             found.append(Rule(tests, like.outcome, support, name_of(like), reason=like.reason))
         return found
@@ -141,22 +147,7 @@ class Shortener:
     def _smaller_branches_first(self, block: Block) -> Block:
         """For a tree's list that is too long to search. The larger branch then need not repeat each test."""
         tree = self.lower_list(block)
-        if any(len(test) > 1 for test in tree.tests) or len(tree) >= 2 * len(block.rules):
+        is_plain = all(len(test) < 2 and all(isinstance(own, Simple) for own in test) for test in tree.tests)
+        if tree.shares or not is_plain or len(tree) >= 2 * len(block.rules):
             return block
-        tree = self.lower_list(pruned(nested_rules(tree), self.schema, self.policy))
-        sizes = [1] * len(tree)
-        for node in reversed(range(len(tree))):
-            if tree.tests[node]:
-                sizes[node] = sizes[tree.yes[node]] + sizes[tree.no[node]]
-        rules = []
-        pending: list[tuple[int, tuple[Condition, ...] | None]] = [(0, ())]
-        while pending:
-            node, path = pending.pop()
-            if path is not None and not tree.tests[node]:
-                rules.append(tree.leaf(node)._replace(conditions=path))
-            elif path is not None:
-                (test,), first, second = tree.tests[node], tree.yes[node], tree.no[node]
-                if sizes[first] > sizes[second]:
-                    test, first, second = test.negated(), second, first
-                pending += (second, path), (first, narrowed(path, test))
-        return Block(rules)
+        return ordered_rules(self.lower_list(pruned(nested_rules(tree), self.schema, self.merging)))
