@@ -58,6 +58,14 @@ def test_support_that_remains_is_true(kind):
             assert kept.support is None or kept.support.rows is None or kept.support == true.support
 
 
+@pytest.mark.parametrize("premise", ["", "x > 0 and "])
+def test_a_long_look_up_becomes_one_rule_for_each_outcome(premise):
+    rules = tr.parse("".join(f'if {premise}zip = "{n}" then {n % 7}\n' for n in range(300)) + "else 0")
+    short = tr.simplify(rules)
+    assert_simplified(rules, short)
+    assert short.size.rules <= 8
+
+
 def test_tangled_lists():
     for seed in range(30):
         rules = tangled(seed)

@@ -5,7 +5,7 @@ conclusion, then split. A set of boxes is an integer with one bit per box, so ea
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, islice
 from operator import or_, xor
@@ -17,6 +17,7 @@ from treerules.logic.space import MISSING, Box, atoms
 _REMEMBERED_BITS = 1 << 25  # per feature
 _FEATURES_PER_STEP, _SLICES_PER_STEP = 16, 64
 _STEPS_TO_RELATE, _STEPS_TO_SOLVE = 4, 200
+_MASKS_PER_EDGE = 5  # that can be compared in the time that one edge of a stretch takes
 _WITNESSES_TRIED = 8
 _BOXES_WORTH_A_GUESS, _MOST_GUESSES = 12, 4
 
@@ -29,6 +30,7 @@ class _Axis(dict[int, tuple[int, int]]):
     """For any mask on one feature: the boxes that admit some of it, and those that refuse some of it."""
 
     def __init__(self, masks: dict[int, int], everything: int) -> None:
+        self.masks, self.everything = masks, everything
         self.restricting = reduce(or_, masks.values())
         flips = {0: everything & ~self.restricting}
         for mask, boxes in masks.items():
@@ -44,6 +46,22 @@ class _Axis(dict[int, tuple[int, int]]):
         self.capacity = _REMEMBERED_BITS // (self.width + self.edges[-1])
 
     def __missing__(self, mask: int) -> tuple[int, int]:
+        if len(self) > self.capacity:
+            self.clear()
+        is_scattered = (mask ^ (mask << 1)).bit_count() * _MASKS_PER_EDGE > len(self.masks)
+        found = self[mask] = self._by_boxes(mask) if is_scattered else self._by_stretches(mask)
+        return found
+
+    def _by_boxes(self, mask: int) -> tuple[int, int]:
+        admit, refuse = self.everything ^ self.restricting if mask else 0, 0
+        for own, boxes in self.masks.items():
+            if shared := own & mask:
+                admit |= boxes
+            if shared != mask:
+                refuse |= boxes
+        return admit, refuse
+
+    def _by_stretches(self, mask: int) -> tuple[int, int]:
         both = 0
         for start, stop in runs(mask):
             low, high = bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop)
@@ -55,11 +73,7 @@ class _Axis(dict[int, tuple[int, int]]):
                 if high & 1:
                     both |= level[high - 1]
                 low, high = (low + 1) >> 1, high >> 1
-        admit, refuse = both & (1 << self.width) - 1, both >> self.width
-        if len(self) > self.capacity:
-            self.clear()
-        self[mask] = admit, refuse
-        return admit, refuse
+        return both & (1 << self.width) - 1, both >> self.width
 
 
 class Cover:
@@ -112,7 +126,7 @@ class Cover:
         live = self.meeting(region, avoid)
         if not live:
             return region, 0, 0
-        names: Iterable[str] = axes
+        names: Collection[str] = axes
         if live.bit_count() * 4 <= len(axes):
             names = {name for index in atoms(live) for name in boxes[index]}
         while live:
@@ -125,7 +139,7 @@ class Cover:
                     twice |= once & open_here
                     once |= open_here
                     open_sides[name] = open_here
-            self.work -= 1 + len(open_sides) // _FEATURES_PER_STEP
+            self.work -= 1 + len(names) // _FEATURES_PER_STEP
             if once != live:
                 return None
             if twice == live:

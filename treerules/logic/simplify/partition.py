@@ -16,6 +16,7 @@ _SPARE_CELLS = 300  # past twice the rules, the rules overlap so much that their
 _WORK_PER_CELL = 40
 _SAMPLES_PER_RULE = 2
 _DEEPEST = 100
+_LONGEST_LOOK_UP = 32
 
 
 class Pieces(NamedTuple):
@@ -55,6 +56,8 @@ def cells_of(space: BoxSpace, clauses: list[Clause], pieces: Pieces) -> list[Cel
         group, spans = pending.pop()
         if len({outcome for _, outcome in group}) == 1:
             group = [Clause(_hull(space, [box for box, _ in group]), group[0].outcome)]
+        elif len(group) > _LONGEST_LOOK_UP:
+            group = _merged_look_up(space, group)
         if len(group) > 1 or not spans:
             spans = [*spans, [len(found), len(found)]]
         halves = _halves(group) if len(group) > 1 and len(spans) < _DEEPEST else None
@@ -71,6 +74,20 @@ def _hull(space: BoxSpace, boxes: list[Box]) -> Box:
     """The smallest box that holds them all."""
     masks = {name: reduce(or_, (box.get(name, space.full[name]) for box in boxes)) for name in boxes[0]}
     return {name: mask for name, mask in masks.items() if mask != space.full[name]}
+
+
+def _merged_look_up(space: BoxSpace, group: list[Clause]) -> list[Clause]:
+    """One cell for each outcome, if the cells differ only in the categories of one feature."""
+    first = group[0].box
+    name = next((name for name in first if first[name] != group[1].box.get(name)), "")
+    if name not in space.levels or not all(
+        name in box and box | {name: first[name]} == first for box, _ in group
+    ):
+        return group
+    masks: dict[int, int] = {}
+    for box, outcome in group:
+        masks[outcome] = masks.get(outcome, 0) | box[name]
+    return [Clause(first | {name: mask}, outcome) for outcome, mask in masks.items()]
 
 
 def _changes(group: list[Clause]) -> int:
