@@ -1,6 +1,7 @@
 """Tables to fit foreign models on, and the comparison of converted rules with their source."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,9 @@ def hard_rows(rules, frame, most=400):
 
 def accepted(rows, frame, predict):
     """The rows, with a real value wherever the source raises on a missing value or an unseen category."""
+    with suppress(ValueError, TypeError):
+        predict(rows.copy())
+        return rows
     rows = rows.copy()
     usual = rows.head(len(frame)).dropna().head(1)
     for name in rows:

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
 from glob import glob
 from pathlib import Path
 
@@ -145,6 +145,22 @@ class ReferenceEngine:
 
 
 SERVERS = {"postgres": postgres_url, "mariadb": mariadb_url, "mysql": mysql_url}
+
+
+WITH_TABLES = ("sqlite", "duckdb", "postgres", "mariadb", "mysql", "clickhouse", "spark")
+ENGINES = (*WITH_TABLES, "bigquery")
+
+
+def on(*names):
+    """Run a test on each of these engines. Its module's `engine` fixture gets the name as its parameter."""
+    return pytest.mark.parametrize("engine", names, indirect=True)
+
+
+@contextmanager
+def on_demand(prepare=lambda connection, name: connection):
+    """A function that starts and prepares an engine when it is first asked for. All stop at the end."""
+    with ExitStack() as running:
+        yield cache(lambda name: prepare(running.enter_context(connection_to(name)), name))
 
 
 @contextmanager

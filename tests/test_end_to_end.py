@@ -12,6 +12,7 @@ import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
 from tests.paths import DATA, ROOT
+from tests.python_exports import oldest_python
 
 TABLES = [ROOT / "examples" / "penguins.csv", DATA / "credit.csv", DATA / "soybean.csv"]
 
@@ -70,9 +71,7 @@ def test_files_of_released_formats_still_open_and_answer_alike(path):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("formats/1/*.rules")), ids=lambda path: path.stem)
 def test_the_exported_script_runs_on_python_3_8(path, tmp_path):
-    oldest = shutil.which("python3.8")
-    if not oldest or subprocess.run([oldest, "-V"], capture_output=True).returncode:
-        pytest.skip("python3.8 is not on the PATH")
+    oldest = oldest_python()
     rules = tr.load(path)
     (tmp_path / "model.py").write_text(tr.to_python(rules), "utf-8")
     with (tmp_path / "out.csv").open("w") as out:

@@ -7,6 +7,7 @@ import pytest
 import treerules as tr
 from tests import generate
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from tests.small_models import small_model, tangled
 from treerules.model.conditions import holds
 from treerules.model.rules import Block
@@ -38,17 +39,17 @@ def assert_dead_rules_found(rules):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_exactly_the_rules_that_no_row_takes_are_reported(kind):
-    for seed in range(25):
+    for seed in seeds(25):
         assert_dead_rules_found(generate.reread(small_model(kind, seed)))
 
 
 def test_blocks_within_lists_and_surrogates_within_rules():
-    for seed in range(30):
+    for seed in seeds(30):
         assert_dead_rules_found(generate.reread(tangled(seed)))
 
 
 def test_a_condition_is_redundant_exactly_if_its_rule_holds_the_same_rows_without_it():
-    for seed in range(40):
+    for seed in seeds(40):
         rules = small_model("list", seed)
         rows = generate.every_row(rules)
         for rule in rules.lists[0].rules[:-1][:3]:

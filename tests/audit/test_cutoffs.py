@@ -15,6 +15,7 @@ from xgboost import XGBClassifier
 import treerules as tr
 from tests import generate, reference
 from tests.commands import run
+from tests.seeds import seeds
 from treerules.importers.foreign import ForeignModel
 from treerules.model.cutoff import with_threshold
 
@@ -42,7 +43,7 @@ def test_labels_are_held_against_the_cutoff():
     )
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_audits_follow_the_cutoff(seed):
     rules = generate.model("cutoff", seed)
     rows, event = generate.rows(rules, 40, seed), rules.classes.index(rules.positive)

@@ -8,6 +8,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, policies, reference
+from tests.seeds import seeds
 
 POLICY = tr.parse(
     """
@@ -68,7 +69,7 @@ def lists_of(rules, records, names):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_reading_the_table_finds_the_rule_that_the_model_fires(kind):
-    for seed in range(3):
+    for seed in seeds(3):
         rules = generate.model(kind, seed)
         records = [record for record in records_of(rules) if record["rule"] != "base"]
         assert len(records) == rules.size.rules
@@ -80,7 +81,7 @@ def test_reading_the_table_finds_the_rule_that_the_model_fires(kind):
                 assert fired is None or fired.id == (0 if number < 0 else records[number]["rule"])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_reading_the_table_of_a_policy_gives_its_answers(seed):
     rules = tr.parse(policies.policy(seed).text)
     headings, *_ = lines_of(tr.to_csv(rules))
@@ -131,7 +132,7 @@ def test_a_policy_keeps_its_names_lets_reasons_and_a_row_for_each_rule():
 
 @pytest.mark.parametrize("kind", ["scorecard", "boosted"])
 def test_the_base_and_the_rules_that_fire_add_up_to_each_score(kind):
-    for seed in range(8):
+    for seed in seeds(8):
         rules = generate.model(kind, seed)
         records, (row,) = records_of(rules), generate.rows(rules, 1)
         fired = {

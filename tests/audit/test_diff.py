@@ -8,6 +8,7 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from treerules.model.conditions import holds
 from treerules.model.rules import Block
 
@@ -40,7 +41,7 @@ def typed(value):
 @pytest.mark.parametrize("kind", SINGLE)
 def test_regions_hold_exactly_the_rows_that_differ(kind, most_pieces, monkeypatch):
     monkeypatch.setattr("treerules.audit.diff.regions._MOST_PIECES_OF_A_PAIR", most_pieces)
-    for seed in range(most_pieces, most_pieces + 12):
+    for seed in seeds(range(most_pieces, most_pieces + 12)):
         old, new = pair(kind, seed)
         rows = generate.every_row(old, new)
         found = tr.diff(old, new, generate.frame(rows))
@@ -73,7 +74,7 @@ def test_regions_hold_exactly_the_rows_that_differ(kind, most_pieces, monkeypatc
 
 @pytest.mark.parametrize("kind", SINGLE)
 def test_a_simplified_model_is_proved_alike(kind):
-    for seed in range(10):
+    for seed in seeds(10):
         rules = generate.model(kind, seed)
         found = tr.diff(rules, tr.simplify(rules))
         assert found.same and found.proved, seed
@@ -81,7 +82,7 @@ def test_a_simplified_model_is_proved_alike(kind):
 
 @pytest.mark.parametrize("kind", ["blend", "vote", "mean", "boosted"])
 def test_unlike_ensembles_and_blends_are_tried_on_rows(kind):
-    for seed in range(3):
+    for seed in seeds(3):
         old, new = generate.model(kind, seed), generate.model(kind, seed + 10)
         rows = generate.rows(old, 50)
         found = tr.diff(old, new, generate.frame(rows))
@@ -105,7 +106,7 @@ def with_outcome(rules, tree, rule_id, outcome):
 
 @pytest.mark.parametrize("kind", ENSEMBLES)
 def test_equal_ensembles_are_proved_equal(kind):
-    for seed in range(5):
+    for seed in seeds(5):
         rules = generate.model(kind, seed)
         forms = [generate.reread(rules)]
         if kind != "blend":
@@ -125,7 +126,7 @@ def test_trees_in_another_order_are_alike_and_only_votes_are_proved():
 
 @pytest.mark.parametrize("kind", ENSEMBLES)
 def test_every_edit_of_a_reachable_leaf_is_named_and_every_flip_is_found(kind):
-    for seed in range(6):
+    for seed in seeds(6):
         rng = random.Random(seed)
         old = generate.model(kind, seed, tuple(rng.sample(generate.FEATURES, 2)))
         rows, tree = generate.every_row(old), rng.randrange(len(old.lists))

@@ -11,6 +11,7 @@ from sklearn import metrics
 import treerules as tr
 from tests import generate, reference
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from treerules.audit.metrics import from_rows
 from treerules.tables.reading import read_labelled
 
@@ -37,7 +38,7 @@ def labelled_rows(rules, count=150):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_overall_figures_match_scikit_learn(kind):
-    for seed in range(6):
+    for seed in seeds(6):
         rules = generate.model(kind, seed)
         data = generate.frame(labelled_rows(rules))
         found, said = tr.evaluate(rules, data), rules.predict(data).tolist()
@@ -57,7 +58,7 @@ def test_overall_figures_match_scikit_learn(kind):
 
 @pytest.mark.parametrize("kind", ["tree", "list", "surrogates", "vote"])
 def test_figures_of_each_rule_match_a_plain_count(kind):
-    for seed in range(4):
+    for seed in seeds(4):
         rules = generate.model(kind, seed)
         rows = labelled_rows(rules)
         found, classes = tr.evaluate(rules, generate.frame(rows)), Counter(row["y"] for row in rows)

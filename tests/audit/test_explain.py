@@ -6,6 +6,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
+from tests.seeds import seeds
 from treerules.audit.explain import lines as explanation_lines
 from treerules.audit.explain.lines import explanation_bytes
 from treerules.audit.serialise import json_text
@@ -29,7 +30,7 @@ def holds_as_text(rules, conditions, row):
 
 @pytest.mark.parametrize("kind", ["tree", "nested", "surrogates", "list", "blend"])
 def test_names_the_rule_that_fired_with_conditions_that_the_row_meets(kind):
-    for seed in range(5):
+    for seed in seeds(5):
         rules = generate.model(kind, seed)
         rows = generate.rows(rules, 20)
         found = tr.explain(rules, generate.frame(rows))
@@ -47,7 +48,7 @@ def test_names_the_rule_that_fired_with_conditions_that_the_row_meets(kind):
 @pytest.mark.parametrize("kind", ["blend", "vote", "mean", "boosted"])
 @pytest.mark.parametrize("top", [None, 2, 0])
 def test_rules_and_features_each_add_up_to_the_score(kind, top):
-    for seed in range(8):
+    for seed in seeds(8):
         rules = generate.model(kind, seed)
         rows = generate.rows(rules, 15)
         for row, why in zip(rows, tr.explain(rules, generate.frame(rows), top=top), strict=True):
@@ -73,7 +74,7 @@ def size_of_change(rules, row, other):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_a_change_gives_its_outcome_and_a_proven_one_has_no_smaller_rival(kind):
-    for seed in range(10):
+    for seed in seeds(10):
         rules = generate.model(kind, seed, SMALL[seed % 2])
         rivals = generate.every_row(rules)
         rivals += [
@@ -143,7 +144,7 @@ def test_rules_with_no_conditions_and_tables_with_no_rows():
 def test_streamed_lines_are_those_of_each_explanation(kind, monkeypatch):
     for name, size in {"_CELLS_AT_ONCE": 200, "_OUTPUT_BYTES": 64}.items():
         monkeypatch.setattr(explanation_lines, name, size)
-    for seed in range(3):
+    for seed in seeds(3):
         rules = generate.model(kind, seed)
         data = generate.frame(generate.rows(rules, 60))
         data.loc[:2, "x"] = math.inf, -0.0, 1e22

@@ -7,6 +7,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import treerules as tr
 from tests import generate, reference
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from treerules.compile.outline import outline
 from treerules.model.conditions import holds
 
@@ -33,7 +34,7 @@ def test_match_scikit_learn_after_a_trip_through_text(model, criterion):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_cover_every_feature_largest_first(kind):
-    for seed in range(8):
+    for seed in seeds(8):
         rules = generate.model(kind, seed)
         shares = tr.importances(rules)
         assert set(shares.index) == set(rules.schema)
@@ -58,7 +59,7 @@ def test_training_data_gives_the_stored_importances():
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_outline_holds_each_rule_once_under_conditions_that_its_rows_meet(kind):
-    for seed in range(25):
+    for seed in seeds(25):
         rules = generate.model(kind, seed)
         shape = outline(rules)
         assert sorted(node.leaf.id for node in shape.nodes if node.leaf) == sorted(

@@ -8,6 +8,7 @@ import pytest
 
 import treerules as tr
 from tests import generate
+from tests.seeds import seeds
 
 LOANS = tr.parse("""
 feature income: float32
@@ -55,7 +56,7 @@ def test_a_change_is_allowed_and_a_proven_one_has_no_smaller_rival_among_whole_n
     features, values = generate.FEATURES[:3], range(-3, 5)
     names = [feature.name for feature in features]
     grid = pd.DataFrame(itertools.product(values, repeat=3), columns=names)
-    for seed in range(12):
+    for seed in seeds(12):
         rules, rng = generate.model(kind, seed, features), random.Random(seed)
         row = {name: rng.choice(values[1:-1]) for name in names}
         vary = {name: rng.choice([1, -1]) for name in rng.sample(names, rng.randint(1, 3))}

@@ -12,6 +12,7 @@ import treerules as tr
 from tests import generate, reference
 from tests.commands import run
 from tests.paths import DATA
+from tests.seeds import seeds
 from treerules.logic import monotone
 from treerules.model.schema import Feature, Kind
 
@@ -40,7 +41,7 @@ def is_monotone(rules, column, direction):
 @pytest.mark.parametrize("kind", ["tree", "nested", "list", "surrogates", "scorecard"])
 def test_the_verdict_is_that_of_brute_force(kind):
     verdicts = set()
-    for seed in range(40):
+    for seed in seeds(40):
         rules = generate.model(kind, seed, (*FEATURES[:2], TEXT) if seed % 2 else FEATURES)
         for column, direction in itertools.product(["x"] if seed % 2 else ["x", "flag"], (1, -1)):
             positive = rules.classes[0] if rules.classes else None

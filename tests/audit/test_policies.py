@@ -11,6 +11,7 @@ import pytest
 import treerules as tr
 from tests import policies
 from tests.language.test_policies import APPROVED, POLICY
+from tests.seeds import seeds
 from treerules.audit.explain.lines import explanation_bytes
 
 ROWS = policies.rows(60)
@@ -53,7 +54,7 @@ def test_missing_is_a_wrong_label_and_no_number():
     assert (found.mae, found.unanswered) == (1.5, 1) and "left out of the errors: 1 row" in str(found)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_every_audit_takes_a_random_policy(seed):
     policy = policies.policy(seed, scorecard=seed % 6 == 0)
     rules, wanted = policy.rules, list(map(policy.answer, ROWS))

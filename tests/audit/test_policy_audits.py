@@ -11,6 +11,7 @@ import pytest
 
 import treerules as tr
 from tests import policies
+from tests.seeds import seeds
 from treerules.audit.explain.counterfactual import smallest_change
 from treerules.runtime.predict import Outputs
 from treerules.tables.reading import read_for
@@ -52,14 +53,14 @@ def edited(policy, seed):
     return tr.parse("\n".join(lines))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_no_finding_is_contradicted_by_a_row(seed):
     rules = policies.policy(seed, scorecard=seed % 4 == 0).rules
     dead = {found.rule for found in tr.check(rules) if found.kind in ("unreachable", "contradiction")}
     assert dead.isdisjoint(leaf.id for leaves in fired(rules) for leaf in leaves)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_simplify_keeps_answers_names_and_reasons(seed):
     policy = policies.policy(seed, scorecard=seed % 4 == 0)
     rules = policy.rules
@@ -76,7 +77,7 @@ def test_simplify_keeps_answers_names_and_reasons(seed):
     assert not tr.diff(rules, reread).changes
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_diff_misses_no_row_and_invents_none(seed):
     policy = policies.policy(seed, scorecard=seed % 4 == 0)
     old, new = policy.rules, edited(policy, seed)
@@ -91,7 +92,7 @@ def test_diff_misses_no_row_and_invents_none(seed):
     assert str(found) and found.to_dict()
 
 
-@pytest.mark.parametrize("seed", range(0, 40, 3))
+@pytest.mark.parametrize("seed", seeds(range(0, 40, 3)))
 def test_diff_of_unrelated_policies(seed):
     old, new = policies.policy(seed), policies.policy(seed + 100)
     for change in tr.diff(old.rules, new.rules).changes:
@@ -99,7 +100,7 @@ def test_diff_of_unrelated_policies(seed):
         assert (old.answer(record), new.answer(record)) == (change.old, change.new)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_monotone_verdicts_hold(seed):
     policy = policies.policy(seed, scorecard=seed % 2 == 0)
     rules, column = policy.rules, ["debt", "applied", "arrears"][seed % 3]
@@ -119,7 +120,7 @@ def test_monotone_verdicts_hold(seed):
         assert values == sorted(values)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_the_smallest_change_is_real(seed):
     policy = policies.policy(seed, scorecard=seed % 4 == 0)
     rules = policy.rules

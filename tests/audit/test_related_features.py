@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import treerules as tr
+from tests.seeds import seeds
 from treerules.audit.explain.counterfactual import smallest_change
 from treerules.tables.reading import read_for
 
-SEEDS = (*range(30), 97, 284)
+SEEDS = (*seeds(30), 97, 284)
 NUMBERS = (-math.inf, -2.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 1e308, math.inf, None)
 MOMENTS = tuple(
     map(datetime.fromisoformat, ("2023-12-31 23:00", "2024-01-01", "2024-01-01 07:00", "2024-02-03"))

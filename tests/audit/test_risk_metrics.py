@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import treerules as tr
 from tests import generate
 from tests.audit.test_evaluate import labelled_rows
+from tests.seeds import seeds
 from treerules.audit.metrics import from_rows, scores
 
 POLICY = tr.parse("""
@@ -70,7 +71,7 @@ def assert_scores_match(found, rules, data, target):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_scores_match_scikit_learn(kind):
-    for seed in range(8):
+    for seed in seeds(8):
         rules = generate.model(kind, seed)
         data = generate.frame(labelled_rows(rules))
         if rules.is_classifier and rules.has_probabilities:

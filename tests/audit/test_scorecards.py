@@ -7,6 +7,8 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from tests.agreement import assert_exports_agree
+from tests.python_exports import module_of
+from tests.seeds import seeds
 from treerules.model.conditions import holds
 
 TEXT = """target status: "bad", "good"
@@ -26,14 +28,14 @@ ROWS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_explanations_and_metrics_name_the_rules_that_hold(seed):
-    rules, module = generate.model("scorecard", seed), {}
+    rules = generate.model("scorecard", seed)
     rows = generate.rows(rules, 30, seed)
-    exec(tr.to_python(rules), module)
+    module = module_of(rules)
     held = [[t for t in rules.terms if all(holds(test, row) for test in t.conditions)] for row in rows]
     for row, terms, found in zip(rows, held, tr.explain(rules, generate.frame(rows), top=1), strict=True):
-        expected, exported = [(term.id, term.outcome) for term in terms], module["explain"](row)
+        expected, exported = [(term.id, term.outcome) for term in terms], module.explain(row)
         assert [(term.rule, term.value) for term in found.contributions.rules] == expected
         assert list(zip(exported["rule"], exported["points"], strict=True)) == expected
         assert (
@@ -116,7 +118,7 @@ def test_diff_ignores_ids_and_sees_the_base():
     assert tr.diff(CARD, tr.parse(TEXT.replace("-3", "-3.01"))).settings == (("base", -3, -3.01),)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_simplify_keeps_a_scorecard_and_its_every_score(seed):
     rules = generate.model("scorecard", seed)
     short = tr.simplify(rules)
@@ -144,6 +146,6 @@ def test_the_picture_marks_the_rules_that_hold_and_folds_the_rest():
     long = "\n".join(f'if `<b>城 &\\\\N` = "]{i}</td>" then add {i - 20}' for i in range(60))
     svg = tr.to_svg(tr.parse(f"target y: number\n{long}"))
     assert "20 rules folded" in svg and "&lt;b&gt;城 &amp;" in svg and "+39" in svg
-    for seed in range(4):
+    for seed in seeds(4):
         rules = generate.model("scorecard", seed)
         assert "the score of the given row" in tr.to_svg(rules, row=generate.rows(rules, 1)[0])

@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import treerules as tr
 from tests import generate, policies, reference
+from tests.seeds import seeds
 from tests.shapley import brute_force
 from treerules.compile.shapley import gauss_points
 
@@ -69,7 +70,7 @@ def assert_brute_force(rules, rows):
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_values_are_those_of_brute_force(kind):
-    for seed in range(5):
+    for seed in seeds(5):
         rules = MODELS[kind](random.Random(seed))
         assert_brute_force(rules, generate.rows(rules, 3))
 
@@ -87,7 +88,7 @@ def test_a_rule_on_several_features_is_one_player():
 
 @pytest.mark.parametrize("kind", ["tree", "ordered", "surrogates", "list", "cutoff"])
 def test_values_add_up_and_survive_the_file(kind):
-    for seed in range(8):
+    for seed in seeds(8):
         rules = generate.model(kind, seed)
         rows, toward = generate.rows(rules, 20), rules.classes[-1] if rules.score_count > 1 else None
         found = tr.shap_values(rules, generate.frame(rows), toward=toward)
@@ -119,7 +120,7 @@ def test_one_hot_inputs_are_one_column_and_a_mean_of_models_is_exact():
 
 def test_a_pool_is_exact_or_refused():
     refused = 0
-    for seed in range(30):
+    for seed in seeds(30):
         rules = replace(generate.model("pool", seed), calibration=())
         rows = generate.rows(rules, 5)
         try:
@@ -163,7 +164,7 @@ def test_derived_features_and_rules_without_counts():
 
 def test_policies_add_up_to_their_answer():
     data = policies.frame(policies.rows(40))
-    for seed in range(10):
+    for seed in seeds(10):
         rules = tr.parse(policies.policy(seed)[0])
         if rules.is_classifier:
             found = tr.shap_values(rules, data, toward=rules.classes[0]).sum(axis=1)

@@ -11,6 +11,7 @@ import pytest
 import treerules as tr
 from tests import generate
 from tests.engines import mariadb_url, postgres_url
+from tests.seeds import seeds
 from treerules.database.connecting import connect
 from treerules.logic.probes import probe_rows
 from treerules.runtime.predict import Outputs
@@ -45,7 +46,7 @@ def saved(tmp_path, name, text):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_probe_rows_reach_every_rule_that_any_row_reaches(kind):
-    for seed in range(15):
+    for seed in seeds(15):
         rules = generate.model(kind, seed)
         probed = Outputs(rules, probe_rows(rules)).rule_ids()
         random = Outputs(rules, read_for(rules, generate.frame(generate.rows(rules, 500)))).rule_ids()

@@ -12,6 +12,7 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from treerules.audit.verify.file_features import FileFeatures
 from treerules.audit.verify.sql_branches import sql_lists
 from treerules.audit.verify.sql_files import SqlFile
@@ -61,7 +62,7 @@ def test_a_dbt_model_runs_without_its_tags(tmp_path):
     assert tr.verify(rules, files=tmp_path / "m.sql")
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_a_file_fails_exactly_if_deleting_or_adding_a_rule_changes_an_answer(tmp_path, seed):
     rng = random.Random(seed)
     whole = generate.rule_list(rng, tuple(rng.sample(generate.FEATURES, 3)), length=8)
@@ -136,7 +137,7 @@ def test_sql_has_the_same_tokens_in_pieces_as_whole(dialect):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_current_files_pass(tmp_path, kind):
-    for seed in range(3):
+    for seed in seeds(3):
         rules = generate.model(kind, seed)
         result = tr.verify(rules, files=exported(rules, tmp_path, str))
         assert result.ok and "hash" not in str(result), result

@@ -11,6 +11,7 @@ import pytest
 import treerules as tr
 from tests import policies
 from tests.audit.test_verify_files import FORMS, exported
+from tests.seeds import seeds
 from treerules.audit.verify.file_features import FileFeatures
 from treerules.audit.verify.sql_branches import sql_lists
 from treerules.audit.verify.sql_files import SqlFile
@@ -28,7 +29,7 @@ R5: else "approve"
 """
 
 
-@pytest.mark.parametrize("seed", [0, 3, 4, *range(6, 12)])
+@pytest.mark.parametrize("seed", seeds([0, 3, 4, *range(6, 12)], turn=2))
 def test_random_policies_pass_fresh_and_saved(seed, tmp_path):
     rules = policies.policy(seed, scorecard=seed % 3 == 2).rules
     for files in ((), exported(rules, tmp_path)):

@@ -8,6 +8,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
+from tests.python_exports import module_of
 from treerules.compile.lower import lower
 from treerules.compile.outline import outline
 from treerules.model.conditions import at_most, holds
@@ -113,7 +114,6 @@ def test_a_tree_stays_one_below_other_rules():
 def test_a_rule_out_of_its_list_is_shown_with_its_whole_path():
     rules = tr.parse("if x > 5 and y > 0 then 1.0\nif x > 5 then 2.0\nif z > 0 then 3.0\nelse 4.0")
     row, path = {"x": 1, "y": 1, "z": 1}, "(x <= 5 or missing) and z > 0"
-    module = {}
-    exec(tr.to_python(rules), module)
+    module = module_of(rules)
     assert " and ".join(tr.explain(rules, row).conditions) == tr.to_frame(rules).conditions[2] == path
-    assert " and ".join(module["explain"](row)["conditions"]) == path
+    assert " and ".join(module.explain(row)["conditions"]) == path

@@ -8,6 +8,7 @@ import pytest
 
 import treerules as tr
 from tests.agreement import assert_exports_agree
+from tests.python_exports import module_of
 from treerules.model.links import LINKS, Link, LinkFunction
 from treerules.runtime.reference import expected_answers
 from treerules.tables.reading import read_for
@@ -25,13 +26,12 @@ def ruled(link, scores):
 
 def assert_all_agree(rules):
     assert_exports_agree(rules, FRAME)
-    module, expected = {}, expected_answers(rules, read_for(rules, FRAME))
-    exec(tr.to_python(rules, numpy=True), module)
+    module, expected = module_of(rules, numpy=True), expected_answers(rules, read_for(rules, FRAME))
     if rules.is_classifier:
-        found = np.column_stack(list(module["predict_proba"](FRAME).values()))
+        found = np.column_stack(list(module.predict_proba(FRAME).values()))
         np.testing.assert_allclose(found, expected.probabilities, atol=1e-12)
     else:
-        np.testing.assert_allclose(module["predict"](FRAME), expected.predictions, rtol=1e-12)
+        np.testing.assert_allclose(module.predict(FRAME), expected.predictions, rtol=1e-12)
 
 
 @pytest.mark.parametrize(("link", "scores"), [(link, s) for link in LINKS for s in sorted(LINKS[link].takes)])

@@ -11,6 +11,7 @@ import pytest
 
 import treerules as tr
 from tests.engines import connection_to
+from tests.python_exports import module_of
 from treerules.compile.formulas import NumpyPrinter
 from treerules.compile.portable import Portable
 from treerules.model.cutoff import with_threshold
@@ -57,9 +58,9 @@ def test_a_mean_of_sigmoids_turns_exactly_at_its_probability():
     rules = mean_of_sigmoids()
     for row, share in enumerate(rules.predict_proba(ROWS)[:20, 1].tolist()):
         for threshold, label in (share, "b"), (math.nextafter(share, 1), "a"):
-            cut, module = with_threshold(rules, threshold, "b"), {}
-            exec(tr.to_python(cut), module)
-            assert cut.predict(ROWS)[row] == module["predict"]({"x": row}) == label
+            cut = with_threshold(rules, threshold, "b")
+            module = module_of(cut)
+            assert cut.predict(ROWS)[row] == module.predict({"x": row}) == label
 
 
 @pytest.mark.parametrize(

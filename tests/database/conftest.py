@@ -1,6 +1,6 @@
 """One table of loans, in each engine's own types. The engines start once for this folder."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import treerules as tr
-from tests.engines import connection_to
+from tests.engines import WITH_TABLES, on, on_demand
 
-ENGINES = ("sqlite", "duckdb", "postgres", "mariadb", "mysql", "clickhouse", "spark")
+ENGINES = WITH_TABLES
 ROWS = 3000
 _MYSQL = "BIGINT; DOUBLE; DECIMAL(10, 2); VARCHAR(9); BOOLEAN; DATE; VARCHAR(9); INTEGER"
 _TYPES = {
@@ -69,7 +69,7 @@ def _literal(cell):
     return f"'{cell.date()}'" if isinstance(cell, pd.Timestamp) else repr(cell)
 
 
-def _fill(name, connection):
+def _filled(connection, name):
     frame = loans()
     pairs = list(zip(frame.columns, _TYPES[name].split("; "), strict=True))
     values = ", ".join(
@@ -83,28 +83,22 @@ def _fill(name, connection):
         typed = rows.selectExpr(*(f"CAST({column} AS {kind}) AS {column}" for column, kind in pairs))
         typed.coalesce(1).cache().createTempView("loans")
         connection.conf.set("spark.sql.shuffle.partitions", "1")
-        return
+        return connection
     storage = " ENGINE = Memory" if name == "clickhouse" else ""
     run(connection, f"CREATE TABLE loans ({', '.join(map(' '.join, pairs))}){storage}")
     run(connection, f"INSERT INTO loans VALUES {values}")
+    return connection
 
 
 @pytest.fixture(scope="package")
 def started():
-    with ExitStack() as running:
-
-        @cache
-        def start(name):
-            connection = running.enter_context(connection_to(name))
-            _fill(name, connection)
-            return connection
-
+    with on_demand(_filled) as start:
         yield start
 
 
-def on(*names):
-    """Run a test on these engines only."""
-    return pytest.mark.parametrize("engine", names)
+@pytest.fixture
+def engine(request):
+    return request.param
 
 
 everywhere = on(*ENGINES)

@@ -2,15 +2,17 @@
 
 import math
 import warnings
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
 
 import treerules as tr
 from tests.paths import DATA
+from tests.python_exports import module_of
 from treerules.logic.probes import probe_rows
 from treerules.model.conditions import Ranges, simple_parts
 
@@ -56,23 +58,39 @@ class Case:
             shares = self.model.predict_proba(given.copy()) if hasattr(self.model, "predict_proba") else None
             return np.ravel((self.predict or self.model.predict)(given)), shares
 
-    def refused(self, name, values):
-        """Those of a column's values on which the model raises."""
-        rows = self.rows.dropna().iloc[[0] * len(values)].reset_index(drop=True)
+    def accepts(self, rows):
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.model.predict(self._given(rows.assign(**{name: values.array})))
+                self.model.predict(self._given(rows.copy()))
         except Exception:
-            half = len(values) // 2
-            return (
-                self.refused(name, values[:half]) + self.refused(name, values[half:]) if half else [*values]
-            )
-        return []
+            return False
+        return True
+
+    def refused(self, name, values):
+        """Those of a column's sorted values on which the model raises."""
+
+        def accepts(some):
+            rows = self._usual.iloc[[0] * len(some)].reset_index(drop=True)
+            return self.accepts(rows.assign(**{name: some.array}))
+
+        def among(some):
+            if not len(some) or accepts(some):
+                return []
+            if len(some) >= 8 and not accepts(some[:1]):  # what lies below a step's domain is one stretch
+                edge = bisect(range(len(some)), False, key=lambda index: accepts(some[index : index + 1]))
+                return [*some[:edge], *among(some[edge:])]
+            half = len(some) // 2
+            return among(some[:half]) + among(some[half:]) if half else [*some]
+
+        return among(values.dropna()) + among(values[values.isna()])
+
+    @cached_property
+    def _usual(self):
+        return self.rows.dropna().head(1)
 
     def _given(self, rows):
-        return self.prepare(
-            rows.astype({name: "float32" for name in rows if self.rows[name].dtype == "float32"})
-        )
+        single = {name: "float32" for name, dtype in self.rows.dtypes.items() if dtype == "float32"}
+        return self.prepare(rows.astype(single) if single else rows)
 
 
 def hard_rows(case, rules):
@@ -81,13 +99,14 @@ def hard_rows(case, rules):
     types = {name: float if name in numeric else "str" for name in case.rows}
     real = case.rows.astype(types).reset_index(drop=True)
 
-    def some(count):
-        return real.sample(count, replace=True, random_state=count).reset_index(drop=True)
+    def some(count, cells):
+        typed = {name: pd.Series(own, dtype=object).astype(types[name]) for name, own in cells.items()}
+        return real.sample(count, replace=True, random_state=count).reset_index(drop=True).assign(**typed)
 
     probes = probe_rows(rules, _MOST_PROBES)
     used = {feature.name for feature in rules.used_features}.intersection(real)
     cells = {name: [probes.columns[name].value(row) for row in range(probes.rows)] for name in used}
-    parts = [real.tail(_REAL_ROWS), some(probes.rows).assign(**cells)]
+    parts = [real.tail(_REAL_ROWS), some(probes.rows, cells)]
     tests = [test for test in simple_parts(rules.conditions()) if isinstance(test, Ranges)]
     for name in real:
         values = [None, "never seen", *real[name].dropna().unique()[:50]]
@@ -96,10 +115,10 @@ def hard_rows(case, rules):
         if name in numeric:
             cuts = np.unique([cut for test in tests if test.feature == name for cut in test.cuts])
             values = [*_ODD_NUMBERS, *cuts, *np.nextafter(cuts, np.inf)]
-        parts.append(some(2 * len(values)).assign(**{name: 2 * values}))
-    rows = pd.concat([part.astype(types) for part in parts], ignore_index=True)
+        parts.append(some(2 * len(values), {name: 2 * values}))
+    rows = pd.concat(parts, ignore_index=True)
     rows[numeric] = rows[numeric].clip(-1e30, 1e30)
-    for name in rows:
+    for name in () if case.accepts(rows) else rows:
         unusual = rows[name][~rows[name].isin(real[name])].drop_duplicates().sort_values()
         if len(unusual):
             refused = rows[name].isin(case.refused(name, unusual))
@@ -126,8 +145,10 @@ class Scored:
         flags = {name: "boolean" for name in rows if case.rows[name].dtype.kind == "b"}
         return cls(case, rules, rows.astype(flags), *case.answers(rows))
 
+    @cached_property
     def records(self):
-        return self.rows.astype(object).where(self.rows.notna(), None).to_dict("records")
+        names, cells = list(self.rows), self.rows.astype(object).to_numpy(na_value=None).tolist()
+        return [dict(zip(names, row, strict=True)) for row in cells]
 
     def assert_matches(self, predictions, probabilities):
         tolerance, theirs = self.case.tolerance, self.predictions
@@ -150,10 +171,9 @@ def in_evaluator(scored):
 
 
 def in_python(scored):
-    module, records = {}, scored.records()
-    exec(tr.to_python(scored.rules), module)
-    shares = [list(module["predict_proba"](r).values()) for r in records if scored.rules.has_probabilities]
-    return list(map(module["predict"], records)), shares
+    module, records = module_of(scored.rules), scored.records
+    shares = [list(module.predict_proba(r).values()) for r in records if scored.rules.has_probabilities]
+    return list(map(module.predict, records)), shares
 
 
 def in_sql(scored, dialect, connection):
@@ -168,7 +188,7 @@ def in_sql(scored, dialect, connection):
         connection.from_df(rows.reset_index()).insert_into("applications")
     else:
         marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * (1 + rows.shape[1]))
-        cells = [(n, *record.values()) for n, record in enumerate(scored.records())]
+        cells = [(n, *record.values()) for n, record in enumerate(scored.records)]
         connection.cursor().executemany(f"INSERT INTO applications VALUES ({marks})", cells)
     sql = tr.to_sql(
         scored.rules, dialect, "applications", keep="n", probabilities=scored.rules.has_probabilities

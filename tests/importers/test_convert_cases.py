@@ -20,6 +20,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import treerules as tr
 from tests.agreement import assert_exports_agree
 from tests.converting import assert_converts
+from tests.python_exports import module_of
+from tests.seeds import seeds
 from treerules.model.conditions import Ranges
 
 LGB = {"n_estimators": 3, "n_jobs": 1, "verbose": -1, "min_child_samples": 1, "min_data_in_bin": 1}
@@ -179,9 +181,8 @@ def test_many_trees(trees, depth):
     model = lgb.LGBMClassifier(**LGB | {"n_estimators": trees, "max_depth": depth, "learning_rate": 0.005})
     rules = tr.convert(model.fit(frame, rng.random(60) < 0.5))
     assert len(rules.lists) == trees
-    module = {"__name__": "exported"}
-    exec(tr.to_python(rules), module)
-    found = [list(module["predict_proba"](row).values()) for row in frame.to_dict("records")]
+    module = module_of(rules)
+    found = [list(module.predict_proba(row).values()) for row in frame.to_dict("records")]
     np.testing.assert_allclose(found, model.predict_proba(frame), atol=1e-9)
     if depth == 1 and trees <= 1200:
         assert_exports_agree(rules, frame)
@@ -263,14 +264,13 @@ def test_an_infinite_threshold_is_a_test_for_missing(model):
 
 
 def test_python_from_many_small_untidy_tables():
-    for seed in range(200):
+    for seed in seeds(200):
         rng = np.random.default_rng(seed)
         frame = pd.DataFrame({"n": rng.choice([0.1, 2, math.nan], 8), "same": 1.0, "gaps": math.nan})
         frame["flag"] = rng.random(8) < 0.5
         model = DecisionTreeClassifier(random_state=0).fit(frame, rng.choice(["a", "b", "c"], 8))
-        module = {"__name__": "exported"}
-        exec(tr.to_python(model), module)
-        assert list(map(module["predict"], frame.to_dict("records"))) == model.predict(frame).tolist()
+        module = module_of(model)
+        assert list(map(module.predict, frame.to_dict("records"))) == model.predict(frame).tolist()
 
 
 @pytest.mark.parametrize("model", [DecisionTreeClassifier(), lgb.LGBMClassifier(**LGB)])

@@ -16,6 +16,7 @@ from tests.commands import run
 from tests.converting import table, targets
 from tests.importers.harness import Case, Scored, in_evaluator
 from tests.importers.matrix.catboost_models import COMBINING, SMALL, as_integers
+from tests.seeds import seeds
 from treerules.importers.catboost import categories, trees
 from treerules.importers.catboost.hashing import category_hash
 from treerules.model.conditions import AnyOf
@@ -321,7 +322,7 @@ def test_a_damaged_file_gets_an_error_or_valid_rules(policy, tmp_path, monkeypat
     whole, rng, refused = json.loads(path.read_bytes()), random.Random(0), 0
     whole["model_info"] = {"class_params": whole["model_info"]["class_params"]}
     monkeypatch.setitem(sys.modules, "catboost", None)
-    for _ in range(150):
+    for _ in seeds(150):
         model = part = json.loads(json.dumps(whole))
         while isinstance(part, dict | list) and part:
             parent, key = part, rng.choice(list(part) if isinstance(part, dict) else range(len(part)))
@@ -334,4 +335,4 @@ def test_a_damaged_file_gets_an_error_or_valid_rules(policy, tmp_path, monkeypat
             refused += "model.json" in str(error)
         else:
             assert tr.parse(tr.to_text(rules)) == rules
-    assert refused > 50
+    assert refused > len(seeds(150)) / 3

@@ -23,11 +23,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 import treerules as tr
 from tests.converting import NUMBERS, TEXTS, as_categories, table, targets
+from tests.seeds import seeds
 from treerules.logic.probes import probe_rows
 from treerules.util.errors import ConversionError
 
 FRAME, SIGNAL = table()
-FUZZ_ROUNDS = int(os.environ.get("TREERULES_FUZZ_ROUNDS", "150"))
+FUZZ_SEEDS = seeds(150)
 
 
 def pipeline(model):
@@ -269,7 +270,7 @@ def generated_tree(rng, content):
 )
 def test_a_damaged_file_gives_a_clear_error_or_a_valid_model(kind, mutate, saved, tmp_path):
     path, refused = tmp_path / "model", 0
-    for seed in range(FUZZ_ROUNDS):
+    for seed in FUZZ_SEEDS:
         path.write_bytes(mutate(random.Random(seed), saved[kind]))
         try:
             rules = tr.convert(path)
@@ -284,4 +285,4 @@ def test_a_damaged_file_gives_a_clear_error_or_a_valid_model(kind, mutate, saved
                 assert len(rules.predict(rows)) == rows.rows
             compile(tr.to_python(rules), "exported", "exec")
             assert "SELECT" in tr.to_sql(rules)
-    assert 0 < refused < FUZZ_ROUNDS
+    assert 0 < refused < len(FUZZ_SEEDS)

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 import treerules as tr
+from tests.seeds import seeds
 from treerules.util.errors import OptionError
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -140,7 +141,7 @@ def test_float32_values_that_leave_the_arithmetic_open_need_data():
         tr.convert(fitted("standard", "forest", rows))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_a_float64_pipeline_is_never_refused_nor_taken_for_float32(seed):
     rng = np.random.default_rng(seed)
     kinds = [rng.normal(size=1500), rng.integers(10**9, 2 * 10**9, 1500), rng.integers(0, 256, 1500) / 256]

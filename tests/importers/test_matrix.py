@@ -5,13 +5,11 @@ Every function named `case_*` in a module of `matrix/` fits one pipeline and ret
 
 import pkgutil
 import warnings
-from contextlib import ExitStack
-from functools import cache
 from importlib import import_module
 
 import pytest
 
-from tests.engines import connection_to
+from tests.engines import on_demand
 from tests.importers import matrix
 from tests.importers.harness import Scored, in_evaluator, in_python, in_sql
 
@@ -25,8 +23,8 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def started():
-    with ExitStack() as running:
-        yield cache(lambda engine: running.enter_context(connection_to(engine)))
+    with on_demand() as start:
+        yield start
 
 
 @pytest.fixture(scope="module", params=CASES)

@@ -6,6 +6,7 @@ import treerules as tr
 from tests import generate, policies
 from tests.language.test_policies import POLICY
 from tests.paths import DATA
+from tests.seeds import seeds
 from treerules.targets.sql.dialects import DIALECTS
 
 ROWS = policies.rows(80)
@@ -21,7 +22,7 @@ def assert_reads_back(rules, dialect, **form):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("seed", range(1, 16))
+@pytest.mark.parametrize("seed", seeds(range(1, 16)))
 def test_a_random_policy_is_proved_equal(dialect, seed):
     policy = policies.policy(seed + 20 * list(DIALECTS).index(dialect))
     back = assert_reads_back(policy.rules, dialect, **FORMS[seed % 3])
@@ -31,7 +32,7 @@ def test_a_random_policy_is_proved_equal(dialect, seed):
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("kind", ["tree", "ordered", "nested", "surrogates", "list"])
 def test_a_random_tree_or_list_is_proved_equal(dialect, kind):
-    for seed in range(3):
+    for seed in seeds(3, turn=list(DIALECTS).index(dialect)):
         rules = generate.model(kind, f"{dialect} {seed}")
         form = {"probabilities": rules.is_classifier} if seed == 0 else FORMS[seed]
         if dialect != "sqlite" or rules.classes != [False, True]:  # there, a boolean is written 0 or 1

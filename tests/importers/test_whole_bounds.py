@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import treerules as tr
 from tests import generate
+from tests.seeds import seeds
 
 RNG = np.random.default_rng(0)
 COUNTS = pd.DataFrame({"late": RNG.poisson(1, 600), "cards": RNG.poisson(30, 600)}).astype(float)
@@ -51,7 +52,7 @@ def test_whole_bounds_are_shown_and_fractions_keep_the_models_answer(model):
 @pytest.mark.parametrize("kind", ["tree", "nested", "surrogates", "list", "blend", "boosted", "scorecard"])
 def test_any_model_with_whole_features_reads_back_exactly(kind, monkeypatch):
     features = tuple(replace(f, whole=f.kind in ("number", "float32")) for f in generate.FEATURES)
-    for seed in range(12):
+    for seed in seeds(12):
         cuts = random.Random(seed).sample([-1.5, -1.0, 0.1, 0.5, 0.7, 1.0, 2.0, 2.5, 1e30], 5)
         monkeypatch.setattr(generate, "THRESHOLDS", cuts)
         rules = generate.model(kind, seed, features)

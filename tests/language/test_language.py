@@ -10,6 +10,7 @@ from lark.lexer import Lexer
 
 import treerules as tr
 from tests import generate
+from tests.seeds import seeds
 from treerules.language.parser import GRAMMAR
 from treerules.model.conditions import Levels
 from treerules.model.rules import Block, Rule, Support
@@ -214,8 +215,8 @@ def mutated(rng, text):
     return "\n".join(lines)
 
 
-def test_mutated_files_give_a_clear_error_or_a_model_that_works(count=1500):
-    rng, valid = random.Random(0), 0
+def test_mutated_files_give_a_clear_error_or_a_model_that_works():
+    rng, valid, count = random.Random(0), 0, len(seeds(1500))
     texts = [TYPED, *(str(generate.model(kind, seed)) for kind in generate.MAKERS for seed in range(4))]
     for _ in range(count):
         try:

@@ -9,6 +9,7 @@ import pytest
 
 import treerules as tr
 from tests import policies
+from tests.seeds import seeds
 from treerules.language.definitions import define
 from treerules.model.conditions import with_tests
 from treerules.model.rules import Block
@@ -80,7 +81,7 @@ def test_each_rule_keeps_its_words():
         assert " ".join(line.split()) in written
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(120))
 def test_a_random_policy_means_what_its_words_say_and_reads_back(seed):
     policy = policies.policy(seed, scorecard=seed % 6 == 0)
     rules, wanted = policy.rules, list(map(policy.answer, ROWS))
@@ -92,7 +93,7 @@ def test_a_random_policy_means_what_its_words_say_and_reads_back(seed):
     assert tr.parse(re.sub(r" ([<>=!]=?) ", r"  \1  ", policy.text)) == rules
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_conditions_without_their_words_are_written_to_mean_the_same(seed):
     def unworded(condition):
         negated = with_tests(condition.negated(), lambda test: test._replace())
@@ -199,7 +200,7 @@ def test_a_fault_is_shown_with_its_cure(text, column, cure):
 
 def test_a_damaged_policy_gives_a_clear_error_or_rules_that_read_back():
     rng, read = random.Random(0), 0
-    for seed in range(700):
+    for seed in seeds(700):
         text = policies.policy(seed % 40).text
         text = re.sub("feature .*\n", "", text) if seed % 2 else text
         words = text.split()
@@ -212,4 +213,4 @@ def test_a_damaged_policy_gives_a_clear_error_or_rules_that_read_back():
             continue
         read += 1
         assert tr.parse(tr.to_text(rules)) == rules
-    assert read > 20
+    assert read > len(seeds(700)) / 35

@@ -7,6 +7,7 @@ import pytest
 
 import treerules as tr
 from tests import generate
+from tests.seeds import seeds
 from treerules.language.written_trees import without_written_trees
 from treerules.model.tree import TreeBlock
 
@@ -36,20 +37,20 @@ def outcome(text):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_both_ways_give_the_same_rules_and_positions(kind, line_end):
     in_bulk = 0
-    for seed in range(30):
+    for seed in seeds(30):
         rules = generate.model(kind, seed)
         text = tr.to_text(rules).replace("\n", line_end)
         assert outcome(text) == outcome(without_written_trees(text))
         assert tr.parse(text) == rules
         assert not any(isinstance(block, TreeBlock) for block in tr.parse(without_written_trees(text)).lists)
         in_bulk += all(isinstance(block, TreeBlock) for block in tr.parse(text).lists)
-    assert in_bulk > 10 or kind == "blend"
+    assert in_bulk > len(seeds(30)) / 3 or kind == "blend"
 
 
 @pytest.mark.parametrize("kind", KINDS[:3])
 def test_both_ways_agree_on_damaged_files(kind):
     rng, opened = random.Random(kind), 0
-    for seed in range(400):
+    for seed in seeds(400):
         text = tr.to_text(generate.model(kind, seed % 20))
         if seed % 4:
             at = rng.randrange(text.find("\n\n"), len(text))
@@ -61,7 +62,7 @@ def test_both_ways_agree_on_damaged_files(kind):
         found = outcome(text)
         assert found == outcome(without_written_trees(text)), text
         opened += not isinstance(found, str)
-    assert 20 < opened < 380
+    assert 0.05 < opened / len(seeds(400)) < 0.95
 
 
 def test_scoring_a_loaded_ensemble_makes_no_rule_objects():

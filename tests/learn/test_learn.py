@@ -17,6 +17,8 @@ import treerules as tr
 from tests import generate
 from tests.agreement import assert_exports_agree
 from tests.paths import ROOT
+from tests.python_exports import module_of
+from tests.seeds import seeds
 from treerules.learn import decisions, grower, presort
 from treerules.learn.kernels.layout import CACHED_ROWS
 from treerules.learn.learners import make_grower
@@ -64,8 +66,9 @@ def two_way_splits(column):
         sides = [side for size in range(len(values) + 1) for side in itertools.combinations(values, size)]
     else:
         sides = [values[:size] for size in range(len(values) + 1)]
+    cells, gaps = column.astype(object).where(column.notna(), None).tolist(), column.isna().to_numpy()
     for side, with_missing in itertools.product(sides, (False, True)):
-        yield (column.isin(side) | (column.isna() & with_missing)).to_numpy(bool)
+        yield np.array([cell is not None and cell in side for cell in cells]) | (gaps & with_missing)
 
 
 def leaf_of(rules, frame):
@@ -77,7 +80,7 @@ def leaf_of(rules, frame):
     [("gini", 2), ("gini", 4), ("entropy", 2), ("entropy", 3), ("squared_error", 0), ("absolute_error", 0)],
 )
 def test_the_chosen_split_is_the_best_there_is(criterion, classes):
-    for seed in range(12):
+    for seed in seeds(12):
         frame, y = mixed_table(seed, classes=classes)
         weights = np.random.default_rng(seed).uniform(0.2, 3, len(y)) if seed % 2 else np.ones(len(y))
         # No order of the levels is sure to hold the best subset for a median.
@@ -127,7 +130,7 @@ def test_size_limits_match_scikit_learn(limit):
 @pytest.mark.parametrize("missing", MISSING)
 def test_every_learner_and_strategy_survives_every_export(algorithm, missing):
     options = {"n_trees": 3} if algorithm == "forest" else {"prune": "none"}
-    for seed in range(4):
+    for seed in seeds(4, turn=list(MISSING).index(missing)):
         frame, y = mixed_table(seed, 60, 0 if seed == 3 and algorithm in ("cart", "forest") else 2 + seed)
         rules = tr.fit(frame, y, algorithm=algorithm, missing=missing, **options)
         assert_exports_agree(rules, generate.frame(generate.rows(rules, 80, seed)))
@@ -141,7 +144,7 @@ def test_every_learner_and_strategy_survives_every_export(algorithm, missing):
 
 
 def test_two_hundred_awkward_tables_give_rules_that_read_back_and_compile():
-    for seed in range(200):
+    for seed in seeds(200):
         rng = random.Random(seed)
         frame, y = mixed_table(
             seed, rng.choice([1, 2, 6, 25]), rng.choice([1, 2, 3]), rng.choice([0, 0.2, 0.7])
@@ -161,10 +164,9 @@ def test_two_hundred_awkward_tables_give_rules_that_read_back_and_compile():
             holdout=0.3 if prune in ("pre", "reduced_error") else None,
         )
         assert generate.reread(rules) == rules
-        module = {"__name__": "exported"}
-        exec(tr.to_python(rules), module)
+        module = module_of(rules)
         records = generate.rows(rules, 10, seed)
-        assert [module["predict"](row) for row in records] == rules.predict(generate.frame(records)).tolist()
+        assert [module.predict(row) for row in records] == rules.predict(generate.frame(records)).tolist()
 
 
 def test_the_five_ways_with_a_missing_value():
@@ -421,7 +423,7 @@ def test_compact_with_tree_options_compacts_that_tree():
 
 
 def test_entropy_passes_over_no_cut_that_could_win():
-    for seed in range(30):
+    for seed in seeds(30):
         rng = np.random.default_rng(seed)
         x, weights = np.arange(3000.0), rng.exponential(size=3000) + 0.01
         odds = rng.dirichlet(np.ones(2 + seed % 3) * rng.choice([0.3, 50]), rng.integers(1, 6))
@@ -433,7 +435,7 @@ def test_entropy_passes_over_no_cut_that_could_win():
         assert left[int(threshold)] == pytest.approx(left.min(), abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_gini_passes_over_no_cut_that_could_win(seed):
     rng = np.random.default_rng(seed)
     rows, min_leaf, factor = rng.integers(30, 3000), rng.integers(1, 12), rng.choice([0.1, 1, 7.3])

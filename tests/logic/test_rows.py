@@ -8,6 +8,7 @@ import pytest
 
 import treerules as tr
 from tests import policies
+from tests.seeds import seeds
 from treerules.logic.probes import probe_rows
 from treerules.logic.rows.finder import RowFinder, as_value
 from treerules.model.conditions import simple_parts
@@ -88,7 +89,7 @@ def test_a_conflict_is_seen(condition):
 
 def test_what_a_row_passes_is_never_called_impossible_and_nearly_always_found():
     records, rng, solved, tried = policies.rows(12), random.Random(0), 0, 0
-    for seed in range(40):
+    for seed in seeds(40):
         rules = policies.policy(seed).rules
         table = with_features(read_for(rules, policies.frame(records)), rules.needed_features)
         finder, tests = RowFinder(rules.schema), list(dict.fromkeys(simple_parts(rules.conditions())))
@@ -101,7 +102,7 @@ def test_what_a_row_passes_is_never_called_impossible_and_nearly_always_found():
     assert solved > 0.97 * tried
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_probes_reach_every_rule_that_random_rows_do(seed):
     policy = policies.policy(seed)
     rules, records = policy.rules, probes(policy.rules)

@@ -11,6 +11,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
+from tests.seeds import seeds
 from treerules.compile.lower import lower
 from treerules.logic.space import Space
 from treerules.model.conditions import Ranges, at_most, both, conjunction, either, first_matches, one_of
@@ -43,7 +44,7 @@ def assert_reads_naively(rules, records):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_evaluator_and_reread_text_agree_with_the_naive_reading(kind):
-    for seed in range(25):
+    for seed in seeds(25):
         rules = generate.model(kind, seed)
         assert generate.reread(rules) == rules
         for version in (rules, generate.reread(rules)):
@@ -53,14 +54,14 @@ def test_evaluator_and_reread_text_agree_with_the_naive_reading(kind):
 @pytest.mark.parametrize("kind", ["tree", "nested", "surrogates", "list", "vote", "boosted"])
 @pytest.mark.parametrize("flat", [True, False])
 def test_flat_and_nested_forms_answer_alike(kind, flat):
-    for seed in range(15):
+    for seed in seeds(15):
         rules = generate.model(kind, seed)
         frame = generate.frame(generate.rows(rules, seed=seed))
         assert tr.parse(tr.to_text(rules, flat=flat)).predict(frame).tolist() == rules.predict(frame).tolist()
 
 
 def test_rules_from_a_tree_lower_to_a_tree_no_larger():
-    for seed in range(300):
+    for seed in seeds(300):
         rules = generate.single_tree(random.Random(seed), depth=6)
         (tree,) = lower(rules)
         assert len(tree) <= 2 * rules.size.rules - 1
@@ -75,7 +76,7 @@ def test_lowering_a_long_overlapping_list_stays_within_its_budget():
 
 @pytest.mark.parametrize("blend", [False, True])
 def test_a_long_run_of_tests_on_one_feature_is_searched(blend):
-    for seed in range(20):
+    for seed in seeds(20):
         rng = random.Random(seed)
         feature, tree = rng.choice(generate.FEATURES), Tree()
         node = tree.add()

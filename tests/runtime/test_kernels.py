@@ -11,6 +11,7 @@ import pytest
 
 import treerules as tr
 from tests import generate
+from tests.seeds import seeds
 from treerules.model.conditions import at_most
 from treerules.model.extract import extract
 from treerules.model.rules import Combine, Rule
@@ -37,11 +38,11 @@ def assert_scores_exactly(rules, frame):
 @pytest.mark.parametrize("kind", ["vote", "boosted", "mean"])
 def test_the_sweep_sums_bit_for_bit(kind, always_sweep):
     swept = 0
-    for seed in range(25):
+    for seed in seeds(25):
         rules = generate.model(kind, seed)
         assert_scores_exactly(rules, generate.frame(generate.rows(rules, 700, seed)))
         swept += bool(rules.cached("sweep", lambda: None))
-    assert swept > 10
+    assert swept > 0.4 * len(seeds(25))
 
 
 def test_the_sweep_tells_more_thresholds_apart_than_a_byte_does(always_sweep):
@@ -62,7 +63,7 @@ def test_the_sweep_tells_more_thresholds_apart_than_a_byte_does(always_sweep):
 @pytest.mark.parametrize("rows", [0, 1, 2, 3, 100, 129, 256, 257])
 def test_the_walk_takes_several_trees_at_once_for_few_rows(rows):
     for kind in ("boosted", "blend", "vote"):
-        for seed in range(6):
+        for seed in seeds(6):
             rules = generate.model(kind, seed)
             assert_scores_exactly(rules, generate.frame(generate.rows(rules, 300, seed))[:rows])
 
@@ -87,7 +88,7 @@ def test_a_float32_frame_is_not_copied():
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_one_record_answers_as_a_table_does(kind):
-    for seed in range(8):
+    for seed in seeds(8):
         rules = generate.model(kind, seed)
         records = generate.rows(rules, 30, seed)
         frame = generate.frame(records)
@@ -126,7 +127,7 @@ def test_threads_do_not_share_a_record():
 
 @pytest.mark.parametrize("kind", ["blend", "boosted"])
 def test_visits_weigh_the_leaves_into_the_scores(kind):
-    for seed in range(15):
+    for seed in seeds(15):
         rules = generate.model(kind, seed)
         table = read_for(rules, generate.frame(generate.rows(rules, 100, seed)))
         scores = np.array([rules.scores_of(leaf) for block in rules.lists for leaf in block.leaves()])

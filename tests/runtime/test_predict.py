@@ -15,6 +15,7 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
+from tests.seeds import seeds
 from treerules.runtime.scoring import predict_file
 from treerules.tables import streams
 from treerules.util.cell_conventions import FORMULA
@@ -44,7 +45,7 @@ def assert_nothing_lost(tmp_path):
 @pytest.mark.parametrize("output", ["out.csv", "out.tsv", "out.parquet"])
 def test_files_of_predictions_agree_with_the_naive_reading(monkeypatch, kind, output):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
-    for seed in range(3):
+    for seed in seeds(3):
         rules = generate.model(kind, seed)
         records = [row for row in generate.rows(rules, 60, seed) if row["job"] != ""]  # CSV has no such text
         source = "data.parquet" if seed == 2 else "data.csv"

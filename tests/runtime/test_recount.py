@@ -6,13 +6,14 @@ import pytest
 
 import treerules as tr
 from tests import generate, reference
+from tests.seeds import seeds
 from treerules.runtime.counting import recount
 from treerules.tables.reading import read_for, read_labelled
 
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_figures_match_a_count_made_row_by_row(kind):
-    for seed in range(5):
+    for seed in seeds(5):
         rules, rng = generate.model(kind, seed), random.Random(seed)
         rows = generate.rows(rules, 60, seed)
         outcomes = np.array([float(rng.randrange(len(rules.classes) or 9)) for _ in rows])

@@ -6,6 +6,7 @@ import re
 import pytest
 
 import treerules as tr
+from tests.seeds import seeds
 from tests.tables.test_table_files import column_of, one_column, rows_of, saved, small_blocks  # noqa: F401
 from treerules.model.schema import Feature, Kind
 from treerules.tables import files, streams
@@ -42,7 +43,7 @@ def outcome(path, features):
     return {row.pop("id"): row for row in rows_of(table)}, table.columns["x"].spellings
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(120))
 def test_the_order_of_rows_and_the_size_of_blocks_change_nothing(saved, monkeypatch, seed):
     rng = random.Random(seed)
     styles, sep = rng.choices(list(STYLES), k=3), rng.choice(",;\t")

@@ -9,6 +9,7 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from tests.paths import DATA
+from tests.seeds import seeds
 
 pytestmark = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
 
@@ -100,7 +101,7 @@ def test_levels_that_could_mislead_are_quoted():
 
 @pytest.mark.parametrize("kind", [kind for kind in generate.MAKERS if kind != "scorecard"])
 def test_every_model_draws_and_lights_the_rules_that_a_row_reaches(kind):
-    for seed in range(6):
+    for seed in seeds(6):
         rules = generate.model(kind, seed)
         rows = generate.rows(rules, 5)
         for number, row in enumerate(rows, 1):

@@ -5,7 +5,6 @@ import random
 import re
 import subprocess
 import sys
-import types
 from decimal import Decimal
 
 import numpy as np
@@ -14,6 +13,8 @@ import pytest
 
 import treerules as tr
 from tests import generate
+from tests.python_exports import assert_passes_ruff, module_of
+from tests.seeds import seeds
 from treerules.model.conditions import at_most, one_of
 from treerules.model.extract import extract
 from treerules.model.links import Link
@@ -31,12 +32,6 @@ if owner = false and assets is missing then "review"
 else "good"
 """)
 ROW = {"records": "no", "seniority": 3, "job": "Côte", "income": 500.0, "owner": True, "assets": 1}
-
-
-def module_of(rules, **options):
-    module = types.ModuleType("exported")
-    exec(tr.to_python(rules, **options), module.__dict__)
-    return module
 
 
 def assert_both_modules_agree(rules, records):
@@ -71,7 +66,7 @@ def each_form(request, monkeypatch):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_modules_agree_with_the_evaluator(kind, each_form):
-    for seed in range(25):
+    for seed in seeds(25):
         rules = generate.model(kind, seed)
         assert_both_modules_agree(rules, generate.rows(rules, 80, seed))
 
@@ -223,7 +218,7 @@ def test_explain_gives_readable_conditions():
 
 @pytest.mark.parametrize("kind", ["nested", "surrogates", "mean"])
 def test_the_conditions_of_nested_rules_hold_for_their_own_rows_alone(kind):
-    for seed in range(6):
+    for seed in seeds(6):
         rules = generate.model(kind, seed)
         if not any(depth for depth, _ in rules.walk()):
             continue  # a flat rule gives its own conditions, and not the failures of those above it
@@ -283,7 +278,7 @@ def test_the_script_finds_the_missing_values_that_the_command_does(tmp_path, cli
 
 def test_modules_pass_ruff_are_python_3_8_and_hold_nothing_unused(tmp_path, each_form):
     models = [LOANS, tr.parse("else 1.5"), ENSEMBLES["many classes"](), ENSEMBLES["one class a tree"]()]
-    models += [generate.model(kind, seed) for kind in generate.MAKERS for seed in range(10)]
+    models += [generate.model(kind, seed) for kind in generate.MAKERS for seed in seeds(10)]
     for number, rules in enumerate(models):
         for numpy in (False, True):
             source = tr.to_python(rules, numpy=numpy)
@@ -291,8 +286,4 @@ def test_modules_pass_ruff_are_python_3_8_and_hold_nothing_unused(tmp_path, each
             read = {node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Load}
             assert set(re.findall(r"(?m)^(?:def )?(_\w+)", source)) <= read
             (tmp_path / f"model_{number}_{numpy:d}.py").write_text(source, encoding="utf-8")
-    options = ["--isolated", "--target-version=py38", "--extend-select=E4,E7,E9,F,W,I,B", "--no-cache"]
-    done = subprocess.run(
-        [sys.executable, "-m", "ruff", "check", *options, tmp_path], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[:3000]
+    assert_passes_ruff(tmp_path, "--target-version=py38", "--extend-select=E4,E7,E9,F,W,I,B")

@@ -1,9 +1,7 @@
 """Policies in both Python modules, held to the meaning of their words."""
 
 import csv
-import shutil
 import subprocess
-import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
@@ -13,13 +11,14 @@ import pytest
 import treerules as tr
 from tests import policies
 from tests.language.test_policies import APPROVED, POLICY
-from tests.targets.test_python import module_of
+from tests.python_exports import assert_passes_ruff, module_of, oldest_python
+from tests.seeds import seeds
 
 ROWS = policies.rows()
 FRAME = policies.frame(ROWS)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(120))
 def test_both_modules_answer_as_a_random_policy_says(seed):
     policy = policies.policy(seed, scorecard=seed % 6 == 0)
     rules, wanted = policy.rules, list(map(policy.answer, ROWS))
@@ -29,7 +28,7 @@ def test_both_modules_answer_as_a_random_policy_says(seed):
         assert policies.plain(vectorised.explain(table)["prediction"]) == wanted
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_an_ensemble_on_derived_features_is_written_as_masks(seed):
     rng = np.random.default_rng(seed)
     tests = [
@@ -96,13 +95,11 @@ def test_any_other_date_is_refused(value):
 
 
 def test_the_script_passes_ruff_and_runs_on_the_oldest_python(tmp_path):
-    oldest = shutil.which("python3.8")
-    if not oldest or subprocess.run([oldest, "-V"], capture_output=True).returncode:
-        pytest.skip("python3.8 is not on the PATH")
+    oldest = oldest_python()
     rows = [row for row in ROWS if "NY " not in row.values()]  # the script trims text
     with (tmp_path / "rows.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([FRAME.columns, *map(dict.values, rows)])
-    for seed in range(8):
+    for seed in seeds(8):
         policy, script = policies.policy(seed), tmp_path / f"policy_{seed}.py"
         script.write_text(tr.to_python(policy.rules), "utf-8")
         script.with_stem(f"batch_{seed}").write_text(tr.to_python(policy.rules, numpy=True), "utf-8")
@@ -111,7 +108,4 @@ def test_the_script_passes_ruff_and_runs_on_the_oldest_python(tmp_path):
         )
         wanted = ["" if (answer := policy.answer(row)) is None else str(answer) for row in rows]
         assert [cell for (cell,) in csv.reader(ran.stdout.splitlines()[1:])] == wanted, ran.stderr
-    linted = subprocess.run(
-        [sys.executable, "-m", "ruff", "check", "--isolated", tmp_path], capture_output=True
-    )
-    assert linted.returncode == 0, linted.stdout.decode()
+    assert_passes_ruff(tmp_path)

@@ -10,6 +10,8 @@ import pytest
 
 import treerules as tr
 from tests import generate, policies
+from tests.python_exports import assert_passes_ruff, module_of
+from tests.seeds import seeds
 from tests.shapley import brute_force
 
 POLICY = """
@@ -36,12 +38,6 @@ ROWS = [
 ]
 
 
-def module(rules, **options):
-    found = {"__name__": "exported"}
-    exec(tr.to_python(rules, **options), found)
-    return found
-
-
 def predicted(rules, frame, **options):
     return rules.predict(frame, **options).drop(columns="prediction").to_numpy().tolist()
 
@@ -49,8 +45,8 @@ def predicted(rules, frame, **options):
 def agreed(rules, rows, frame=None, **options):
     frame = generate.frame(rows) if frame is None else frame
     found = predicted(rules, frame, **options)
-    assert list(map(module(rules, **options)["reasons"], rows)) == found
-    assert module(rules, numpy=True, **options)["reasons"](frame).tolist() == found
+    assert list(map(module_of(rules, **options).reasons, rows)) == found
+    assert module_of(rules, numpy=True, **options).reasons(frame).tolist() == found
     return found
 
 
@@ -103,7 +99,7 @@ def test_equal_values_go_in_the_order_of_the_features():
 
 @pytest.mark.parametrize("kind", ["nested", "blend", "vote", "mean", "boosted"])
 def test_reasons_are_the_largest_shap_values_with_shared_texts_added(kind):
-    for seed in range(4):
+    for seed in seeds(4):
         rules = generate.model(kind, seed)
         texts = {"x": "Money", "loan amount": "Money", "job": "Job"}
         rules = replace(rules, features=tuple(replace(f, reason=texts.get(f.name)) for f in rules.features))
@@ -118,7 +114,7 @@ def test_reasons_are_the_largest_shap_values_with_shared_texts_added(kind):
 
 @pytest.mark.parametrize("kind", [kind for kind in generate.MAKERS if kind != "pool"])
 def test_python_agrees(kind):
-    for seed in range(4):
+    for seed in seeds(4):
         rules = generate.model(kind, seed)
         agreed(rules, generate.rows(rules, 25), reasons=3, toward=some_class(rules))
 
@@ -126,7 +122,7 @@ def test_python_agrees(kind):
 @pytest.mark.parametrize("scorecard", [False, True])
 def test_python_agrees_on_policies(scorecard):
     rows = policies.rows(40)
-    for seed in range(10):
+    for seed in seeds(10):
         agreed(tr.parse(policies.policy(seed, scorecard).text), rows, policies.frame(rows), reasons=2)
 
 
@@ -169,9 +165,7 @@ def test_modules_pass_ruff_as_python_3_8(tmp_path):
         for numpy in (False, True):
             source = tr.to_python(rules, numpy=numpy, reasons=2, toward=some_class(rules))
             (tmp_path / f"model_{index}_{numpy:d}.py").write_text(source)
-    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--target-version=py38", tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout
+    assert_passes_ruff(tmp_path, "--target-version=py38")
 
 
 def test_commands_and_scripts_write_the_same_file(cli, tmp_path):

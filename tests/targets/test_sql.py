@@ -18,6 +18,7 @@ from sqlglot import exp
 import treerules as tr
 from tests import generate, sql_models
 from tests.agreement import assert_exports_agree
+from tests.seeds import seeds
 from treerules.model.links import Link
 from treerules.model.rules import Combine
 from treerules.targets.sql.dialects import DIALECTS
@@ -60,7 +61,7 @@ def test_a_small_model_reads_like_its_rules(loans):
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_all_exports_agree_on_random_models(kind):
-    for seed in range(3):
+    for seed in seeds(3):
         rules = generate.model(kind, seed)
         assert_exports_agree(rules, generate.frame(generate.rows(rules)))
 

@@ -3,7 +3,6 @@
 import json
 import random
 import re
-from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache
@@ -15,15 +14,14 @@ import pytest
 
 import treerules as tr
 from tests import generate, sql_models
-from tests.engines import connection_to
+from tests.engines import ENGINES, WITH_TABLES, on, on_demand
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from treerules.audit.verify.databases import database_for
 from treerules.model.rules import Combine
 from treerules.targets.sql.names import quoted
 from treerules.targets.sql.single_precision import postgres_printed
 
-ENGINES = ("spark", "sqlite", "duckdb", "postgres", "mariadb", "mysql", "clickhouse", "bigquery")
-WITH_TABLES = ENGINES[:-1]
 MODELS = {**sql_models.ORDINARY, **sql_models.HUGE}
 NUMBERS = count()
 FLAG = 'if x = true then "yes"\nif x = false then "no"\nelse "missing"'
@@ -35,31 +33,15 @@ def model(name):
     return {**MODELS, **sql_models.SERVED}[name]()
 
 
-def pytest_generate_tests(metafunc):
-    names = getattr(metafunc.function, "engines", ENGINES)
-    metafunc.parametrize("engine", names, indirect=True)
-
-
 @pytest.fixture(scope="module")
 def started():
-    """Starts each engine when it is first needed, and stops all at the end."""
-    with ExitStack() as running:
-        yield cache(lambda name: database_for(running.enter_context(connection_to(name)), name))
+    with on_demand(database_for) as start:
+        yield start
 
 
 @pytest.fixture
 def engine(request, started):
     return started(request.param)
-
-
-def on(*names):
-    """Run a test on these engines only."""
-
-    def mark(test):
-        test.engines = names
-        return test
-
-    return mark
 
 
 def verified(engine, rules, data=None, **options):
@@ -119,27 +101,31 @@ def test_bigquerys_reference_engine_gives_the_models_answers(engine, name):
     assert result.checks[0].rows > 0
 
 
+@on(*ENGINES)
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_random_models(engine, kind):
-    seeds = {"spark": 1, "clickhouse": 2, "bigquery": 1, "mysql": 4, "duckdb": 3}.get(engine.dialect_name, 8)
-    for seed in range(10, 10 + seeds):
+    count = {"spark": 1, "clickhouse": 2, "bigquery": 1, "mysql": 4, "duckdb": 3}.get(engine.dialect_name, 8)
+    for seed in seeds(range(10, 10 + count)):
         rules = generate.model(kind, seed)
         result = verified(engine, rules, generate.frame(generate.rows(rules, 50)))
         assert result.ok, result
 
 
+@on(*ENGINES)
 def test_nan_is_missing_in_a_column_of_unknown_type(engine):
     rules = tr.parse("if x is missing then 1\nelse 0")
     assert verified(engine, rules, generate.frame({"x": [1.5, None]})).ok
     assert answers(engine, "if x is missing then 1\nelse 0", column_of("'NaN'", "'nan'")) == [0, 0]
 
 
+@on(*ENGINES)
 def test_a_misspelt_column_is_an_error(engine):
     for text in ('if jbo = "a" then "y"\nelse "n"', 'if xx > 1 then "y"\nelse "n"'):
         with pytest.raises(Exception, match=r"jbo|xx"):
             answers(engine, text, column_of(1))
 
 
+@on(*ENGINES)
 def test_text_is_exact_whatever_the_columns_collation(engine):
     loose = {
         "sqlite": "{} COLLATE NOCASE",
@@ -151,6 +137,7 @@ def test_text_is_exact_whatever_the_columns_collation(engine):
     assert answers(engine, 'if x in {"a", "b"} then 1\nelse 0', source) == [1, 0, 0, 0]
 
 
+@on(*ENGINES)
 def test_other_numeric_types_compare_as_doubles(engine):
     unsigned = {"duckdb": "10::UINTEGER", "mysql": "CAST(10 AS UNSIGNED)", "clickhouse": "toUInt8(10)"}
     decimal = "NUMERIC '9.75'" if engine.dialect_name == "bigquery" else "CAST(9.75 AS DECIMAL(5, 2))"
@@ -387,6 +374,7 @@ def test_each_walk_runs_once(engine, where):
         assert str(engine.query(f"EXPLAIN {sql}")[1]).count("4.25") == 1
 
 
+@on(*ENGINES)
 def test_other_spellings_are_read_as_their_category(engine):
     text = """feature x: text {"a", "b"} reading "a " as "a", "?" as missing
         if x = "a" then 1 if x is missing then 2 else 3"""

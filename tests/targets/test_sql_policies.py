@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import ExitStack
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import count, product
@@ -12,12 +11,12 @@ import pytest
 
 import treerules as tr
 from tests import policies, sql_models
-from tests.engines import connection_to
+from tests.engines import ENGINES, on, on_demand
+from tests.seeds import seeds
 from treerules.audit.verify.databases import database_for
 from treerules.targets.sql.names import quoted
 from treerules.util.errors import ExportError, OptionError
 
-ENGINES = ("spark", "sqlite", "duckdb", "postgres", "mariadb", "mysql", "clickhouse", "bigquery")
 NUMBERS = count()
 # St John's is three and a half hours behind UTC in winter, and has summer time.
 FAR_FROM_UTC = {
@@ -40,21 +39,16 @@ TYPES = {
 }
 
 
-def pytest_generate_tests(metafunc):
-    if "engine" in metafunc.fixturenames:
-        metafunc.parametrize("engine", getattr(metafunc.function, "engines", ENGINES), indirect=True)
-
-
 @pytest.fixture(scope="module")
 def started():
-    def start(name):
-        engine = database_for(running.enter_context(connection_to(name)), name)
+    def far_from_utc(connection, name):
+        engine = database_for(connection, name)
         if engine.dialect_name in FAR_FROM_UTC:
             engine.query(FAR_FROM_UTC[engine.dialect_name])
         return engine
 
-    with ExitStack() as running:
-        yield cache(start)
+    with on_demand(far_from_utc) as start:
+        yield start
 
 
 @pytest.fixture
@@ -113,31 +107,26 @@ def bare_answers(engine, rules, source, output=True):
     return [cell for (cell,) in engine.query(f"SELECT {sql} FROM {source} ORDER BY n")[1]]
 
 
+@on(*ENGINES)
 @pytest.mark.parametrize("scorecard", [False, True])
 def test_random_policies(engine, scorecard):
     source, records = applicants(engine)
-    seeds = {"spark": 6, "clickhouse": 9, "bigquery": 3, "duckdb": 21}.get(engine.dialect_name, 45)
-    for seed in range(seeds // (1 + 2 * scorecard)):
+    most = {"spark": 6, "clickhouse": 9, "bigquery": 3, "duckdb": 21}.get(engine.dialect_name, 45)
+    for seed in seeds(most // (1 + 2 * scorecard)):
         policy = policies.policy(seed, scorecard)
         rules, expected = policy.rules, list(map(policy.answer, records))
         assert answers(engine, rules, source, rule=seed % 2 == 1)[0] == expected, policy.text
         assert bare_answers(engine, rules, source) == expected, policy.text
 
 
+@on(*ENGINES)
 def test_verify_runs_policies(engine):
-    for seed in range(100, 100 + {"spark": 1, "bigquery": 1, "clickhouse": 3}.get(engine.dialect_name, 6)):
+    most = {"spark": 1, "bigquery": 1, "clickhouse": 3}.get(engine.dialect_name, 6)
+    for seed in seeds(range(100, 100 + most)):
         rules = policies.policy(seed, scorecard=seed % 3 == 2).rules
         options = {"dialect": engine.dialect_name, "max_rows": 40 if "Big" in engine.title else None}
         result = tr.verify(rules, policies.frame(policies.rows(30)), database=engine.connection, **options)
         assert result.ok and result.checks[0].rows > 30, result
-
-
-def on(*names):
-    def mark(test):
-        test.engines = names
-        return test
-
-    return mark
 
 
 def assert_answers(engine, text, source, expected):
@@ -171,6 +160,7 @@ def test_a_result_that_is_no_number_is_missing(engine):
     assert_answers(engine, text, source, expected)
 
 
+@on(*ENGINES)
 def test_integers_are_computed_as_doubles(engine):
     pairs = [(1, 2), (2**63 - 1, 2**63 - 1), (-(2**63) + 1, 3), (2**53 + 1, 2**53), (7, 0)]
     source = table_of(engine, dict.fromkeys("ab", "INT64" if "Big" in engine.title else "BIGINT"), pairs)
@@ -184,6 +174,7 @@ def test_integers_are_computed_as_doubles(engine):
     assert_answers(engine, text, source, expected)
 
 
+@on(*ENGINES)
 def test_like_is_exact(engine):
     texts = [text for text in sql_models.TEXTS if text] + ["a!b", "a%", "a_", "[a]", "a?", "a*", "ab", "a.b"]
     patterns = [
@@ -223,6 +214,7 @@ def test_a_views_default_collation_changes_no_match(engine):
     assert engine.query(f"SELECT prediction FROM {source}_scored ORDER BY n")[1] == [(5,), (2,)]
 
 
+@on(*ENGINES)
 def test_timestamps_at_the_edges_of_days_clock_changes_and_time(engine):
     moments = [datetime(2024, 3, 10, 2, 30), datetime(2024, 11, 3, 3, 45), datetime(2024, 11, 3, 4, 45)]
     moments += [datetime(2024, 1, 7, 23, 59, 59, 999600), datetime(1969, 12, 31, 23, 59, 59, 999999)]
@@ -269,6 +261,7 @@ def test_sqlite_reads_every_iso_spelling(engine):
     assert_answers(engine, text + "if x is null then -1\nelse -2", source, expected)
 
 
+@on(*ENGINES)
 def test_names_reasons_and_missing_answers(engine):
     source = table_of(engine, {"x": "NUMERIC" if "Big" in engine.title else "INTEGER"}, [[0], [1], [2]])
     reason = r'because "*/ /* -- {{ x }} ${x} it\'s\nELSE 1 \\"'.replace("\\'", "'")
@@ -294,6 +287,7 @@ def test_names_reasons_and_missing_answers(engine):
         assert answers(engine, tr.parse(text), source, rule=True)[0] == expected
 
 
+@on(*ENGINES)
 def test_lets_whose_names_are_taken(engine):
     kind = "INT64" if "Big" in engine.title else "INTEGER"
     source = table_of(engine, {"x": kind, "unread": kind, "tr_leaf": kind}, [[1, 9, 9], [2, 9, 9]])
@@ -303,6 +297,7 @@ def test_lets_whose_names_are_taken(engine):
     assert answers(engine, rules, source, rule=True, columns={"raw": "x"}) == [[5, 6], [1, 2]]
 
 
+@on(*ENGINES)
 def test_lets_that_double_at_each_step_stay_quick(engine):
     source = table_of(engine, {"v0": "INT64" if "Big" in engine.title else "INTEGER"}, [[1], [-1], ["NULL"]])
     lets = "".join(f"let v{n + 1} = greatest(v{n} + v{n}, v{n})\n" for n in range(22))
@@ -316,6 +311,7 @@ def test_lets_that_double_at_each_step_stay_quick(engine):
     assert answers(engine, tr.parse(f"if {nested} > 5 then 1\nelse 0"), source) == [[1, 0, 0]]
 
 
+@on(*ENGINES)
 def test_an_ensemble_computes_features_too(engine):
     source, records = applicants(engine)
     trees = "tree { if dti > 0.4 then 1.0 else 0.0 }\ntree { if weekday(ordered) >= 6 then 2.0 else 0.0 }\n"
@@ -352,6 +348,6 @@ FROM tr_derived_1
 @pytest.mark.parametrize(("dialect", "reader"), [("snowflake", "snowflake"), ("sqlserver", "tsql")])
 def test_sqlglot_parses_the_dialects_that_have_no_engine(dialect, reader):
     sqlglot = pytest.importorskip("sqlglot")
-    for seed in range(25):
+    for seed in seeds(25):
         parsed = sqlglot.parse_one(tr.to_sql(policies.policy(seed).rules, dialect, rule=True), reader)
         assert parsed.named_selects == ["prediction", "rule"]

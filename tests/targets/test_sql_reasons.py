@@ -11,7 +11,8 @@ import pytest
 
 import treerules as tr
 from tests import generate
-from tests.engines import connection_to
+from tests.engines import on, on_demand
+from tests.seeds import seeds
 from tests.targets.test_reasons import CARD, POLICY, ROWS, predicted, some_class, twins
 from treerules.audit.verify.databases import ROW, database_for
 from treerules.audit.verify.rows import with_nan_rows
@@ -21,13 +22,14 @@ WITH_SHAP = ("duckdb", "postgres", "spark")
 
 
 @pytest.fixture(scope="module")
-def engine(request):
-    with connection_to(request.param) as connection:
-        yield database_for(connection, request.param)
+def started():
+    with on_demand(database_for) as start:
+        yield start
 
 
-def on(*names):
-    return pytest.mark.parametrize("engine", names, indirect=True, scope="module")
+@pytest.fixture
+def engine(request, started):
+    return started(request.param)
 
 
 def assert_agrees(engine, rules, frame, **options):
@@ -65,7 +67,7 @@ def test_lists_and_scorecards(engine):
 @on(*WITH_SHAP)
 @pytest.mark.parametrize("kind", ["surrogates", "list", "blend", "vote", "boosted"])
 def test_shap_values(engine, kind):
-    for seed in range(1 if engine.dialect_name == "spark" else 4):
+    for seed in seeds(1 if engine.dialect_name == "spark" else 4):
         rules = generate.model(kind, seed)
         assert_agrees(
             engine, rules, generate.frame(generate.rows(rules, 20)), reasons=3, toward=some_class(rules)
