@@ -26,6 +26,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import treerules as tr
 from tests.converting import CODES, NUMBERS, TEXTS, as_categories, assert_converts, table, targets
+from tests.seeds import seeds
 
 SMALL = {"n_estimators": 4, "max_depth": 4}
 HISTOGRAM = {"max_iter": 4, "min_samples_leaf": 5, "max_leaf_nodes": 12}
@@ -156,7 +157,7 @@ def random_pipeline(seed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", seeds(36))
 def test_random_pipelines(seed):
     pipeline, task = random_pipeline(seed)
     frame, signal = table(seed)

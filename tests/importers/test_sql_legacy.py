@@ -12,6 +12,7 @@ import pytest
 import treerules as tr
 from tests import policies
 from tests.engines import connection_to
+from tests.seeds import seeds
 
 ROWS = [
     {name.replace("loan amount", "amount"): value for name, value in row.items()}
@@ -128,9 +129,8 @@ class RandomSql:
         return f"COALESCE({self.case(['1', '2'])}, 7)" if form == "filled" else case
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 40) for start in range(0, 200, 40)], ids=str)
-def test_random_cases_agree_with_the_engine(engine, seeds):
-    for seed in seeds:
+def test_random_cases_agree_with_the_engine(engine):
+    for seed in seeds(200):
         assert_agrees(engine, RandomSql(seed).output())
 
 
@@ -304,7 +304,7 @@ def test_long_cases_and_long_tests_are_read():
 
 def test_damaged_sql_gives_a_clear_error_or_rules_that_read_back():
     rng, read = random.Random(0), 0
-    for seed in range(500):
+    for seed in seeds(500):
         words = re.findall(r"'[^']*'|[\w.]+|[<>=!]+|\S", RandomSql(seed % 50).output())
         index = rng.randrange(len(words))
         words[index : index + rng.randint(0, 2)] = rng.sample(words, rng.choice([0, 1, 1, 2]))
@@ -314,7 +314,7 @@ def test_damaged_sql_gives_a_clear_error_or_rules_that_read_back():
             continue
         read += 1
         assert tr.parse(str(rules)) == rules
-    assert read > 20
+    assert read > len(seeds(500)) / 25
 
 
 def test_the_command_converts_a_file_to_another_dialect(cli, tmp_path):

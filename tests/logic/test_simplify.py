@@ -5,6 +5,7 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from tests.paths import DATA
+from tests.seeds import seeds
 from tests.small_models import small_model, tangled
 from treerules.logic.probes import probe_rows
 from treerules.runtime.counting import recount
@@ -37,7 +38,7 @@ def test_before_and_after(before, after):
 @pytest.mark.parametrize("keep", ["decisions", "probabilities"])
 @pytest.mark.parametrize("kind", generate.MAKERS)
 def test_equivalent_idempotent_and_never_longer(kind, keep):
-    for seed in range(keep == "decisions", 24, 3):
+    for seed in seeds(range(keep == "decisions", 24, 3)):
         rules = small_model(kind, seed)
         short = tr.simplify(rules, keep=keep)
         assert_simplified(rules, short, keep=keep)
@@ -48,7 +49,7 @@ def test_equivalent_idempotent_and_never_longer(kind, keep):
 
 @pytest.mark.parametrize("kind", ["tree", "nested", "list", "vote"])
 def test_support_that_remains_is_true(kind):
-    for seed in range(12):
+    for seed in seeds(12):
         rules = small_model(kind, seed)
         table = read_for(rules, generate.frame(generate.every_row(rules)))
         # Pure leaves of one class have equal probabilities, so they merge.
@@ -67,7 +68,7 @@ def test_a_long_look_up_becomes_one_rule_for_each_outcome(premise):
 
 
 def test_tangled_lists():
-    for seed in range(30):
+    for seed in seeds(30):
         rules = tangled(seed)
         short = tr.simplify(rules)
         assert_simplified(rules, short)
@@ -85,7 +86,7 @@ def test_tangled_lists():
 def test_a_search_that_backs_off_stays_exact(limits, monkeypatch):
     for name, value in limits.items():
         monkeypatch.setattr(f"treerules.logic.simplify.{name}", value)
-    for seed in range(20):
+    for seed in seeds(20):
         rules = small_model("list" if seed % 4 < 2 else "tree", seed)
         short = tr.simplify(rules)
         assert_simplified(rules, short)
