@@ -6,7 +6,7 @@ from typing import Any
 
 from treerules.compile.reasons import ROUNDER, UNITS_PER_GRADE, ReasonPlan
 from treerules.compile.shapley import Decision, gauss_points, indexed_edges
-from treerules.model.conditions import AnyOf, Condition, Levels, Ranges, simple_parts
+from treerules.model.conditions import Condition, Levels, Ranges, simple_parts
 from treerules.model.ruleset import RuleSet
 from treerules.targets.python.expressions import Expressions, literal
 from treerules.targets.python.module import entries, function, listed
@@ -37,8 +37,7 @@ def vectorised_reasons(rules: RuleSet, plan: ReasonPlan, codes: Mapping[str, dic
             known = codes[test.feature]
             named = [known.setdefault(level, len(known)) for level in sorted(test.values)]
             return f"_among({slots[test.feature]}, {named}, {test.excluded}, {test.missing})"
-        options = test.options if isinstance(test, AnyOf) else test.cases()
-        return _joined("any", [_joined("all", list(map(passes, option))) for option in options])
+        return _joined("any", [_joined("all", list(map(passes, option))) for option in test.cases()])
 
     def share(decision: Decision) -> str:
         code = _joined("all", list(map(passes, decision.test)))
