@@ -15,7 +15,7 @@ import treerules as tr
 from tests.commands import COMMANDS
 from tests.feature_matrix import routes
 from tests.feature_matrix.cells import COLUMNS
-from tests.feature_matrix.kinds import KINDS, LEARNT, kind_named
+from tests.feature_matrix.kinds import KINDS, LEARNT, LOANS, kind_named
 from treerules.api.names import TARGETS
 
 UNCOUNTED = ["policy", "imported SQL"]
@@ -96,6 +96,16 @@ def test_cell(name, title, route):
             routes.ask(kind, column, route)
     else:
         column.check(kind, routes.ask(kind, column, route))
+
+
+@pytest.mark.parametrize("function", [tr.importances, tr.to_dot])
+def test_a_table_with_no_row_to_count_is_refused_and_gives_no_zeros(function):
+    actions = tr.parse('if debt > 30 then "decline" else "approve"')
+    for data in (LOANS, routes.in_duckdb()):
+        with pytest.raises(tr.TreeRulesError, match="no row in which 'status' is one of the rules' classes"):
+            function(actions, data=data, target="status")
+    with pytest.raises(tr.TreeRulesError, match="no rows to count"):
+        function(actions, data=LOANS[:0])
 
 
 def test_every_public_name_and_command_has_a_column():

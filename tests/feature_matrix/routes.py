@@ -34,6 +34,10 @@ def tables():
         yield
 
 
+def in_duckdb():
+    return tr.in_database(_URL, "loans")
+
+
 def ask(kind, column, route):
     meanings = {
         TARGET: kind.target,
@@ -52,13 +56,7 @@ def ask(kind, column, route):
         printed, status = _by_command(column.command, [kind.file] * takes_model, options, route == "database")
         assert status == column.status
         return printed
-    data = (
-        tr.in_database(_URL, "loans")
-        if route == "table"
-        else LOANS
-        if route == "frame"
-        else tr.TableFile("loans.csv")
-    )
+    data = in_duckdb() if route == "table" else LOANS if route == "frame" else tr.TableFile("loans.csv")
     options = {name: data if value is DATA else value for name, value in options.items()}
     if hasattr(tr.RuleSet, column.function):
         options.pop("allow_pickle", None)

@@ -11,6 +11,7 @@ from treerules.model.table import Floats, Integers, Table
 from treerules.runtime.predict import visits
 from treerules.runtime.program import program
 from treerules.tables.reading import chunks_for, labelled_chunks
+from treerules.util.errors import DataError
 from treerules.util.remote_table import RemoteTable
 
 
@@ -28,10 +29,21 @@ def recount(rules: RuleSet, table: Table, outcomes: Floats, weights: Floats | No
 
 def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:
     """The rules with the support of a table: class counts where they have labels and a target, else rows."""
-    if isinstance(data, RemoteTable):
-        return data.counted(rules, target)
+    name = (target or rules.target.name) if rules.has_labels else None
+    counted = data.counted(rules, target) if isinstance(data, RemoteTable) else _counted(rules, data, name)
+    if not any(support and support.rows for support in counted.lists[0].answers.supports):
+        raise DataError(
+            "The table has no rows to count."
+            if name is None
+            else f"The table has no row in which {name!r} is one of the rules' classes, so none can be counted. "
+            "Name another column as the target, or none if the rules' answers are actions."
+        )
+    return counted
+
+
+def _counted(rules: RuleSet, data: Any, target: str | None) -> RuleSet:
     count = Recount(rules)
-    if rules.has_labels and (target or rules.target.name) is not None:
+    if target is not None:
         for table, outcomes in labelled_chunks(rules, data, target):
             count.add(table, outcomes)
         return count.result()
