@@ -47,6 +47,10 @@ WITHOUT_A_MODEL = {"parse", "load", "from_sql", "in_database", "TableFile", "Rul
 WITHOUT_A_MODEL |= {"TreeRulesError", "TreeRulesWarning"}
 WITHOUT_A_MODEL |= {"TreeClassifier", "TreeRegressor", "ForestClassifier", "ForestRegressor"}
 
+# How good a short list gets is tested elsewhere. Full searches would double the matrix's time.
+SEARCH_EFFORT = ["rule_list.search._MOST_ROUNDS", "rule_list.cost_matrix._MOST_SYNTHETIC_PER_ROW"]
+SEARCH_EFFORT += ["rule_list.trials._ENOUGH_ROWS", "scorecard.learner._ENOUGH_ROWS"]
+
 
 def command_of(title):
     return (COLUMNS[title].command or "").partition(" ")[0]
@@ -78,9 +82,8 @@ CELLS = [
 @pytest.fixture(scope="module", autouse=True)
 def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        # How short a list gets is tested elsewhere. A full search would take half of the matrix's time.
-        patch.setattr("treerules.learn.rule_list.search._MOST_ROUNDS", 2)
-        patch.setattr("treerules.learn.rule_list.cost_matrix._MOST_SYNTHETIC_PER_ROW", 2)
+        for setting in SEARCH_EFFORT:
+            patch.setattr(f"treerules.learn.{setting}", 2)
         patch.chdir(tmp_path_factory.mktemp("matrix"))
         with routes.tables():
             yield

@@ -234,9 +234,15 @@ def picture_of_a_row(kind, result):
     assert "row 6" in as_text(result)
 
 
-@column("to_svg", "export --to svg", data=DATA, target="status", positive="bad")
+@column("to_dot", "export --to dot", data=DATA, target="status", positive="bad")
+def picture_of_events(kind, result):
+    assert "bad" in as_text(result)
+
+
+@column("to_svg", "export --to svg")
 def svg(kind, result):
-    assert "bad" in "".join(ElementTree.fromstring(result).itertext())
+    words = "".join(ElementTree.fromstring(result).itertext())
+    assert any(feature.name in words for feature in kind.rules.used_features)
 
 
 @column("to_png", "export --to png", max_depth=0)

@@ -35,7 +35,7 @@ def counted_on(rules: RuleSet, data: Any, target: str | None = None) -> RuleSet:
         raise DataError(
             "The table has no rows to count."
             if name is None
-            else f"The table has no row in which {name!r} is one of the rules' classes, so none can be counted. "
+            else f"The table has no row in which {name!r} is one of the rules' classes. "
             "Name another column as the target, or none if the rules' answers are actions."
         )
     return counted
