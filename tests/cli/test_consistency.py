@@ -137,5 +137,12 @@ class TestCommands:
         done = cli("evaluate", "m.sql", "-", "-t", "y", "--json", stdin="x,y\n1,a\ninf,b\n3,a\n")
         assert (json.loads(done.stdout)["accuracy"], done.stderr) == (pytest.approx(2 / 3), "")
 
+    def test_an_output_in_the_home_folder_is_guarded_too(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("HOME", str(tmp_path))
+        run("export", "m.rules", "-o", "~/copy.rules")
+        assert tr.load("copy.rules") == tr.load("m.rules")
+        with pytest.raises(tr.TreeRulesError, match="would destroy that input"):
+            run("predict", "m.rules", "t.csv", "-o", "~/t.csv")
+
     def test_the_version(self):
         assert run("--version") == f"treerules {tr.__version__}\n"

@@ -36,8 +36,12 @@ def check_files(command: str, arguments: dict[str, Any], input_names: list[str])
     _check_output(STANDARD_STREAM if output is None else output, inputs)
     if (rows := arguments.get("write_rows")) not in (None, STANDARD_STREAM):
         _check_output(rows, inputs)
-        if output is not None and os.path.realpath(rows) == os.path.realpath(output):
+        if output is not None and _real_path(rows) == _real_path(output):
             raise OptionError("-o and --write-rows name the same file. Give each its own.")
+
+
+def _real_path(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))
 
 
 def _is_rewrite(rules: str, output: str | None, to: str | None) -> bool:
@@ -52,7 +56,7 @@ def _is_rewrite(rules: str, output: str | None, to: str | None) -> bool:
 
 
 def _check_output(output: str, inputs: list[str]) -> None:
-    piped = output == STANDARD_STREAM
+    piped, output = output == STANDARD_STREAM, os.path.expanduser(output)
     if piped and sys.stdout is None:
         raise ExportError("Standard output is closed. Open it, or give -o FILE.")
     if not os.path.isdir(os.path.dirname(output) or "."):

@@ -91,7 +91,9 @@ class Trials:
             return {"agreement": scores[main]} | (baseline if unseen.classes else {})
         if unseen.original is not None:
             given = answers_of(unseen.original, unseen.training.table)
-            scores["agreement"] = compare(given, answers, weights)[main]
+            answered = given >= 0 if unseen.classes else ~np.isnan(given)  # a policy may answer `missing`
+            if answered.any():
+                scores["agreement"] = compare(given[answered], answers[answered], weights[answered])[main]
         scores |= auc_score(rankings)
         if unseen.wanted.has_cutoff:
             scores |= recall_scores(answers == unseen.wanted.event, weights * unseen.risks, weights)
