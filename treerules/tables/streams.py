@@ -18,6 +18,8 @@ _ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("gb18030", "big5", "cp932", "cp949"),
 )
+_SAMPLE_BYTES = 1 << 20
+_CELL_END = re.compile(rb'[,;\t\r\n"](?!\0)')
 _ROOM_FOR_A_LINE = 1 << 16
 
 
@@ -43,7 +45,9 @@ class Transcoder:
             if self.encoding is not None and not codecs.lookup(self.encoding).name.startswith("utf-8"):
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)("surrogateescape")
                 block = decoder.decode(block).encode("utf-8", "surrogateescape")
-            yield block[len(codecs.BOM_UTF8) :] if first and block.startswith(codecs.BOM_UTF8) else block
+            yield (
+                block.removeprefix(codecs.BOM_UTF8) if first and block.startswith(codecs.BOM_UTF8) else block
+            )
             first = False
         if decoder:
             yield decoder.decode(b"", True).encode("utf-8", "surrogateescape")
@@ -59,8 +63,12 @@ class Transcoder:
     def _detected(self, block: bytes) -> str:
         import chardet
 
-        found = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS, compat_names=False)
-        if (encoding := found["encoding"]) is None:
+        # chardet gets the distinct cells that are not ASCII, since a table's digits and repeats mislead it.
+        start = max(len(block) - len(block.lstrip(bytes(range(1, 128)))) - 64, 0)
+        cells = dict.fromkeys(_CELL_END.split(bytes(block[start : start + _SAMPLE_BYTES])))
+        sample = b" ".join(cell for cell in cells if not _is_ascii_text(cell))
+        encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        if encoding is None:
             raise DataError(
                 f"{self.title} is not text in a known encoding. Save it as UTF-8, or give --encoding."
             )
