@@ -54,3 +54,11 @@ def test_names_reasons_and_lets_come_back_and_an_edit_is_seen(dialect):
     assert not tr.diff(
         rules, tr.from_sql(tr.to_sql(rules, dialect).replace("'NY'", "'NJ'").replace("'NY|", "'NJ|"))
     ).same
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_the_export_of_a_large_ensemble_is_refused_unread(dialect):
+    trees = "".join(f"tree {{\n if x > {n} then 1.5\n else 0.5\n}}\n" for n in range(101))
+    sql = tr.to_sql(tr.parse(f"combine sum\n{trees}"), dialect)
+    with pytest.raises(tr.TreeRulesError, match="Use the rule file"):
+        tr.from_sql(sql + "which is not even SQL (")

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Kind
 from treerules.model.table import Floats, Integers, Table
 from treerules.runtime.loading import BLOCK_ROWS, addresses
-from treerules.runtime.program import Program, program
+from treerules.runtime.program import Program, coded, program
 from treerules.runtime.sweep import run_sweep, sweep_for
 from treerules.runtime.walk import walk
 from treerules.util.jit import in_threads, worker_count
@@ -125,14 +124,8 @@ def batches(rules: RuleSet, table: Table, cells: int = _CELLS_AT_ONCE) -> Iterat
 
 
 def table_inputs(rules: RuleSet, table: Table) -> Inputs:
-    codes, arrays = program(rules).codes, []
-    for feature in rules.used_features:
-        column = table.columns[feature.name]
-        if column.kind is Kind.TEXT:
-            known = codes[feature.name]
-            arrays.append(column.recoded(known, len(known), np.nan, np.float64))
-        else:
-            arrays.append(column.values)
+    codes = program(rules).codes
+    arrays = [coded(table.columns[own.name], codes.get(own.name, {})) for own in rules.used_features]
     return Inputs(addresses(arrays, table.rows), table.rows, arrays)
 
 

@@ -20,7 +20,8 @@ from treerules.compile.outputs import numpy_functions, output_plan
 from treerules.model.conditions import AnyOf, Compound, Condition, Ranges, Simple, Surrogates, simple_parts
 from treerules.model.rules import Block, Combine
 from treerules.model.ruleset import RuleSet
-from treerules.model.table import Floats, Integers
+from treerules.model.schema import Kind
+from treerules.model.table import Column, Floats, Integers
 from treerules.model.tree import Tree
 from treerules.util.allocation import bulk_allocation
 
@@ -263,15 +264,8 @@ class _Builder:
             targets, cuts = joined + targets[2 * len(joined) :], cuts[1::2]
         return targets[0]
 
-    def _as_ranges(self, levels: Simple) -> Ranges:
-        if isinstance(levels, Ranges):
-            return levels
-        codes = self.codes[levels.feature]
-        edges: set[int] = set()
-        for value in sorted(levels.values):
-            code = codes.setdefault(value, len(codes))
-            edges ^= {code - 1, code}
-        return Ranges(levels.feature, levels.excluded, tuple(map(float, sorted(edges))), levels.missing)
+    def _as_ranges(self, test: Simple) -> Ranges:
+        return as_ranges(test, self.codes.get(test.feature, {}))
 
     def _if_present(self, feature: str, present: int, missing: int) -> int:
         if feature not in self.slot_of:
@@ -281,6 +275,24 @@ class _Builder:
     def _add(self, slot: int, threshold: float, failed: int, passed: int, stop: int = 0) -> int:
         self.added.append((threshold, slot, (failed, passed), stop))
         return len(self.tests) + len(self.added) - 1
+
+
+def as_ranges(test: Simple, codes: dict[str, int]) -> Ranges:
+    """A set of categories as a set of their codes. A category that `codes` lacks gets the next number."""
+    if isinstance(test, Ranges):
+        return test
+    edges: set[int] = set()
+    for value in sorted(test.values):
+        code = codes.setdefault(value, len(codes))
+        edges ^= {code - 1, code}
+    return Ranges(test.feature, test.excluded, tuple(map(float, sorted(edges))), test.missing)
+
+
+def coded(column: Column, codes: dict[str, int]) -> NDArray[Any]:
+    """The numbers that steps compare: for text its code, which is the highest if no condition names it."""
+    return (
+        column.recoded(codes, len(codes), np.nan, np.float64) if column.kind is Kind.TEXT else column.values
+    )
 
 
 def _comparison(slot: int, cut: float, missing_is_high: bool) -> tuple[int, float]:

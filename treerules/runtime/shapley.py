@@ -5,9 +5,10 @@ from itertools import chain
 import numpy as np
 
 from treerules.compile.shapley import Decision, Game, Score, game, gauss_points
-from treerules.model.conditions import Ranges, simple_parts
+from treerules.model.conditions import Compound, Ranges, simple_parts
 from treerules.model.ruleset import RuleSet
 from treerules.model.table import Floats, Table
+from treerules.runtime.program import as_ranges, coded
 from treerules.runtime.shapley_kernel import EDGE, add_credits
 from treerules.util.jit import checkpoint, in_threads, worker_count
 
@@ -34,6 +35,30 @@ def yes_shares(decision: Decision, table: Table) -> Floats:
     return shares
 
 
+class _SetTests:
+    """Decisions that each test one feature for a set of categories or of ranges, made all at once."""
+
+    def __init__(self, inputs: dict[Decision, int]) -> None:
+        self.codes: dict[str, int] = {}
+        tests = [as_ranges(next(simple_parts(decision.test)), self.codes) for decision in inputs]
+        self.feature, self.inputs = tests[0].feature, list(inputs.values())
+        self.cuts = np.fromiter(chain.from_iterable(test.cuts for test in tests), float)
+        self.owners = np.repeat(np.arange(len(tests)), [len(test.cuts) for test in tests])
+        self.starts = np.array([test.starts for test in tests])
+        blends = [decision.blend_weight is not None for decision in inputs]
+        self.if_missing = np.where(blends, np.nan, [test.missing for test in tests])
+
+    def yes_shares(self, table: Table) -> Floats:
+        """Decisions by rows. Each cut below a value turns the answer for it round."""
+        cells = coded(table.columns[self.feature], self.codes).astype(float)
+        values, of_rows = np.unique(cells, return_inverse=True)
+        turns = np.zeros((len(self.starts), len(values) + 1), np.uint8)
+        turns[:, 0] = self.starts
+        np.add.at(turns, (self.owners, np.searchsorted(values, self.cuts, "right")), np.uint8(1))
+        shares = turns[:, :-1].cumsum(axis=1, dtype=np.uint8) % 2
+        return np.where(np.isnan(values), self.if_missing[:, None], shares).take(of_rows, axis=1)
+
+
 class Solver:
     """A game as arrays. The kernel compares a column with one cut; NumPy makes any other decision."""
 
@@ -42,6 +67,14 @@ class Solver:
         self.blends = any(decision.blend_weight is not None for decision in game.decisions)
         self.inputs: dict[str | Decision, int] = {}
         tests = np.array(list(map(self._test, game.decisions))).reshape(-1, 5)
+        by_feature: dict[str, dict[Decision, int]] = {}
+        self.others: dict[str | Decision, int] = {}
+        for source, index in self.inputs.items():
+            if isinstance(source, str) or len(source.test) > 1 or isinstance(source.test[0], Compound):
+                self.others[source] = index
+            else:
+                by_feature.setdefault(source.test[0].feature, {})[source] = index
+        self.sets = list(map(_SetTests, by_feature.values()))
         edges = list(chain.from_iterable(game.trees))
         depths, earlier, decisions, on_yes, players, covers, values = (
             list(zip(*edges, strict=True)) or [()] * 7
@@ -84,7 +117,9 @@ class Solver:
         def run(start: int) -> None:
             part = table.take(slice(start, start + size))
             inputs = np.zeros((len(self.inputs), -(-part.rows // block) * block))
-            for source, index in self.inputs.items():
+            for tests in self.sets:
+                inputs[tests.inputs, : part.rows] = tests.yes_shares(part)
+            for source, index in self.others.items():
                 own = part.columns[source].values if isinstance(source, str) else yes_shares(source, part)
                 inputs[index, : part.rows] = own
             known, (reach, below) = np.ones((depths, block)), np.ones((2, depths, points, block))

@@ -20,12 +20,16 @@ from treerules.model.conditions import AnyOf, Condition
 from treerules.model.rules import Block
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
+from treerules.targets.sql.query import MOST_RULES_OF_A_SMALL_MODEL
 from treerules.util.allocation import bulk_allocation
 from treerules.util.errors import ConversionError, RuleError
 from treerules.util.progress import warn
 
 MAX_SQL_CHARACTERS = 16 << 20
 _LONGEST_QUOTE = 70
+_ENSEMBLE_HEADER = re.compile(
+    r"^-- Written by treerules for [\w ]+: [\d,]+ trees, (\d[\d,]*) rules", re.MULTILINE
+)
 
 
 def from_sql(
@@ -51,6 +55,12 @@ def from_sql(
     """
     if len(text) > MAX_SQL_CHARACTERS:
         raise ConversionError(f"{name} is past the limit of {MAX_SQL_CHARACTERS:,} characters.")
+    stated = _ENSEMBLE_HEADER.search(text)
+    if stated and int(stated[1].replace(",", "")) > MOST_RULES_OF_A_SMALL_MODEL:
+        raise ConversionError(
+            f"{name} is the export of a large ensemble, which is written for speed and cannot be read back. "
+            "Use the rule file that it came from. `verify` checks the SQL against that file."
+        )
     engine = engine_of(text, dialect)
     with deep_recursion(), bulk_allocation(), _pointing_into(name, engine):
         output, scopes = chosen_output(
@@ -79,7 +89,9 @@ def _pointing_into(name: str, engine: SourceEngine) -> Iterator[None]:
     except UnsupportedAnswer as error:
         raise ConversionError(f"{_location(name, error.line)}: {error}") from None
     except Unsupported as error:
-        sql = error.node and error.node.sql(engine.name, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        sql = error.node and error.node.sql(
+            engine.name, copy=False, comments=False, unsupported_level=ErrorLevel.IGNORE
+        )
         quote = " ".join((sql or "").split())
         quote = quote if len(quote) <= _LONGEST_QUOTE else quote[:_LONGEST_QUOTE] + "…"
         raise ConversionError(

@@ -22,7 +22,7 @@ from treerules.targets.text.writer import rules_hash
 from treerules.util.errors import ExportError, OptionError, choose, suggestion
 from treerules.util.templates import render
 
-_MOST_RULES_OF_A_SMALL_MODEL = 200
+MOST_RULES_OF_A_SMALL_MODEL = 200
 _MOST_CONDITIONS_OF_A_SMALL_MODEL = 2000
 _RULES_THAT_SLOW_PARSING = 5000
 _OPERANDS_PER_RULE = 10
@@ -36,9 +36,7 @@ def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
         dialect = dialect._replace(threshold=dialect.threshold_when_large)
     if len(rules.lists) == 1:
         dialect = dialect._replace(at_least_in_ensembles=None, zero_when_large=None, joins_inputs=False)
-    is_large = (
-        size.rules > _MOST_RULES_OF_A_SMALL_MODEL or size.conditions > _MOST_CONDITIONS_OF_A_SMALL_MODEL
-    )
+    is_large = size.rules > MOST_RULES_OF_A_SMALL_MODEL or size.conditions > _MOST_CONDITIONS_OF_A_SMALL_MODEL
     if not is_large:
         dialect = dialect._replace(slow_to_compile=False, zero_when_large=None)
     if is_large and len(rules.lists) > 1 and not rules.terms:  # nobody reads these, so speed comes first
