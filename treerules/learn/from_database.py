@@ -13,9 +13,10 @@ from treerules.database.grouping import flag, scored_layer
 from treerules.database.sampling import census, draw
 from treerules.database.scoring import columns_read
 from treerules.database.table import DatabaseTable
+from treerules.language.display import counted
 from treerules.learn.preparing import MOST_INTEGER_CLASSES
 from treerules.learn.requirements import budget_threshold
-from treerules.learn.training import Training
+from treerules.learn.training import Training, tell
 from treerules.model.cutoff import WEIGHTED_LABELS, label_for
 from treerules.model.rules import Combine, Rule, Support
 from treerules.model.ruleset import RuleSet
@@ -25,7 +26,7 @@ from treerules.tables import remote
 from treerules.tables.columns import to_column
 from treerules.util.errors import DataError, ExportError, OptionError
 from treerules.util.limits import MAX_CLASSES
-from treerules.util.progress import log, progress, warn
+from treerules.util.progress import progress, warn
 
 # Each keeps a fit under 2 GiB. Folds take about as much memory again as the tree itself.
 _SAMPLE_CELLS, _SAMPLE_CELLS_WITHOUT_FOLDS = 20_000_000, 30_000_000
@@ -233,12 +234,11 @@ def _drawn(
 
 
 def _left_out(rows: int, reason: str) -> tuple[str, ...]:
-    return (f"Left out {rows:,} row{'' if rows == 1 else 's'} where the target is {reason}.",) if rows else ()
+    return (f"Left out {counted(rows, 'row')} where the target is {reason}.",) if rows else ()
 
 
 def _noted(rules: RuleSet, *notes: str) -> RuleSet:
-    for note in notes:
-        log.info(note)
+    tell(notes)
     return replace(rules, notes=(*rules.notes, *notes))
 
 
