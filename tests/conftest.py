@@ -9,10 +9,12 @@ import pytest
 from xdist.scheduler import LoadFileScheduling
 
 from tests import fork_server
+from tests.seeds import ALL_SEEDS
 
 # The workers fill the cores, so these libraries' threads would only spin. treerules keeps its own.
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # LightGBM sets its own number
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +44,14 @@ def cli(tmp_path, program):
         )
 
     return run
+
+
+@pytest.fixture
+def short_search(request, monkeypatch):
+    """Fewer random rounds and rows in the search for a compact list, unless every seed is to be run."""
+    if not ALL_SEEDS and not request.node.get_closest_marker("full_search"):
+        monkeypatch.setattr("treerules.learn.rule_list.search._MOST_ROUNDS", 6)
+        monkeypatch.setattr("treerules.learn.rule_list.cost_matrix._MOST_SYNTHETIC_PER_ROW", 2)
 
 
 @pytest.hookimpl(wrapper=True)

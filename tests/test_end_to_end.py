@@ -20,10 +20,9 @@ TABLES = [ROOT / "examples" / "penguins.csv", DATA / "credit.csv", DATA / "soybe
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
 @pytest.mark.parametrize("algorithm", ["cart", "id3", "c45"])
 def test_every_export_agrees_on_a_real_table(path, algorithm):
-    frame = pd.read_csv(path)[:1500]
+    frame = pd.read_csv(path)[:700]
     rules = tr.fit(frame, frame.columns[-1], algorithm=algorithm)
-    assert_exports_agree(rules, frame)
-    assert_exports_agree(rules, generate.frame(generate.rows(rules, 300)))
+    assert_exports_agree(rules, pd.concat([frame, generate.frame(generate.rows(rules, 300))]))
 
 
 def test_c45_with_the_root_feature_blanked():

@@ -60,6 +60,7 @@ def faults(call):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("name", "parameter"), [(f, p) for f in FUNCTIONS for p in parameters(f)])
+@pytest.mark.usefixtures("short_search")
 def test_an_odd_argument_works_or_is_a_treerules_error(name, parameter, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     function = getattr(tr, name)
@@ -74,6 +75,7 @@ def test_an_odd_argument_works_or_is_a_treerules_error(name, parameter, tmp_path
 
 
 @pytest.mark.parametrize("estimator", [tr.TreeClassifier(), tr.ForestRegressor(2)], ids=["tree", "forest"])
+@pytest.mark.usefixtures("short_search")
 def test_so_does_an_odd_parameter_of_an_estimator(estimator):
     def fit(name, value):
         type(estimator)(**estimator.get_params() | {name: value}).fit(FRAME[["x"]], FRAME.x // 12)

@@ -124,6 +124,7 @@ def test_the_commands_take_a_model_file(cli, tmp_path):
     assert found.returncode == 1 and f"{model.predict(X).sum()} of 600 rows flip" in found.stdout
 
 
+@pytest.mark.usefixtures("short_search")
 def test_every_function_converts_for_the_data(pipeline, tmp_path):
     rules, labelled = tr.convert(pipeline, data=X), X.assign(y=Y)
     for function in (tr.to_text, tr.to_sql, tr.to_python, tr.check):

@@ -96,7 +96,7 @@ def start(*arguments):
 
 
 def test_a_closed_pipe_ends_quietly(tmp_path):
-    (tmp_path / "m.rules").write_text("".join(f"if x = {n} then 1\n" for n in range(9000)) + "else 0")
+    (tmp_path / "m.rules").write_text(f'else "{"more than a pipe holds " * 9000}"')
     with start("export", tmp_path / "m.rules") as process:
         process.stdout.close()
         assert process.stderr.read() == ""

@@ -98,6 +98,7 @@ def test_copies_of_a_row_are_drawn_one_by_one(connection):
     ids=str,
 )
 @on("duckdb")
+@pytest.mark.usefixtures("short_search")
 def test_every_learner_is_counted(table, options):
     rules = tr.fit(table, **{"target": "status", "ignore": "id", "sample_rows": 500, **options})
     assert 400 < sample_size(rules) < 600
@@ -137,6 +138,7 @@ def test_a_budget_and_a_direction_hold_on_all_rows(connection, options):
 
 @pytest.mark.parametrize("target", ["status", None])
 @everywhere
+@pytest.mark.usefixtures("short_search")
 def test_compact(table, target):
     rules = tr.compact(model("tree"), table, target, max_conditions=5, sample_rows=600)
     answers = loans() if target else loans().assign(status=model("tree").predict(loans()))

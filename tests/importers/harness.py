@@ -76,13 +76,14 @@ class Case:
         def among(some):
             if not len(some) or accepts(some):
                 return []
-            if len(some) >= 8 and not accepts(some[:1]):  # what lies below a step's domain is one stretch
-                edge = bisect(range(len(some)), False, key=lambda index: accepts(some[index : index + 1]))
-                return [*some[:edge], *among(some[edge:])]
             half = len(some) // 2
             return among(some[:half]) + among(some[half:]) if half else [*some]
 
-        return among(values.dropna()) + among(values[values.isna()])
+        present, edge = values.dropna(), 0
+        if present.dtype == float and len(present) > 8 and not accepts(present[:1]):
+            # What lies below a step's domain is one stretch, which need not be tried a value at a time.
+            edge = bisect(range(len(present)), False, key=lambda index: accepts(present[index : index + 1]))
+        return [*present[:edge], *among(present[edge:]), *among(values[values.isna()])]
 
     @cached_property
     def _usual(self):

@@ -10,10 +10,13 @@ import pytest
 import treerules as tr
 from tests import generate, reference
 from tests.paths import PENGUINS_CSV
+from tests.seeds import seeds
 from treerules.model.conditions import Ranges
 from treerules.runtime.counting import recount
 from treerules.tables.reading import read_labelled
 from treerules.util.errors import DataError, OptionError
+
+pytestmark = pytest.mark.usefixtures("short_search")
 
 PLANTED = tr.parse(
     """
@@ -122,7 +125,8 @@ def test_imitation_needs_no_target_column_and_recovers_a_small_model():
 
 
 @pytest.mark.parametrize("kind", generate.MAKERS)
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.full_search
 def test_any_model_becomes_one_list_that_is_no_longer(kind, seed):
     model = generate.model(kind, seed)
     frame = generate.frame(generate.rows(model, 60))

@@ -11,6 +11,8 @@ from tests import generate
 from tests.learn.test_compact import PLANTED, held_out, noisy, rare_table, recall, table
 from treerules.util.errors import OptionError
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 
 def rules_of(rules):
     return rules.lists[0].rules

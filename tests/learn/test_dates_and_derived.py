@@ -8,7 +8,7 @@ import treerules as tr
 from tests.commands import run
 from treerules.learn.preparing import prepare
 
-pytestmark = pytest.mark.filterwarnings("ignore::treerules.TreeRulesWarning")
+pytestmark = pytest.mark.usefixtures("short_search")
 
 DTI = {"dti": "debt / income"}
 LEARNERS = [

@@ -34,7 +34,7 @@ def by_hand(frame):
     return blocked, ~blocked & ((frame.x > 80) & (frame.kind == "a")).to_numpy()
 
 
-pytestmark = pytest.mark.filterwarnings("ignore::treerules.TreeRulesWarning")
+pytestmark = pytest.mark.usefixtures("short_search")
 LEARNERS = [{}, {"algorithm": "id3", "max_depth": 3}, {"algorithm": "c45"}, {"missing": "surrogate"}]
 
 

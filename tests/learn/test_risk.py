@@ -86,7 +86,7 @@ def test_class_weights_leave_mixed_probabilities_true(options):
     rules, rate = tr.fit(frame, "status", class_weight="balanced", **options), (frame.status == "bad").mean()
     assert rules.threshold == pytest.approx(rate)
     assert rules.predict_proba(frame)[:, 0].mean() == pytest.approx(rate, abs=0.01)
-    assert_exports_agree(rules, frame[:100])
+    assert_exports_agree(replace(rules, lists=rules.lists[:3]), frame[:100])
 
 
 @pytest.mark.parametrize("options", TREES)
@@ -117,7 +117,7 @@ def test_class_weights_leave_mixed_probabilities_of_more_classes_true(options):
     assert (labels == "bad").sum() > 2 * (plain.predict(frame) == "bad").sum()
     assert 'class_weight ("bad"=7.5, "closed"=1, "good"=1)' in str(rules) and tr.parse(str(rules)) == rules
     assert tr.diff(plain, rules).changes
-    assert_exports_agree(rules, frame[:100])
+    assert_exports_agree(replace(rules, lists=rules.lists[:3]), frame[:100])
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import treerules as tr
 from tests.paths import PENGUINS_CSV
 from treerules.model.conditions import Ranges, simple_parts
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 PENGUINS = pd.read_csv(PENGUINS_CSV)
 LEARNERS = {
     "cart": {},

@@ -120,9 +120,11 @@ def test_the_exported_script_refuses_a_number_that_only_the_command_reads(tmp_pa
     assert tr.parse(RULES).predict("data.csv").tolist() == ["high, or none"]
 
 
-def test_standard_input_may_be_compressed_or_parquet():
+def test_standard_input_may_be_compressed_or_parquet(program):
     for content in (gzip.compress(b"x\n1\n"), pd.DataFrame({"x": [1]}).to_parquet()):
-        done = subprocess.run([*COMMAND, "-"], input=content, capture_output=True, check=True)
+        done = subprocess.run(
+            [program, "predict", "m.rules", "-"], input=content, capture_output=True, check=True
+        )
         assert done.stdout == b"prediction\nlow\n"
 
 

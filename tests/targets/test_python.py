@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -106,9 +107,14 @@ ENSEMBLES = {
 }
 
 
+@cache
+def ensemble(name):
+    return ENSEMBLES[name]()
+
+
 @pytest.mark.parametrize("name", ENSEMBLES)
 def test_large_ensembles_agree(name, each_form):
-    rules = ENSEMBLES[name]()
+    rules = ensemble(name)
     assert_both_modules_agree(rules, generate.rows(rules, 12_000 // len(rules.lists)))
 
 
@@ -277,7 +283,7 @@ def test_the_script_finds_the_missing_values_that_the_command_does(tmp_path, cli
 
 
 def test_modules_pass_ruff_are_python_3_8_and_hold_nothing_unused(tmp_path, each_form):
-    models = [LOANS, tr.parse("else 1.5"), ENSEMBLES["many classes"](), ENSEMBLES["one class a tree"]()]
+    models = [LOANS, tr.parse("else 1.5"), ensemble("many classes"), ensemble("one class a tree")]
     models += [generate.model(kind, seed) for kind in generate.MAKERS for seed in seeds(10)]
     for number, rules in enumerate(models):
         for numpy in (False, True):

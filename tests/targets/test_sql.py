@@ -230,12 +230,13 @@ class Transpiling:
             row = exp.select(*apply.find(exp.Values).expressions[0].expressions).subquery()
             return exp.Lateral(this=row, alias=apply.find(exp.TableAlias))
 
-        query = sqlglot.parse_one(sql, self.dialect).transform(portable).transform(portable)
+        query = sqlglot.parse_one(sql, self.dialect)
+        query = query.transform(portable, copy=False).transform(portable, copy=False)
         query.set("joins", [exp.Join(this=lateral(join.this)) for join in query.args.get("joins") or ()])
         for above in list(query.find_all(exp.GT, exp.GTE)) if self.dialect == "bigquery" else ():
             if isinstance(above.this, exp.Column):  # BigQuery's NaN is not the greatest number
                 above.replace(exp.and_(above.copy(), exp.not_(exp.IsNan(this=above.this.copy()))))
-        result = self.connection.execute(query.sql("duckdb"))
+        result = self.connection.execute(query.sql("duckdb", copy=False))
         self.description, self.fetchall = result.description, result.fetchall
 
     def close(self):

@@ -43,9 +43,9 @@ def as_integers(*names):
     """What a `Case` prepares its rows with, if some categories are numbers."""
 
     def prepare(rows):
-        if (rows[list(names)] % 1 != 0).any(axis=None):
+        if any((rows[name].to_numpy(float) % 1 != 0).any() for name in names):
             raise ValueError("CatBoost takes no fractions as categories")
-        return rows.astype(dict.fromkeys(names, int))
+        return rows.assign(**{name: rows[name].to_numpy(int) for name in names})
 
     return prepare
 
