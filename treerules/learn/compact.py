@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from treerules.learn.from_database import Sample
 
 _CURVE_PENALTY = 0.25
+_LONG_LIST = 128  # conditions
+_LEAST_GAIN_OF_A_DOUBLING = 0.01
 
 
 def compact(
@@ -90,8 +92,8 @@ def compact_curve(
 ) -> pd.DataFrame:
     """Size against held-out scores: a row for each cap on conditions in `sizes`.
 
-    By default the cap doubles until the list stops growing, under a low penalty. `compact` with a row's
-    `max_conditions` and `penalty` gives that row's list.
+    By default the cap doubles, under a low penalty, until the list stops growing or a long one gains little.
+    `compact` with a row's `max_conditions` and `penalty` gives that row's list.
     """
     limits = Limits(max_rules, None, _CURVE_PENALTY if penalty is None else penalty, seed, min_leaf)
     caps = [2**power for power in range(14)] if sizes is None else sizes
@@ -102,9 +104,17 @@ def compact_curve(
     for cap, capped in ladder:
         result, scores, _ = trials.run(capped, f"Searching for up to {cap:,} conditions")
         rows.append({"max_conditions": cap, "penalty": limits.penalty, **result.size._asdict(), **scores})
-        if sizes is None and result.size.conditions < 0.75 * cap - 1:
+        if sizes is None and (result.size.conditions < 0.75 * cap - 1 or _has_levelled_off(rows)):
             break
     return pd.DataFrame(rows)
+
+
+def _has_levelled_off(curve: list[dict[str, Any]]) -> bool:
+    """A list that imitates an ensemble never stops growing, and each doubling takes twice as long."""
+    score = next((name for name in ("accuracy", "r2", "agreement") if name in curve[-1]), None)
+    if score is None or curve[-1]["max_conditions"] < _LONG_LIST:
+        return False
+    return curve[-1][score] - curve[-2][score] < _LEAST_GAIN_OF_A_DOUBLING
 
 
 def _problem(
