@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from treerules.compile.outputs import output_names, rule_names
 from treerules.compile.reasons import ReasonPlan
@@ -32,6 +33,10 @@ _TREES_THAT_REPAY_AN_INPUT = 4
 def fitted(dialect: Dialect, rules: RuleSet, max_bytes: int | None) -> Dialect:
     """The dialect as it serves a model of this size, and for the user's server."""
     size = rules.size
+    # An ensemble names each category in thousands of sets.
+    dialect = dialect._replace(
+        text=cache(dialect.text), category=dialect.category and cache(dialect.category)
+    )
     if size.rules > _RULES_THAT_SLOW_PARSING and dialect.threshold_when_large:
         dialect = dialect._replace(threshold=dialect.threshold_when_large)
     if len(rules.lists) == 1:
