@@ -58,6 +58,10 @@ def _serve():
         if not name.endswith(("Classifier", "Regressor")):  # no command needs scikit-learn to start
             getattr(treerules, name)
     import_module("pandas")
+    rules = treerules.parse("if x > 1 then 1 else 0")  # loads the grammar, a kernel and the templates
+    rules.predict({"x": [1.0]})
+    treerules.to_sql(rules)
+    treerules.to_python(rules)
     gc.freeze()
     signal.signal(signal.SIGCHLD, lambda *_: _reap())
     listener = socket.socket(fileno=0)

@@ -164,7 +164,7 @@ def test_derived_features_and_rules_without_counts():
 
 def test_policies_add_up_to_their_answer():
     data = policies.frame(policies.rows(40))
-    for seed in seeds(10):
+    for seed in range(10):
         rules = tr.parse(policies.policy(seed)[0])
         if rules.is_classifier:
             found = tr.shap_values(rules, data, toward=rules.classes[0]).sum(axis=1)

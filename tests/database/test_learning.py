@@ -128,6 +128,7 @@ def test_labels_follow_the_counts_of_all_rows_but_for_first_rules(table):
 
 @pytest.mark.parametrize("options", [{}, {"compact": True}, {"algorithm": "scorecard"}], ids=str)
 @on("duckdb")
+@pytest.mark.usefixtures("short_search")
 def test_a_budget_and_a_direction_hold_on_all_rows(connection, options):
     source = tr.in_database(connection, TWO_CLASSES)
     options = {"positive": "bad", "flag_at_most": 0.45, "monotone": {"debt": 1}, **options}

@@ -202,9 +202,9 @@ def test_simplifying_keeps_the_probabilities_of_leaves_with_one_label():
     rows = column([0, 1])
     model = DecisionTreeClassifier().fit(column([0] * 50 + [1] * 50), [1] + [0] * 49 + [1] * 20 + [0] * 30)
     assert tr.convert(model).predict_proba(rows)[:, 1].tolist() == [0.02, 0.4]
-    simpler = tr.simplify(tr.convert(model))
-    if simpler.has_probabilities:
-        assert simpler.predict_proba(rows)[:, 1].tolist() in ([0.02, 0.4], [0.21, 0.21])
+    assert not tr.simplify(tr.convert(model)).has_probabilities
+    kept = tr.simplify(tr.convert(model), keep="probabilities")
+    assert kept.predict_proba(rows)[:, 1].tolist() == [0.02, 0.4]
 
 
 def test_awkward_text_stays_text():

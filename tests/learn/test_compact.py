@@ -171,9 +171,8 @@ def test_caps_hold(penguins, caps):
 def test_one_condition_is_the_best_stump(deep):
     tree, frame = deep
     frame = frame.assign(y=np.where(frame.x3 + 0.5 * frame.x4 > 0.7, "a", "b"))
-    best = max(
-        np.mean((frame[name] > cut) == (frame.y == "a")) for name in ("x3", "x4") for cut in frame[name]
-    )
+    is_a = (frame.y == "a").to_numpy()
+    best = max(np.mean((x > cut) == is_a) for x in frame[["x3", "x4"]].to_numpy().T for cut in x)
     assert agreement(tr.compact(tree, frame, target="y", max_conditions=1), frame) > best - 0.01
 
 
