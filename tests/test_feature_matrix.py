@@ -1,11 +1,10 @@
 """Each kind of model goes through each function, command and export. A cell works, or is refused here.
 
 A cell is a kind (`feature_matrix/kinds.py`), a column (`cells.py`) and a route (`routes.py`). To stay quick,
-the kinds take turns on the routes. TREERULES_EVERY_ROUTE=1 runs each kind on all of them.
+the kinds take turns on the routes. TREERULES_ALL_SEEDS=1 runs each kind on all of them.
 """
 
 import inspect
-import os
 import re
 import shutil
 
@@ -16,6 +15,7 @@ from tests.commands import COMMANDS
 from tests.feature_matrix import routes
 from tests.feature_matrix.cells import COLUMNS
 from tests.feature_matrix.kinds import KINDS, LEARNT, LOANS, kind_named
+from tests.seeds import ALL_SEEDS
 from treerules.api.names import TARGETS
 
 UNCOUNTED = ["policy", "imported SQL"]
@@ -62,7 +62,7 @@ def routes_for(title, turn):
     has_data = "data" in column.options
     functions = (["frame", "file", "table"] if has_data else ["frame", "file"]) * bool(column.function)
     commands = (["command", "database"] if has_data else ["command"]) * bool(column.command)
-    if os.environ.get("TREERULES_EVERY_ROUTE"):
+    if ALL_SEEDS:
         return functions + commands
     is_first = title == next(other for other in COLUMNS if command_of(other) == command_of(title))
     return [
