@@ -65,7 +65,7 @@ def all_of(tests: Iterable[Disjunction]) -> Disjunction:
 
 
 def any_of(tests: Iterable[Disjunction]) -> Disjunction:
-    """Disjunction that differ on one feature become one. Those that cannot be read are left out."""
+    """Ways that differ on one feature become one. Those that cannot be read are left out."""
     found: dict[frozenset[str], Disjunction] = {}
     given = [way for ways in tests for way in ways]
     for way in filter(None, given):
