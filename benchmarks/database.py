@@ -66,7 +66,9 @@ def peak():
 
 
 def all_parts(folder):
-    return tr.in_database("duckdb://", f"'{folder}/*.parquet'")
+    connection = duckdb.connect()
+    connection.execute("SET enable_progress_bar = false")  # it would be drawn inside the printed table
+    return tr.in_database(connection, f"'{folder}/*.parquet'")
 
 
 def first_fifth(folder):

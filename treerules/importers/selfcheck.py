@@ -11,10 +11,10 @@ from treerules.importers.tracing import TracedModel
 from treerules.logic.probes import probe_rows
 from treerules.model.rules import Block, Rule
 from treerules.model.ruleset import RuleSet
-from treerules.model.schema import Kind
-from treerules.model.table import Column, Flags, Table
+from treerules.model.table import Flags, Table
 from treerules.model.tree import NO_NODE, Tree, nested_rules
 from treerules.runtime.reference import Expected, expected_answers
+from treerules.tables.columns import joined
 from treerules.util.errors import ConversionError
 
 # A library that changes its meaning does so in every tree, so the check need not grow with the model.
@@ -38,8 +38,8 @@ def check_conversion(traced: TracedModel, trees: list[Tree], rules: RuleSet, dat
     if natives[0] is None:
         return
     # The reader's time goes by the rules that it visits, and hardly by the rows, so it reads all at once.
-    joined = _joined([table for table, _ in batches], rules)
-    expected, start = expected_answers(rules, joined), 0
+    whole = _stacked([table for table, _ in batches], rules)
+    expected, start = expected_answers(rules, whole), 0
     for (table, _), native in zip(batches, natives, strict=True):
         rows, start = slice(start, start + table.rows), start + table.rows
         own = Expected._make(None if part is None else part[rows] for part in expected)
@@ -58,21 +58,9 @@ def _lists_to_probe(traced: TracedModel, trees: list[Tree]) -> list[Block]:
     return tops + [Block([Rule((test,), 0.0), Rule((), 0.0)]) for test in _spread(others, _MOST_INPUTS)]
 
 
-def _joined(tables: list[Table], rules: RuleSet) -> Table:
+def _stacked(tables: list[Table], rules: RuleSet) -> Table:
     """The rows of all the tables in turn, in the columns that the rules read."""
-    if len(tables) == 1:
-        return tables[0]
-    columns = {}
-    for feature in rules.used_features:
-        parts = [table.columns[feature.name] for table in tables]
-        if not feature.kind.has_cuts:
-            levels = tuple(dict.fromkeys(level for part in parts for level in part.levels or ("",)))
-            codes = {level: code for code, level in enumerate(levels)}
-            # A column that is only tested for being missing may hold numbers.
-            cells = [p.recoded(codes, 0, -1, int) if p.kind is Kind.TEXT else -1 * p.missing for p in parts]
-            columns[feature.name] = Column(Kind.TEXT, np.concatenate(cells), levels)
-        else:
-            columns[feature.name] = Column(parts[0].kind, np.concatenate([part.values for part in parts]))
+    columns = {own.name: joined([table.columns[own.name] for table in tables]) for own in rules.used_features}
     return Table(columns, sum(table.rows for table in tables))
 
 

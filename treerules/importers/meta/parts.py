@@ -104,9 +104,8 @@ def joined(
 
         def build_trees(inputs: list[Input]) -> list[Nodes]:
             for part, own in zip(parts, moves, strict=True):
-                if (
-                    part.build_trees
-                ):  # in place, since every copy of the part must learn how many trees it has
+                # In place, since every copy of the part must learn how many trees it has.
+                if part.build_trees:
                     part.trees[:] = part.build_trees([inputs[index] for index in own])
             return _all_trees(parts, moves)
 

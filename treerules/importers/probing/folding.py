@@ -157,9 +157,8 @@ class _StepProber:
             special: Any = [*held.get(self.labels[index], ()), *loose]
             if kind is InputKind.FINITE:
                 special = [value for value in one.finite_values() or () if value is not None]
-                if (
-                    as_cells(special).dtype == object != self.runner.cells[index].dtype
-                ):  # as 12, 24 and "Rare"
+                # Numbers beside text, such as 12, 24 and "Rare".
+                if as_cells(special).dtype == object != self.runner.cells[index].dtype:
                     self.runner.dtypes[index] = np.dtype(object)
             elif kind is InputKind.BOOLEAN:
                 special = [0.0, 1.0]

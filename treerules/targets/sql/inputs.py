@@ -65,11 +65,8 @@ def input_steps(
     joined, computed_from = dialect.joins_inputs, _computed_from(rules)
     operands, names, plain, computed = {}, [], [quoted(column, dialect) for column in keep], []
     for index, (feature, column) in enumerate(columns.items(), 1):
-        own, key, is_input = (
-            with_known_levels(rules)[feature],
-            folded(column, dialect),
-            feature in computed_from,
-        )
+        own, key = with_known_levels(rules)[feature], folded(column, dialect)
+        is_input = feature in computed_from
         name = quoted(kept.get(key, column), dialect)
         value = _reading(name, own, dialect, is_input)
         is_costly = own.kind is Kind.BOOLEAN or own.kind.is_temporal or own.expression or is_input
