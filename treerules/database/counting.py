@@ -63,10 +63,8 @@ def _totals_query(table: DatabaseTable, rules: RuleSet, outcome: str, weight: st
     label = outcome if rules.is_classifier else f"CASE WHEN {outcome} IS NOT NULL THEN 0 END"
     pairs = LeafRows(table, rules, {"class": label} | ({"weight": weight} if weight else {}))
     columns = pairs.rows.columns
-    keys, sums = (
-        {"leaf": pairs.leaf, "class": columns["class"]},
-        {"weight": columns["weight"]} if weight else {},
-    )
+    keys = {"leaf": pairs.leaf, "class": columns["class"]}
+    sums = {"weight": columns["weight"]} if weight else {}
     return Query(table, summed(table, keys, sums, pairs.rows, pairs.ending))
 
 

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treerules.compile.outputs import output_names
 from treerules.database.columns import text_literal
-from treerules.database.scoring import scored
 from treerules.database.table import DatabaseTable
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Label
@@ -15,7 +13,6 @@ from treerules.model.table import Floats, Integers
 from treerules.targets.sql.derived import Value
 from treerules.targets.sql.export import to_sql
 from treerules.targets.sql.inputs import bound_inputs
-from treerules.targets.sql.names import output_columns
 from treerules.targets.sql.predicates import Predicates
 from treerules.targets.sql.steps import SelectChain
 from treerules.util.errors import DataError, ExportError
@@ -38,23 +35,6 @@ def layer(name: str, items: Mapping[str, Any], below: Layer | str, ending: str =
     columns = {key: f"treerules_{name}_{index}" for index, key in enumerate(items)}
     listed = ", ".join(f"{sql} AS {columns[key]}" for key, sql in items.items())
     return Layer(source, columns, (*steps, (f"treerules_{name}", f"SELECT {listed} FROM ", ending)))
-
-
-def scored_layer(
-    table: DatabaseTable,
-    rules: RuleSet,
-    beside: Mapping[str, str],
-    *,
-    probabilities: bool = False,
-    rule: bool = False,
-) -> Layer:
-    """The columns whose SQL `beside` gives, and the outputs under the names that `to_sql` has for them."""
-    aliases = {name: f"treerules_{index}" for index, name in enumerate(beside)}
-    kept = {aliases[name]: sql for name, sql in beside.items()}
-    select = scored(table, rules, kept, probabilities=probabilities, rule=rule)
-    spelt = output_columns(rules, table.dialect)
-    names = aliases | {name: spelt.get(name, name) for name in output_names(rules, probabilities, False)}
-    return Layer(f"(\n{select}) AS scored", {key: f"scored.{table.quoted(n)}" for key, n in names.items()})
 
 
 def stored_name(table: DatabaseTable, column: str) -> str:

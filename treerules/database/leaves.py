@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from treerules.database.grouping import Layer, scored_layer
-from treerules.database.scoring import rule_columns
+from treerules.database.grouping import Layer
+from treerules.database.scoring import rule_columns, scored_layer
 from treerules.database.table import DatabaseTable
 from treerules.model.rules import Block
 from treerules.model.ruleset import RuleSet

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from treerules.compile.outputs import rule_names
+from treerules.compile.outputs import output_names, rule_names
 from treerules.database.columns import require_dates, require_readable
+from treerules.database.grouping import Layer
 from treerules.database.table import DatabaseTable
 from treerules.model.ruleset import RuleSet
 from treerules.model.schema import Kind
@@ -17,35 +18,37 @@ def columns_read(table: DatabaseTable, rules: RuleSet) -> dict[str, str]:
     return {feature.name: table.column(feature.name, column_names(rules)) for feature in rules.columns}
 
 
-def scored(
+def scored_layer(
     table: DatabaseTable,
     rules: RuleSet,
-    beside: Mapping[str, str] | None = None,
+    beside: Mapping[str, str],
     *,
     probabilities: bool = False,
     rule: bool = False,
-) -> str:
-    """A SELECT, fit for a subquery, of the columns `beside` and then of the outputs of `to_sql`.
+) -> Layer:
+    """The columns whose SQL `beside` gives, and the outputs under the names that `to_sql` has for them.
 
-    `beside` gives the SQL over the table's columns for each of some names. An ExportError says that the
-    engine cannot run these rules, and the caller can then stream the rows instead.
+    An ExportError says that the engine cannot run these rules, and the caller can then stream the rows.
     """
-    columns, beside = columns_read(table, rules), beside or {}
+    columns = columns_read(table, rules)
     check_types(table, rules, columns)
+    aliases = {name: f"treerules_{index}" for index, name in enumerate(beside)}
     items = [
         *map(table.quoted, columns.values()),
-        *(f"{sql} AS {table.quoted(n)}" for n, sql in beside.items()),
+        *(f"{sql} AS {table.quoted(aliases[name])}" for name, sql in beside.items()),
     ]
-    source = f"(SELECT {', '.join(items or ['1 AS one'])} FROM {table.source}) AS scored_rows"
-    return to_sql(
+    select = to_sql(
         rules,
         table.dialect_name,
-        source=source,
+        source=f"(SELECT {', '.join(items or ['1 AS one'])} FROM {table.source}) AS scored_rows",
         columns=columns,
-        keep=list(beside),
+        keep=list(aliases.values()),
         probabilities=probabilities,
         rule=rule,
     )
+    spelt = output_columns(rules, table.dialect)
+    names = aliases | {name: spelt.get(name, name) for name in output_names(rules, probabilities, False)}
+    return Layer(f"(\n{select}) AS scored", {key: f"scored.{table.quoted(n)}" for key, n in names.items()})
 
 
 def rule_columns(table: DatabaseTable, rules: RuleSet) -> list[str]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from treerules.database.columns import missing_sql, number_sql, outcome_sql, text_of, text_sql
 from treerules.database.counting import count_rules
-from treerules.database.grouping import flag, scored_layer
+from treerules.database.grouping import flag
 from treerules.database.sampling import census, draw
-from treerules.database.scoring import columns_read
+from treerules.database.scoring import columns_read, scored_layer
 from treerules.database.table import DatabaseTable
 from treerules.language.display import counted
 from treerules.learn.preparing import MOST_INTEGER_CLASSES

@@ -25,11 +25,10 @@ from treerules.database.grouping import (
     integers,
     layer,
     predicates_over,
-    scored_layer,
     summed,
 )
 from treerules.database.leaves import LeafRows, blended_rows
-from treerules.database.scoring import columns_read
+from treerules.database.scoring import columns_read, scored_layer
 from treerules.database.table import DatabaseTable
 from treerules.database.terms import Sql
 from treerules.model.conditions import Levels
