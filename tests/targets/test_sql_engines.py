@@ -14,10 +14,9 @@ import pytest
 
 import treerules as tr
 from tests import generate, sql_models
-from tests.engines import ENGINES, WITH_TABLES, on, on_demand
+from tests.engines import ENGINES, WITH_TABLES, on
 from tests.paths import PENGUINS_CSV
 from tests.seeds import seeds
-from treerules.audit.verify.databases import database_for
 from treerules.model.rules import Combine
 from treerules.targets.sql.names import quoted
 from treerules.targets.sql.single_precision import postgres_printed
@@ -31,17 +30,6 @@ STUMP = 'if x > 9.5 then "high"\nif x <= 9.5 then "low"\nelse "missing"'
 @cache
 def model(name):
     return {**MODELS, **sql_models.SERVED}[name]()
-
-
-@pytest.fixture(scope="module")
-def started():
-    with on_demand(database_for) as start:
-        yield start
-
-
-@pytest.fixture
-def engine(request, started):
-    return started(request.param)
 
 
 def verified(engine, rules, data=None, **options):

@@ -11,25 +11,14 @@ import pytest
 
 import treerules as tr
 from tests import generate
-from tests.engines import on, on_demand
+from tests.engines import on
 from tests.seeds import seeds
 from tests.targets.test_reasons import CARD, POLICY, ROWS, predicted, some_class, twins
-from treerules.audit.verify.databases import ROW, database_for
+from treerules.audit.verify.databases import ROW
 from treerules.audit.verify.rows import with_nan_rows
 from treerules.tables.reading import read_for
 
 WITH_SHAP = ("duckdb", "postgres", "spark")
-
-
-@pytest.fixture(scope="module")
-def started():
-    with on_demand(database_for) as start:
-        yield start
-
-
-@pytest.fixture
-def engine(request, started):
-    return started(request.param)
 
 
 def assert_agrees(engine, rules, frame, **options):
